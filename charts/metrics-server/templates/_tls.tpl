@@ -1,0 +1,64 @@
+{{/* The Secret that holds the serving certificate; empty when the server makes its own. */}}
+{{- define "metrics-server.tlsSecret" -}}
+{{- if eq .Values.tls.type "helm" }}
+{{- include "metrics-server.fullname" . }}
+{{- else if eq .Values.tls.type "cert-manager" }}
+{{- include "metrics-server.fullname" . }}-serving
+{{- else if eq .Values.tls.type "existingSecret" }}
+{{- required "tls.type=existingSecret needs tls.existingSecret.name" .Values.tls.existingSecret.name }}
+{{- end }}
+{{- end }}
+
+{{- define "metrics-server.dnsNames" -}}
+{{- $service := printf "%s.%s.svc" (include "metrics-server.fullname" .) (include "metrics-server.namespace" .) }}
+{{- toYaml (list $service (printf "%s.%s" $service (.Values.tls.clusterDomain | default "cluster.local"))) }}
+{{- end }}
+
+{{/*
+For tls.type=helm: cert, key and authorities in PEM, as YAML. It is kept in the
+values so that the Secret, the Deployment and the APIServices get the same one.
+*/}}
+{{- define "metrics-server.helmCertificate" -}}
+{{- if not .Values.tls.generated }}
+{{- $installed := dict }}
+{{- $trusted := "" }}
+{{- if .Values.tls.helm.lookup }}
+{{- $installed = (lookup "v1" "Secret" (include "metrics-server.namespace" .) (include "metrics-server.tlsSecret" .)).data | default dict }}
+{{- $trusted = ((lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.metrics.k8s.io").spec).caBundle | default "" | b64dec }}
+{{- end }}
+{{- $cert := get $installed "tls.crt" | b64dec }}
+{{- $key := get $installed "tls.key" | b64dec }}
+{{- $authorities := get $installed "ca.crt" | b64dec | default $cert }}
+{{- if not (and $cert $key) }}
+{{- $new := genSelfSignedCert (include "metrics-server.fullname" .) nil (include "metrics-server.dnsNames" . | fromYamlArray) (int .Values.tls.helm.certDurationDays) }}
+{{- $cert = $new.Cert }}
+{{- $key = $new.Key }}
+{{- /* In a renewal, the old pods must stay trusted until they are gone. */}}
+{{- $authorities = print $cert (regexFind "(?s)-----BEGIN.*?-----END CERTIFICATE-----\n?" $trusted) }}
+{{- end }}
+{{- $_ := set .Values.tls "generated" (dict "cert" $cert "key" $key "authorities" $authorities) }}
+{{- end }}
+{{- toYaml .Values.tls.generated }}
+{{- end }}
+
+{{/* Not empty when cert-manager fills in the APIServices' caBundle. */}}
+{{- define "metrics-server.caInjected" -}}
+{{- if and (eq .Values.tls.type "cert-manager") .Values.tls.certManager.addInjectorAnnotations }}true{{ end }}
+{{- end }}
+
+{{/* The PEM that kube-apiserver verifies the server against; empty if the chart knows none. */}}
+{{- define "metrics-server.caBundle" -}}
+{{- $given := .Values.apiService.caBundle | default "" }}
+{{- if include "metrics-server.caInjected" . }}
+{{- else if eq .Values.tls.type "helm" }}
+{{- (include "metrics-server.helmCertificate" . | fromYaml).authorities }}
+{{- else if $given }}
+{{- $pem := contains "-----BEGIN" $given | ternary $given (nospace $given | b64dec) }}
+{{- if not (contains "-----BEGIN CERTIFICATE-----" $pem) }}{{ fail "apiService.caBundle holds no certificate, in PEM or in base64" }}{{ end }}
+{{- $pem }}
+{{- else if and (eq .Values.tls.type "existingSecret") .Values.tls.existingSecret.lookup }}
+{{- $data := (lookup "v1" "Secret" (include "metrics-server.namespace" .) (include "metrics-server.tlsSecret" .)).data | default dict }}
+{{- /* Trusting the certificate itself breaks at its renewal, so only when verification is demanded. */}}
+{{- get $data "ca.crt" | default (.Values.apiService.insecureSkipTLSVerify | empty | ternary (get $data "tls.crt") "") | b64dec }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,36 @@
+{{- if .Values.apiService.create }}
+{{- $names := list "v1beta1.metrics.k8s.io" }}
+{{- if not (include "metrics-server.upstreamMayBeServing" .) }}
+{{- $names = append $names "v1.metrics.k8s.io" }}
+{{- if (.Values.customMetrics).enabled }}
+{{- $names = concat $names (list "v1beta1.custom.metrics.k8s.io" "v1beta2.custom.metrics.k8s.io") }}
+{{- end }}
+{{- end }}
+{{- $caBundle := include "metrics-server.caBundle" . }}
+{{- $injected := include "metrics-server.caInjected" . }}
+{{- $annotations := deepCopy (.Values.apiService.annotations | default dict) }}
+{{- if $injected }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" (include "metrics-server.namespace" .) (include "metrics-server.tlsSecret" .)) }}
+{{- end }}
+{{- range $name := $names }}
+{{- $parts := splitn "." 2 $name }}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+{{ include "metrics-server.metadata" (dict "root" $ "name" $name "clusterWide" true "annotations" $annotations) }}
+spec:
+  group: {{ $parts._1 }}
+  version: {{ $parts._0 }}
+  groupPriorityMinimum: 100
+  versionPriority: 100
+  service:
+    name: {{ include "metrics-server.fullname" $ | quote }}
+    namespace: {{ include "metrics-server.namespace" $ | quote }}
+    port: {{ int $.Values.service.port }}
+  {{- if $caBundle }}
+  caBundle: {{ b64enc $caBundle }}
+  {{- else if and $.Values.apiService.insecureSkipTLSVerify (not $injected) }}
+  insecureSkipTLSVerify: true
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,52 @@
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "metrics-server.metadata" (dict "root" . "name" (include "metrics-server.serviceAccount" .) "annotations" .Values.serviceAccount.annotations) }}
+{{- with .Values.serviceAccount.secrets }}
+secrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- if .Values.rbac.create }}
+{{- $name := include "metrics-server.fullname" . }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" (include "metrics-server.serviceAccount" .) "namespace" (include "metrics-server.namespace" .)) | toJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "metrics-server.metadata" (dict "root" . "name" (print "system:" $name) "clusterWide" true) }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes/metrics, nodes/stats]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "metrics-server.metadata" (dict "root" . "name" (print "system:" $name) "clusterWide" true) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ $name }}"}
+subjects: {{ $subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "metrics-server.metadata" (dict "root" . "suffix" ":system:auth-delegator" "clusterWide" true) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects: {{ $subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "metrics-server.metadata" (dict "root" . "suffix" "-auth-reader" "namespace" "kube-system") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects: {{ $subjects }}
+---
+{{- $aggregation := dict }}
+{{- range list "view" "edit" "admin" }}{{ $_ := set $aggregation (print "rbac.authorization.k8s.io/aggregate-to-" .) "true" }}{{ end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "metrics-server.metadata" (dict "root" . "name" (printf "system:aggregated-%s-reader" (trimSuffix "-server" $name)) "clusterWide" true "labels" $aggregation) }}
+rules:
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+{{- end }}

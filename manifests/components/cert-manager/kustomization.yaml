@@ -1,0 +1,23 @@
+# A serving certificate from cert-manager, which kube-apiserver verifies.
+# List this component after custom-metrics, whose APIServices it must patch too.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - certificates.yaml
+patches:
+  - target: {kind: Deployment, name: metrics-server}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-cert-file=/etc/metrics-server/tls/tls.crt}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-private-key-file=/etc/metrics-server/tls/tls.key}
+      - op: add
+        path: /spec/template/spec/containers/0/volumeMounts/-
+        value: {name: serving-certificate, mountPath: /etc/metrics-server/tls, readOnly: true}
+      - op: add
+        path: /spec/template/spec/volumes/-
+        value: {name: serving-certificate, secret: {secretName: metrics-server-serving}}
+  - target: {kind: APIService, labelSelector: k8s-app=metrics-server}
+    patch: |
+      - {op: remove, path: /spec/insecureSkipTLSVerify}
+      - op: add
+        path: /metadata/annotations
+        value: {cert-manager.io/inject-ca-from: kube-system/metrics-server-serving}

@@ -1,0 +1,159 @@
+#!/bin/sh
+# Installs or updates the server in kubectl's current cluster. Run by `make deploy`.
+#
+#   IMAGE    the image to run (required)
+#   VARIANT  names from manifests/components, separated by commas
+#   ARGS     more flags for the server, separated by spaces
+#   TIMEOUT  how long to wait for each step (default 5m)
+#
+# An APIService with nothing behind it blocks every namespace deletion, so they
+# are registered only after the rollout, and withdrawn before it.
+set -euf
+
+manifests=$(CDPATH='' cd -- "$(dirname -- "$0")/../manifests" && pwd)
+timeout=${TIMEOUT:-5m}
+variants=$(printf %s "${VARIANT:-}" | tr , ' ')
+our_service=kube-system/metrics-server
+
+fail() {
+	printf 'deploy: %s\n' "$1" >&2
+	exit 1
+}
+
+# live KIND/NAME JSONPATH prints a field of an object, or nothing if there is none.
+live() {
+	kubectl --namespace kube-system get "$1" --ignore-not-found --output "jsonpath=$2"
+}
+
+provider_of() {
+	live "apiservice/$1" '{.spec.service.namespace}{"/"}{.spec.service.name}'
+}
+
+wants() {
+	case " $variants " in *" $1 "*) return 0 ;; esac
+	return 1
+}
+
+check_input() {
+	case ${IMAGE:-} in
+	'') fail 'name the image: make deploy IMAGE=registry.example.com/metrics-server:TAG
+Build and push one with: make image IMAGE=registry.example.com/metrics-server:TAG' ;;
+	*://* | *[!A-Za-z0-9._:/@-]*) fail "IMAGE is not an image reference: $IMAGE" ;;
+	esac
+	# shellcheck disable=SC2012 # The names are our own.
+	known=$(ls "$manifests/components" | tr '\n' ' ')
+	for variant in $variants; do
+		case " $known" in
+		*" $variant "*) ;;
+		*) fail "unknown VARIANT $variant; choose from: $known" ;;
+		esac
+	done
+	for flag in ${ARGS:-}; do
+		case $flag in
+		-*) ;;
+		*) fail "ARGS holds $flag, which is not a flag; write each as --name=value" ;;
+		esac
+	done
+	command -v kubectl >/dev/null || fail 'kubectl is not on PATH'
+}
+
+# render writes workload.yaml and apiservices.yaml, working on a copy of the manifests.
+render() {
+	cp -R "$manifests" "$work/manifests"
+	{
+		echo 'resources: [manifests/base]'
+		echo 'components:'
+		for variant in $known; do
+			if [ "$variant" != cert-manager ] && wants "$variant"; then echo "- manifests/components/$variant"; fi
+		done
+		# Last, because it patches the APIServices that the others add.
+		if wants cert-manager; then echo '- manifests/components/cert-manager'; fi
+		echo 'patches:'
+		echo '- target: {kind: Deployment, name: metrics-server}'
+		echo '  patch: |'
+		echo "    - {op: replace, path: /spec/template/spec/containers/0/image, value: '$IMAGE'}"
+		for flag in ${ARGS:-}; do
+			printf "    - {op: add, path: /spec/template/spec/containers/0/args/-, value: '%s'}\n" \
+				"$(printf %s "$flag" | sed "s/'/''/g")"
+		done
+	} >"$work/kustomization.yaml"
+	kubectl kustomize "$work" >"$work/all.yaml"
+	(cd "$work" && awk '
+		function flush() { printf "---\n%s", object >(api ? "apiservices.yaml" : "workload.yaml"); object = ""; api = 0 }
+		/^---$/ { flush(); next }
+		/^kind: APIService$/ { api = 1 }
+		{ object = object $0 "\n" }
+		END { flush() }' all.yaml)
+}
+
+# check_cluster stops, before anything is changed, where applying would break what is there.
+check_cluster() {
+	kubectl get --raw /version >/dev/null || fail 'cannot reach the cluster; check KUBECONFIG and the current context'
+	if wants cert-manager && ! kubectl get --raw /apis/cert-manager.io/v1 >/dev/null 2>&1; then
+		fail 'VARIANT=cert-manager needs cert-manager, which this cluster does not have'
+	fi
+	selector=$(live deployment/metrics-server '{.spec.selector.matchLabels}')
+	case $selector in
+	'' | '{"k8s-app":"metrics-server"}') ;;
+	*) fail "the Deployment $our_service selects $selector, which cannot be changed.
+If Helm installed it, upgrade it with charts/metrics-server: see docs/replacing-upstream.md" ;;
+	esac
+	apiservices=$(sed -n 's/^  name: //p' "$work/apiservices.yaml")
+	for name in $apiservices; do
+		provider=$(provider_of "$name")
+		case $provider in
+		'' | "$our_service") ;;
+		*) fail "the APIService $name belongs to the Service $provider, and a cluster can have only one provider of it" ;;
+		esac
+	done
+	if ! wants cert-manager && [ -n "$(live apiservice/v1beta1.metrics.k8s.io '{.spec.caBundle}')" ]; then
+		fail 'kube-apiserver verifies the certificate of the installed server, and would refuse a self-signed one.
+Add VARIANT=cert-manager, or apply a kustomization that mounts your certificate: see docs/installation.md'
+	fi
+	kubectl apply --dry-run=server --filename "$work/all.yaml" >/dev/null || fail 'the cluster refuses the manifests; nothing was changed'
+}
+
+note_dropped_settings() {
+	for flag in $(live deployment/metrics-server '{.spec.template.spec.containers[0].args[*]}'); do
+		grep -qF -e "$flag" "$work/workload.yaml" || echo "Note: the installed server's $flag is dropped; pass it in ARGS to keep it."
+	done
+	replicas=$(live deployment/metrics-server '{.spec.replicas}')
+	if [ "${replicas:-0}" -gt 1 ] && ! wants high-availability; then
+		echo "Note: $replicas replicas are installed; VARIANT=high-availability keeps two."
+	fi
+}
+
+withdraw_custom_metrics() {
+	for name in v1beta1.custom.metrics.k8s.io v1beta2.custom.metrics.k8s.io; do
+		if [ "$(provider_of "$name")" = "$our_service" ]; then kubectl delete apiservice "$name"; fi
+	done
+}
+
+show_pods() {
+	kubectl --namespace kube-system get pods --selector k8s-app=metrics-server --output wide || true
+	kubectl --namespace kube-system logs --selector k8s-app=metrics-server --prefix --ignore-errors --tail 15 || true
+}
+
+check_input
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+render
+check_cluster
+note_dropped_settings
+
+wants custom-metrics || withdraw_custom_metrics
+kubectl apply --filename "$work/workload.yaml"
+if ! kubectl --namespace kube-system rollout status deployment/metrics-server --timeout "$timeout"; then
+	show_pods >&2
+	fail "the new pods were not ready within $timeout; any old ones keep serving, and no APIService was added.
+Check that the nodes can pull $IMAGE. For errors about certificates, see docs/kubelet-certificates.md"
+fi
+
+kubectl apply --filename "$work/apiservices.yaml"
+if ! kubectl wait --filename "$work/apiservices.yaml" --for condition=Available --timeout "$timeout"; then
+	kubectl get --filename "$work/apiservices.yaml" --output 'custom-columns=NAME:.metadata.name,WHY:.status.conditions[0].message' >&2 || true
+	fail 'the server is ready, but kube-apiserver cannot use it. Namespaces cannot be deleted until it can,
+or until these APIServices are removed. See "Network" in docs/installation.md'
+fi
+echo 'Installed. Try: kubectl top nodes'
