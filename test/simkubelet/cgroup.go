@@ -1,0 +1,106 @@
+package simkubelet
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// instant is a time in Unix nanoseconds. It keeps a cgroup free of pointers.
+type instant int64
+
+func instantOf(t time.Time) instant { return instant(t.UnixNano()) }
+
+func (i instant) time() time.Time { return time.Unix(0, int64(i)) }
+
+func (i instant) secondsSince(earlier instant) float64 { return float64(i-earlier) / 1e9 }
+
+// load is everything that a cgroup does at one time.
+type load struct {
+	Usage
+	Activity
+}
+
+// totals are the integrals of a load's rates over seconds.
+type totals struct {
+	cpu float64
+	Activity
+}
+
+func (t totals) after(seconds float64, l *load) totals {
+	t.cpu += l.CPU * seconds
+	t.Receive += l.Receive * seconds
+	t.Transmit += l.Transmit * seconds
+	t.CPUPressure = t.CPUPressure.after(seconds, l.CPUPressure)
+	t.MemoryPressure = t.MemoryPressure.after(seconds, l.MemoryPressure)
+	t.IOPressure = t.IOPressure.after(seconds, l.IOPressure)
+	return t
+}
+
+func (p Pressure) after(seconds float64, rate Pressure) Pressure {
+	return Pressure{p.Some + rate.Some*seconds, p.Full + rate.Full*seconds}
+}
+
+// sample is one reading of a cgroup. Its CPU is the mean since the one before.
+type sample struct {
+	at instant
+	load
+	totals totals
+}
+
+// housekeeping is the state of a node's sampler at one time.
+type housekeeping struct {
+	now      instant
+	interval time.Duration
+	frozen   bool
+}
+
+func (h housekeeping) pause() instant { return instant(h.interval + rand.N(h.interval)) }
+
+// cgroup integrates a load and samples it. The load has been constant since
+// changed, and no sample before changed is outstanding.
+type cgroup struct {
+	started, changed, due instant
+	load                  load
+	totals                totals // at changed
+	last                  sample // at started until the first one is taken
+}
+
+func newCgroup(h housekeeping, started instant, l load) cgroup {
+	c := cgroup{started: started, changed: started, due: started + h.pause(), load: l, last: sample{at: started}}
+	h.frozen = false // a cgroup with a past has been sampled in it
+	c.catchUp(h)
+	return c
+}
+
+// catchUp takes the samples that have come due.
+func (c *cgroup) catchUp(h housekeeping) {
+	// Only the last two can be seen, and at least two fall in this span.
+	if recent := h.now - instant(6*h.interval); c.due < recent {
+		c.due = recent + h.pause()
+	}
+	for ; c.due <= h.now; c.due += h.pause() {
+		if !h.frozen {
+			next := c.exact(c.due)
+			next.CPU = (next.totals.cpu - c.last.totals.cpu) / next.at.secondsSince(c.last.at)
+			c.last = next
+		}
+	}
+}
+
+func (c *cgroup) exact(at instant) sample {
+	return sample{at: at, load: c.load, totals: c.totals.after(max(0, at.secondsSince(c.changed)), &c.load)}
+}
+
+func (c *cgroup) set(h housekeeping, l load) {
+	c.catchUp(h)
+	c.totals, c.changed, c.load = c.exact(h.now).totals, h.now, l
+}
+
+// read returns what the kubelet reports now.
+func (c *cgroup) read(h housekeeping) sample {
+	c.catchUp(h)
+	if c.last.at == c.started {
+		return c.exact(h.now)
+	}
+	return c.last
+}
