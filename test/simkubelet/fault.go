@@ -13,7 +13,7 @@ const (
 	ServerError        Fault = "server-error"        // 500
 	Garbage            Fault = "garbage"             // 200, in neither format
 	Oversize           Fault = "oversize"            // a valid reply, padded by 40 MiB
-	SelfSigned         Fault = "self-signed"         // the certificate is from a throw-away authority
+	SelfSigned         Fault = "self-signed"         // the certificate is from an unknown authority and names no address
 	ZeroContainers     Fault = "zero-containers"     // every container reads zero
 	Frozen             Fault = "frozen"              // no new samples are taken
 	DuplicateInstances Fault = "duplicate-instances" // each container is listed with a dead predecessor

@@ -3,7 +3,6 @@ package simkubelet
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"io"
@@ -29,9 +28,7 @@ func startFleet(t *testing.T, addressPerNode bool, allowed ...Subresource) testF
 		t.Fatal(err)
 	}
 	t.Cleanup(fleet.Close)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(authority.PEM())
-	return testFleet{fleet, t, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	return testFleet{fleet, t, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority.CA.Pool()}}}
 }
 
 func (f testFleet) add(name string) *Node {
@@ -115,7 +112,7 @@ func TestFaultsShowAndEnd(t *testing.T) {
 		SummaryMissing:     status(http.StatusNotFound),
 		Garbage:            func(a answer) bool { return a.has(http.StatusOK) && !json.Valid(a.body) },
 		Oversize:           func(a answer) bool { return a.has(http.StatusOK) && len(a.body) > 40<<20 },
-		SelfSigned:         func(a answer) bool { return errors.As(a.err, new(x509.UnknownAuthorityError)) },
+		SelfSigned:         func(a answer) bool { return errors.As(a.err, new(*tls.CertificateVerificationError)) },
 		ZeroContainers:     func(a answer) bool { return *decode(t, a.body).Pods[0].Containers[0].Memory.WorkingSetBytes == 0 },
 		DuplicateInstances: func(a answer) bool { return len(decode(t, a.body).Pods[0].Containers) == 2 },
 	} {

@@ -69,7 +69,10 @@ func shape(reply []byte) []string {
 				line, _, _ = strings.Cut(line, " ")
 			}
 		}
-		lines[strings.TrimRight(line, ",\n")] = true
+		// Only a cgroup with a memory limit has these, and simulated pods have none.
+		if !strings.HasSuffix(line, `"availableBytes"`) && !strings.HasSuffix(line, `"swapAvailableBytes"`) {
+			lines[strings.TrimRight(line, ",\n")] = true
+		}
 	}
 	return slices.Sorted(maps.Keys(lines))
 }
