@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/metricsserver/metrics-server/test/bench/testbed"
+	"github.com/metricsserver/metrics-server/test/cluster"
+)
+
+// trial takes one contender through the phases.
+type trial struct {
+	options    options
+	contender  contender
+	bed        *testbed.Testbed
+	population *population
+	figures    map[figure]float64
+
+	server *cluster.Server
+	proc   proc
+	client *client
+}
+
+type phase struct {
+	name string
+	run  func(context.Context) error
+	// length is how long a CPU profile is taken beside the phase.
+	length time.Duration
+}
+
+func cycles(n int) time.Duration { return time.Duration(n) * testbed.Resolution }
+
+func (t *trial) phases() []phase {
+	o := t.options
+	phases := []phase{
+		{"warm-up", func(ctx context.Context) error { return testbed.Pause(ctx, cycles(o.warmUpCycles)) }, 0},
+		{"scraping", t.scraping, cycles(o.scrapeCycles)},
+	}
+	if o.quick || t.contender.quick {
+		return append(phases, phase{"checking", t.checking, 0})
+	}
+	phases = append(phases, phase{"queries", t.queries, cycles(o.queryCycles)}, phase{"lists", t.lists, 0})
+	if t.profiled() {
+		phases = append(phases, phase{"repeated-lists", t.repeatedLists, repeatedListsLength})
+	}
+	if !t.contender.isPeer || o.overloadPeer {
+		phases = append(phases, phase{"overload", t.overload, 0})
+	}
+	if o.churnCycles > 0 {
+		phases = append(phases, phase{"churn", t.churn, cycles(o.churnCycles)})
+	}
+	return phases
+}
+
+func (t *trial) run(ctx context.Context) (err error) {
+	testbed.Progress("%s: starting", t.contender.name)
+	if t.server, err = t.bed.NewServer(ctx, t.bed.ServerOptions(t.contender.binary, t.contender.flags)); err != nil {
+		return err
+	}
+	if t.client, err = newClient(t.bed, t.server, t.options.gzip); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := t.server.Start(); err != nil {
+		return err
+	}
+	defer t.server.Kill()
+	t.proc = proc(t.server.PID())
+	if err := t.profile(ctx, phase{"start", func(ctx context.Context) error { return t.waitReady(ctx, start) }, 10 * time.Second}); err != nil {
+		return err
+	}
+	for _, p := range t.phases() {
+		testbed.Progress("%s: %s", t.contender.name, p.name)
+		if err := t.profile(ctx, p); err != nil {
+			logs := t.server.Logs()
+			return fmt.Errorf("%s: %w\nThe server's log ends:\n%s", p.name, err, logs[max(0, len(logs)-2000):])
+		}
+	}
+	// Checked last, so that a gap does not hide the other figures.
+	if missing := t.figures[missingObjects]; missing > 0 && !t.contender.isPeer {
+		return fmt.Errorf("the answers lacked %.0f objects", missing)
+	}
+	return nil
+}
+
+func (t *trial) record(f figure, value float64) {
+	t.figures[f] = value
+	title, _ := f.describe()
+	testbed.Progress("    %s: %s", title, f.format(value))
+}
+
+func (t *trial) waitFor(ctx context.Context, path string) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	return t.server.WaitUntil(ctx, func(ctx context.Context) error {
+		_, err := t.server.Get(ctx, path)
+		return err
+	})
+}
+
+func (t *trial) waitReady(ctx context.Context, start time.Time) error {
+	if err := t.waitFor(ctx, "/readyz"); err != nil {
+		return err
+	}
+	t.record(startToReady, time.Since(start).Seconds())
+	return nil
+}
+
+func (t *trial) scraping(ctx context.Context) error {
+	seconds, memory := int(cycles(t.options.scrapeCycles)/time.Second), 0.0
+	repliesBefore, bytesBefore := t.bed.Fleet.Traffic()
+	used, err := t.proc.during(func() error {
+		start := time.Now()
+		for i := range seconds {
+			paused := testbed.Pause(ctx, time.Until(start.Add(time.Duration(i+1)*time.Second)))
+			resident, err := t.proc.residentMiB()
+			if err := errors.Join(paused, err); err != nil {
+				return err
+			}
+			memory += resident / float64(seconds)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	replies, bytes := t.bed.Fleet.Traffic()
+	t.record(steadyMemory, memory)
+	t.record(scrapeCPU, used.millicores())
+	t.record(kubeletBytes, float64(bytes-bytesBefore)/(1<<20)/float64(t.options.scrapeCycles))
+	t.record(kubeletReplies, float64(replies-repliesBefore)/float64(t.options.scrapeCycles))
+	return nil
+}
+
+func (t *trial) churn(ctx context.Context) error {
+	var rate float64
+	used, err := t.proc.during(func() (err error) {
+		rate, err = t.population.churn(ctx, t.bed, cycles(t.options.churnCycles))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	t.record(churnCPU, used.millicores())
+	t.record(churnRate, rate)
+	return ctx.Err()
+}
