@@ -1,0 +1,103 @@
+// Command soak runs the server for a long time in a cluster that keeps changing
+// and failing, and judges everything that it serves. It needs Linux, and exits
+// with 1 on any violation. Run it with `make soak`; -help lists its flags.
+//
+// # The cluster
+//
+// A real kube-apiserver holds simulated nodes, a tenth of them with a wrong clock,
+// and pods of two containers. On average a pod is touched every 250 s: its load
+// changes, a container restarts, or it is replaced under the same name, on its
+// node or on another while the first goes on reporting a stale copy. A node is
+// replaced or rebooted every 500 s. A tenth of the kubelets are faulty at any
+// time, each for two minutes, going through all of the simulator's faults.
+//
+// # The judgement
+//
+// Every 5 s all pods and nodes are listed and compared with a record of the truth.
+// Each pod and node has a serial number as a label, and each load of each
+// container instance has a working set that nothing else ever has. So a served
+// figure shows where it came from. These must hold:
+//
+//   - An object exists, or did 10 s ago. A pod has exactly its two containers.
+//   - Memory is exactly what an instance of that container or node had, in the
+//     time that the value can cover.
+//   - CPU lies between the least and the most that the same instance used in that
+//     time, give or take what whole-second times can cost: 10% between samples
+//     10 s apart, 20% over a new instance's 5 s.
+//   - A value is at most 60 s old on a working kubelet, 90 s on a failing one, and
+//     10 minutes more on one whose samples stand still.
+//   - Whatever has been left alone for 75 s on a working kubelet is served.
+//   - A get of something that is missing names a reason (tried on up to 40 each
+//     round), and a node list with gaps carries a warning.
+//   - The server stays ready.
+//   - From the middle third of the run to the last, the median of resident memory
+//     grows by at most 15%, of goroutines by 10% and 20, and of series by 5%.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/metricsserver/metrics-server/test/bench/testbed"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	duration := flag.Duration("duration", 10*time.Minute, "length of the run, at least 2m")
+	nodes := flag.Int("nodes", 500, "number of nodes, at least 10")
+	podsPerNode := flag.Int("pods-per-node", 10, "mean number of pods on a node")
+	binary := flag.String("server", "", "the server's `binary` (default: built from this checkout)")
+	serverFlags := flag.String("server-flags", "", "more `flags` for the server")
+	seed := flag.Uint64("seed", 1, "seed for the choice of loads, changes and faults")
+	flag.Parse()
+	if flag.NArg() > 0 || *duration < 2*time.Minute || *nodes < 10 || *podsPerNode < 1 {
+		return errors.New("it takes no arguments, and needs at least -duration=2m, -nodes=10 and -pods-per-node=1")
+	}
+
+	w, err := newWorld(*nodes, *podsPerNode, *seed)
+	if err != nil {
+		return err
+	}
+	testbed.Progress("Starting a cluster of %d nodes and %d pods", len(w.nodes), len(w.pods))
+	if w.bed, err = testbed.Start(ctx, *binary, w.seed); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, w.bed.Stop()) }()
+	server, err := w.bed.StartServer(ctx, w.bed.ServerOptions(w.bed.Binary, strings.Fields(*serverFlags)))
+	if err != nil {
+		return err
+	}
+	j, err := newJudge(w, server)
+	if err != nil {
+		return err
+	}
+
+	end := time.Now().Add(*duration)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return w.churn(ctx, end) })
+	group.Go(func() error { return j.watch(ctx, end) })
+	if err := group.Wait(); err != nil {
+		logs := server.Logs()
+		return fmt.Errorf("%w\nThe server's log ends:\n%s", err, logs[max(0, len(logs)-2000):])
+	}
+	fmt.Printf("\n%d nodes and %d pods for %s\n\n", len(w.nodes), len(w.pods), *duration)
+	return j.conclude()
+}
