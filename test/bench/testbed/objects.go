@@ -20,7 +20,7 @@ import (
 	"github.com/metricsserver/metrics-server/test/simkubelet/standin"
 )
 
-// ContainerNames returns the names of every pod's containers.
+// ContainerNames returns the names of every pod's containers, sorted.
 func ContainerNames() [2]string { return [2]string{"app", "proxy"} }
 
 // Templates makes API objects as large as the recorded ones.
