@@ -1,0 +1,158 @@
+package install_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	yamlstream "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/util/jsonpath"
+	"sigs.k8s.io/yaml"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+const image = "registry.example.com/metrics-server"
+
+// operator adds to install.Operator what only these tests need.
+type operator struct {
+	*install.Operator
+}
+
+// TestInstall's parts share a kube-apiserver. It has no controllers and no nodes, so no pod runs.
+func TestInstall(t *testing.T) {
+	c, err := cluster.Start(t.Context(), cluster.Options{})
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Stop()) })
+	tools, err := install.NewOperator(t.Context(), c)
+	must(t, err)
+	o := operator{tools}
+
+	for _, part := range []struct {
+		name string
+		test func(*testing.T)
+	}{
+		{"chart and manifests agree", o.testAgreement},
+		{"the role adds only nodes/stats", o.testRights},
+		{"kube-apiserver admits every variant as restricted", o.testAdmission},
+		{"the server accepts every variant's arguments", o.testArguments},
+		{"every value has its effect", o.testValues},
+		{"bad values are explained", o.testBadValues},
+		{"notes name values without effect", o.testNotes},
+		{"upgrading upstream's release", o.testUpgrade},
+		{"a certificate from Helm", o.testHelmCertificate},
+		{"a certificate from an existing Secret", o.testExistingSecret},
+		{"make deploy refuses", o.testDeployRefusals},
+		{"make deploy over upstream", o.testDeployOverUpstream},
+	} {
+		t.Run(part.name, part.test)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	// The first line of a command's error repeats the command.
+	if err == nil || !strings.Contains(err.Error()[strings.Index(err.Error(), "\n")+1:], text) {
+		t.Errorf("got the error %v, want one with %q", err, text)
+	}
+}
+
+// objects holds rendered objects by kind/name.
+type objects map[string]*unstructured.Unstructured
+
+func parse(t *testing.T, rendered string) objects {
+	t.Helper()
+	all := objects{}
+	documents := yamlstream.NewYAMLReader(bufio.NewReader(strings.NewReader(rendered)))
+	for {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			return all
+		}
+		must(t, err)
+		object := &unstructured.Unstructured{}
+		must(t, yaml.UnmarshalStrict(document, &object.Object))
+		if object.Object != nil {
+			all[object.GetKind()+"/"+object.GetName()] = object
+		}
+	}
+}
+
+// field evaluates a JSONPath template on an object, as kubectl does. What is missing is empty.
+func (all objects) field(t *testing.T, key, template string) string {
+	t.Helper()
+	if all[key] == nil {
+		return ""
+	}
+	path := jsonpath.New(key).AllowMissingKeys(true)
+	must(t, path.Parse(template))
+	var out bytes.Buffer
+	must(t, path.Execute(&out, all[key].Object))
+	return out.String()
+}
+
+func (o operator) kubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	output, err := o.Kubectl(t.Context(), append([]string{"--namespace=kube-system"}, args...)...)
+	must(t, err)
+	return output.Stdout
+}
+
+// live returns a field of an object in the cluster, or nothing if there is no such object.
+func (o operator) live(t *testing.T, object, template string) string {
+	t.Helper()
+	return o.kubectl(t, "get", object, "--ignore-not-found", "--output=jsonpath="+template)
+}
+
+// release runs a helm command on our chart, with values and an image.
+func (o operator) release(t *testing.T, command, values string, flags ...string) string {
+	t.Helper()
+	args := []string{command, "metrics-server", install.Chart, "--values=-", "--set=image.reference=" + image}
+	output, err := o.Helm(t.Context(), values, append(args, flags...)...)
+	must(t, err)
+	return output
+}
+
+func (o operator) chart(t *testing.T, values string) objects {
+	t.Helper()
+	return parse(t, o.release(t, "template", values))
+}
+
+// manifests renders a directory under manifests/ with components added.
+func (o operator) manifests(t *testing.T, base string, components ...string) objects {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(install.Root+"/manifests")))
+	kustomization := "resources: [manifests/" + base + "]\ncomponents:\n"
+	for _, component := range components {
+		kustomization += "- manifests/components/" + component + "\n"
+	}
+	must(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o600))
+	return parse(t, o.kubectl(t, "kustomize", dir))
+}
+
+func (o operator) uninstallAfter(t *testing.T) {
+	t.Cleanup(func() { must(t, o.Uninstall(context.Background())) })
+}
+
+func readFile(t *testing.T, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(name)
+	must(t, err)
+	return string(content)
+}

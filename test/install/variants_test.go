@@ -1,0 +1,152 @@
+package install_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+const deployment = "Deployment/metrics-server"
+
+// variant is one installation, said once with kustomize and once with the chart's values.
+type variant struct {
+	base       string
+	components []string
+	values     string
+}
+
+func variants() map[string]variant {
+	const (
+		highAvailability = "replicas: 2\npodDisruptionBudget: {enabled: true}\n"
+		certManager      = "tls: {type: cert-manager}\n"
+		customMetrics    = "customMetrics: {enabled: true}\n"
+		ephemeralStorage = "ephemeralStorage: {enabled: true}\n"
+		watch            = "watch: {enabled: true}\n"
+	)
+	return map[string]variant{
+		"base":              {"base", nil, ""},
+		"high-availability": {"overlays/high-availability", nil, highAvailability},
+		"cert-manager":      {"overlays/cert-manager", nil, certManager},
+		"custom-metrics":    {"base", []string{"custom-metrics"}, customMetrics},
+		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
+		"watch":             {"base", []string{"watch"}, watch},
+		"everything": {
+			"base", []string{"high-availability", "custom-metrics", "ephemeral-storage", "watch", "cert-manager"},
+			highAvailability + customMetrics + ephemeralStorage + watch + certManager,
+		},
+	}
+}
+
+func as[T any](t *testing.T, all objects, key string) (typed T) {
+	t.Helper()
+	must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(all[key].Object, &typed))
+	return typed
+}
+
+// withoutIdentity returns objects as JSON, without what must differ: the two kinds of labels.
+func withoutIdentity(t *testing.T, all objects) string {
+	for _, object := range all {
+		labels, annotations := object.GetLabels(), object.GetAnnotations()
+		maps.DeleteFunc(labels, func(key, _ string) bool { return !strings.HasPrefix(key, "rbac.") })
+		delete(annotations, "metrics-server/api-versions")
+		// Through maps that are never nil, so that empty and absent compare equal.
+		object.SetLabels(maps.Collect(maps.All(labels)))
+		object.SetAnnotations(maps.Collect(maps.All(annotations)))
+	}
+	compact, err := json.Marshal(all)
+	must(t, err)
+	same := strings.NewReplacer(
+		`"app.kubernetes.io/instance":"metrics-server","app.kubernetes.io/name":"metrics-server"`, `"k8s-app":"metrics-server"`,
+		`"replicas":1,`, "", // The default.
+		"},", "},\n")
+	return same.Replace(string(compact))
+}
+
+func (o operator) testAgreement(t *testing.T) {
+	components, err := os.ReadDir(install.Root + "/manifests/components")
+	must(t, err)
+	for _, component := range components {
+		if _, tested := variants()[component.Name()]; !tested {
+			t.Errorf("no variant has the component %s", component.Name())
+		}
+	}
+	for name, v := range variants() {
+		manifests, chart := o.manifests(t, v.base, v.components...), o.chart(t, v.values)
+		if diff := cmp.Diff(withoutIdentity(t, manifests), withoutIdentity(t, chart)); diff != "" {
+			t.Errorf("%s (-manifests +chart):\n%s", name, diff)
+		}
+	}
+}
+
+func (o operator) testRights(t *testing.T) {
+	rights := func(all objects) (granted []string) {
+		for key := range all {
+			if strings.Contains(key, "Binding/") {
+				granted = append(granted, key+" "+all.field(t, key, "{.roleRef}{.subjects}"))
+			} else if strings.Contains(key, "Role/") {
+				for _, rule := range as[rbacv1.ClusterRole](t, all, key).Rules {
+					for _, resource := range rule.Resources {
+						granted = append(granted, fmt.Sprint(key, rule.APIGroups, resource, rule.Verbs))
+					}
+				}
+			}
+		}
+		slices.Sort(granted)
+		return granted
+	}
+	upstream, err := o.Helm(t.Context(), "", "template", "metrics-server", install.UpstreamChart)
+	must(t, err)
+	want := append(rights(parse(t, upstream)), fmt.Sprint("ClusterRole/system:metrics-server", []string{""}, "nodes/stats", []string{"get"}))
+	slices.Sort(want)
+	everything := variants()["everything"]
+	if diff := cmp.Diff(want, rights(o.manifests(t, everything.base, everything.components...))); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+// validate has kube-apiserver check, strictly, the objects whose kinds it knows.
+func (o operator) validate(t *testing.T, all objects) {
+	t.Helper()
+	var list strings.Builder
+	for _, object := range all {
+		if group := object.GroupVersionKind().Group; group != "cert-manager.io" && group != "monitoring.coreos.com" {
+			must(t, json.NewEncoder(&list).Encode(object))
+		}
+	}
+	must(t, o.Apply(t.Context(), list.String(), "--dry-run=server", "--validate=strict"))
+}
+
+func (o operator) testAdmission(t *testing.T) {
+	o.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted")
+	defer o.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce-")
+	admit := func(all objects) error {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Spec: as[appsv1.Deployment](t, all, deployment).Spec.Template.Spec}
+		_, err := o.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}
+
+	for _, v := range variants() {
+		all := o.manifests(t, v.base, v.components...)
+		o.validate(t, all)
+		must(t, admit(all))
+	}
+	for _, values := range []string{variants()["everything"].values, "tls: {type: helm}", readFile(t, "testdata/values.yaml")} {
+		all := o.chart(t, values)
+		o.validate(t, all)
+		must(t, admit(all))
+	}
+	wantError(t, admit(o.chart(t, "securityContext: {allowPrivilegeEscalation: true}")), "violates PodSecurity")
+}

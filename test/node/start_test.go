@@ -1,0 +1,130 @@
+//go:build realnode
+
+package node
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/cluster/binaries"
+	"github.com/metricsserver/metrics-server/test/cluster/process"
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+const (
+	nodeName       = "real"
+	nodeAddress    = "10.200.0.1"
+	containerdRoot = "/var/lib/containerd"
+	// patience bounds every wait. Most end within a few sample intervals.
+	patience = 3 * time.Minute
+)
+
+// realNode is a one-node cluster. It runs until the namespaces end.
+type realNode struct {
+	*install.Operator
+}
+
+func startNode(t *testing.T) realNode {
+	c, err := cluster.Start(t.Context(), cluster.Options{
+		Progress: t.Output(), ControllerManager: true, Scheduler: true, RealNodes: true, HPASyncPeriod: 5 * time.Second,
+		BindAddress: nodeAddress, AdvertiseAddress: nodeAddress, AggregatorRouting: os.Getenv("ROUTING") != "",
+	})
+	must(t, err)
+	operator, err := install.NewOperator(t.Context(), c)
+	must(t, err)
+	n := realNode{operator}
+	n.startContainerd(t)
+	n.startKubelet(t)
+	n.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted")
+	must(t, n.Apply(t.Context(), n.expand(t, "workloads.yaml")))
+	return n
+}
+
+func (n realNode) startContainerd(t *testing.T) {
+	n.configure(t, "network.conflist", "cni")
+	containerd := n.launch(t, "containerd", "--config", n.configure(t, "containerd.toml", "."))
+	waitFor(t, containerd, func(ctx context.Context) error { return exec.CommandContext(ctx, "ctr", "version").Run() })
+
+	archives, err := filepath.Glob(filepath.Join(os.Getenv(imagesVariable), "*.tar"))
+	must(t, err)
+	for _, archive := range archives {
+		if output, err := exec.CommandContext(t.Context(), "ctr", "--namespace=k8s.io", "images", "import", archive).CombinedOutput(); err != nil {
+			t.Fatalf("importing %s: %v\n%s", archive, err, output)
+		}
+	}
+}
+
+func (n realNode) startKubelet(t *testing.T) {
+	programs, err := binaries.Find(t.Context(), nil, binaries.Kubelet, binaries.KubeProxy)
+	must(t, err)
+	serving, err := n.CA.Serving("system:node:"+nodeName, nodeName, nodeAddress)
+	must(t, err)
+	must(t, serving.Write(filepath.Join(n.Dir, "kubelet")))
+	user, err := n.NewUser("system:node:"+nodeName, "system:nodes")
+	must(t, err)
+	n.configure(t, "static-pod.yaml", "static")
+	kubelet := n.launch(t, programs[binaries.Kubelet], "--config", n.configure(t, "kubelet.yaml", "."),
+		"--kubeconfig", user.Kubeconfig, "--hostname-override", nodeName, "--node-ip", nodeAddress)
+	waitFor(t, kubelet, func(ctx context.Context) error {
+		_, err := n.Kubectl(ctx, "wait", "node/"+nodeName, "--for=condition=Ready", "--timeout=5s")
+		return err
+	})
+
+	user, err = n.NewUser("system:kube-proxy")
+	must(t, err)
+	// The zeros keep it from changing machine-wide settings.
+	proxy := n.launch(t, programs[binaries.KubeProxy], "--kubeconfig", user.Kubeconfig, "--hostname-override", nodeName,
+		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0", "--oom-score-adj=0")
+	waitFor(t, proxy, func(ctx context.Context) error {
+		return exec.CommandContext(ctx, "iptables", "--table=nat", "--list-rules", "KUBE-SERVICES").Run()
+	})
+}
+
+func (n realNode) launch(t *testing.T, program string, args ...string) *process.Process {
+	name := filepath.Base(program)
+	_, _ = fmt.Fprintln(t.Output(), "Starting", name)
+	p, err := process.Start(exec.Command(program, args...), filepath.Join(n.Dir, name+".log"))
+	must(t, err)
+	return p
+}
+
+func waitFor(t *testing.T, p *process.Process, check func(context.Context) error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	must(t, p.WaitUntil(ctx, check))
+}
+
+// expand returns a file of testdata with its variables filled in.
+func (n realNode) expand(t *testing.T, name string) string {
+	content, err := os.ReadFile(filepath.Join("testdata", name))
+	must(t, err)
+	variables := map[string]string{
+		"DIR": n.Dir, "CA_FILE": n.CAFile, "BUSYBOX": busyboxImage, "CONTAINERD_ROOT": containerdRoot, "NETWORK_PLUGINS": networkPlugins(),
+	}
+	return os.Expand(string(content), func(variable string) string { return variables[variable] })
+}
+
+// configure writes an expanded file into a directory of the cluster's, and returns its path.
+func (n realNode) configure(t *testing.T, name, dir string) string {
+	path := filepath.Join(n.Dir, dir, name)
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(n.expand(t, name)), 0o600))
+	return path
+}
+
+// networkPlugins returns the directory of the CNI plugins, or "" if there is none.
+func networkPlugins() string {
+	for _, dir := range []string{"/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"} {
+		if exists(filepath.Join(dir, "bridge")) {
+			return dir
+		}
+	}
+	return ""
+}

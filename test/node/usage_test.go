@@ -1,0 +1,108 @@
+//go:build realnode
+
+package node
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// usage is a row of kubectl top.
+type usage struct {
+	millicores, mebibytes float64
+}
+
+// topContainers returns kubectl top's rows by pod/container.
+func (n realNode) topContainers(t *testing.T) (map[string]usage, error) {
+	output, err := n.Kubectl(t.Context(), "top", "pods", "--containers", "--no-headers")
+	if err != nil {
+		return nil, err
+	}
+	rows := map[string]usage{}
+	for line := range strings.Lines(output.Stdout) {
+		var pod, container string
+		var row usage
+		if _, err := fmt.Sscanf(line, "%s %s %fm %fMi", &pod, &container, &row.millicores, &row.mebibytes); err != nil {
+			return nil, fmt.Errorf("reading %q: %w", line, err)
+		}
+		rows[pod+"/"+container] = row
+	}
+	return rows, nil
+}
+
+// checkUsage holds kubectl top to what the workloads are known to use, and returns its rows.
+func (n realNode) checkUsage(t *testing.T) (rows map[string]usage) {
+	t.Helper()
+	eventually(t, func() (err error) {
+		if rows, err = n.topContainers(t); err != nil {
+			return err
+		}
+		return errors.Join(
+			near("the spinning pod's millicores", rows["spinning/app"].millicores, 200, 0.05),
+			near("the holding pod's MiB", rows["holding/app"].mebibytes, 64, 0.1),
+			near("the sidecar's MiB", rows["with-sidecar/sidecar"].mebibytes, 48, 0.1),
+			near("the static pod's MiB", rows["static-"+nodeName+"/app"].mebibytes, 32, 0.1),
+			checkContainers(rows))
+	})
+	t.Logf("spinning: %+v; holding: %+v", rows["spinning/app"], rows["holding/app"])
+	if idle := rows["holding/app"].millicores; idle > 5 {
+		t.Errorf("an idle container reads %.0fm", idle)
+	}
+
+	// The states that the missing rows stand for.
+	n.kubectl(t, "wait", "pod/completed", "--for=jsonpath={.status.phase}=Succeeded")
+	n.kubectl(t, "wait", "pod/initializing", "--for=jsonpath={.status.initContainerStatuses[0].started}=true")
+	n.kubectl(t, "wait", "pod/crash-looping", "--for=jsonpath={.status.containerStatuses[1].lastState.terminated.exitCode}=1")
+
+	eventually(t, func() error {
+		output, err := n.Kubectl(t.Context(), "top", "node", nodeName, "--no-headers")
+		if err != nil {
+			return err
+		}
+		var node usage
+		var cpuShare string
+		if _, err := fmt.Sscanf(output.Stdout, nodeName+" %fm %s %fMi", &node.millicores, &cpuShare, &node.mebibytes); err != nil {
+			return fmt.Errorf("reading %q: %w", output.Stdout, err)
+		}
+		if node.millicores < 200 || node.mebibytes < 64+48+32 {
+			return fmt.Errorf("the node reads %+v, less than its pods", node)
+		}
+		return nil
+	})
+	return rows
+}
+
+// checkContainers wants every running container of a running pod, and no other.
+func checkContainers(rows map[string]usage) error {
+	got := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)), func(row string) bool { return strings.HasPrefix(row, "scaled-") })
+	want := []string{
+		"crash-looping/app", "holding/app", "partly-completed/app", "receiving/app", "spinning/app",
+		"static-" + nodeName + "/app", "with-sidecar/app", "with-sidecar/sidecar", "writing/app",
+	}
+	if !slices.Equal(got, want) {
+		return fmt.Errorf("kubectl top shows %v, want %v", got, want)
+	}
+	return nil
+}
+
+// checkSource reads from the server's own metrics which kubelet endpoint it uses.
+func (n realNode) checkSource(t *testing.T, source string) {
+	t.Helper()
+	pods, err := n.Client.CoreV1().Pods(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	want := fmt.Sprintf("metrics_server_nodes{source=%q} 1", source)
+	eventually(t, func() error {
+		output, err := n.Kubectl(t.Context(), "get", "--raw=/metrics", "--insecure-skip-tls-verify",
+			"--server=https://"+pods.Items[0].Status.PodIP+":10250", "--request-timeout=10s")
+		if err == nil && !strings.Contains(output.Stdout, want) {
+			return fmt.Errorf("the server's /metrics lacks %s", want)
+		}
+		return err
+	})
+}
