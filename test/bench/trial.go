@@ -74,8 +74,7 @@ func (t *trial) run(ctx context.Context) (err error) {
 	for _, p := range t.phases() {
 		testbed.Progress("%s: %s", t.contender.name, p.name)
 		if err := t.profile(ctx, p); err != nil {
-			logs := t.server.Logs()
-			return fmt.Errorf("%s: %w\nThe server's log ends:\n%s", p.name, err, logs[max(0, len(logs)-2000):])
+			return testbed.WithLog(fmt.Errorf("%s: %w", p.name, err), t.server)
 		}
 	}
 	// Checked last, so that a gap does not hide the other figures.

@@ -39,10 +39,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,15 +47,7 @@ import (
 	"github.com/metricsserver/metrics-server/test/bench/testbed"
 )
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "soak:", err)
-		os.Exit(1)
-	}
-}
+func main() { testbed.Main("soak", run) }
 
 func run(ctx context.Context) (err error) {
 	duration := flag.Duration("duration", 10*time.Minute, "length of the run, at least 2m")
@@ -95,8 +84,7 @@ func run(ctx context.Context) (err error) {
 	group.Go(func() error { return w.churn(ctx, end) })
 	group.Go(func() error { return j.watch(ctx, end) })
 	if err := group.Wait(); err != nil {
-		logs := server.Logs()
-		return fmt.Errorf("%w\nThe server's log ends:\n%s", err, logs[max(0, len(logs)-2000):])
+		return testbed.WithLog(err, server)
 	}
 	fmt.Printf("\n%d nodes and %d pods for %s\n\n", len(w.nodes), len(w.pods), *duration)
 	return j.conclude()

@@ -6,7 +6,6 @@ package testbed
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -106,19 +105,4 @@ func (t *Testbed) ServerOptions(binary string, extraFlags []string) cluster.Serv
 func (t *Testbed) Stop() error {
 	defer t.Fleet.Close()
 	return t.Cluster.Stop()
-}
-
-// Progress prints a line on standard error, with the time.
-func Progress(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
-}
-
-// Pause lets time pass, unless ctx ends first.
-func Pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
