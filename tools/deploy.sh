@@ -10,7 +10,8 @@
 # are registered only after the rollout, and withdrawn before it.
 set -euf
 
-manifests=$(CDPATH='' cd -- "$(dirname -- "$0")/../manifests" && pwd)
+tools=$(dirname -- "$0")
+manifests=$tools/../manifests
 timeout=${TIMEOUT:-5m}
 variants=$(printf %s "${VARIANT:-}" | tr , ' ')
 our_service=kube-system/metrics-server
@@ -143,8 +144,7 @@ check_cluster
 note_dropped_settings
 
 wants custom-metrics || withdraw_custom_metrics
-kubectl apply --filename "$work/workload.yaml"
-if ! kubectl --namespace kube-system rollout status deployment/metrics-server --timeout "$timeout"; then
+if ! "$tools/hand-over.sh" "$our_service" kubectl apply --filename "$work/workload.yaml"; then
 	show_pods >&2
 	fail "the new pods were not ready within $timeout; any old ones keep serving, and no APIService was added.
 Check that the nodes can pull $IMAGE. For errors about certificates, see docs/kubelet-certificates.md"

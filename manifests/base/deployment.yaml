@@ -7,6 +7,8 @@ spec:
   selector:
     matchLabels:
       k8s-app: metrics-server
+  # Requests must be routed to a new pod before an old one stops.
+  minReadySeconds: 5
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

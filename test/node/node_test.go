@@ -97,15 +97,14 @@ func (n realNode) testReplacingManifests(t *testing.T) {
 func (n realNode) testReplacingRelease(t *testing.T) {
 	n.uninstall(t)
 	repository, tag, _ := strings.Cut(upstreamImage(), ":")
-	values := fmt.Sprintf("image: {repository: %s, tag: %s}", repository, tag)
+	values := fmt.Sprintf("replicas: 2\nimage: {repository: %s, tag: %s}", repository, tag)
 	n.helm(t, values, "install", "metrics-server", install.UpstreamChart, "--values=-")
-	upgrade := func() {
-		n.helm(t, values, "upgrade", "metrics-server", install.Chart, "--values=-", "--set=image.reference="+serverImage)
-	}
+	n.awaitRollout(t)
+	upgrade := []string{"upgrade", "metrics-server", install.Chart, "--values=-", "--set=image.reference=" + serverImage}
 	n.withoutGap(t, func() {
-		upgrade()
-		n.awaitRollout(t)
-		upgrade()
+		_, err := n.HandOver(t.Context(), values, upgrade...)
+		must(t, err)
+		n.helm(t, values, upgrade...)
 		n.checkV1(t)
 	})
 }

@@ -18,6 +18,7 @@ spec:
   selector:
     matchLabels:
       {{- toYaml $selector | nindent 6 }}
+  minReadySeconds: 5
   strategy:
     {{- with .Values.updateStrategy }}
     {{- toYaml . | nindent 4 }}

@@ -43,6 +43,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: metrics-server, namespace: kube-system, labels: {{ $labels }}}
 spec:
+  replicas: {{ .Values.replicas }}
   selector: {matchLabels: {{ $labels }}}
   template:
     metadata: {labels: {{ $labels }}}
