@@ -1,0 +1,34 @@
+// Command metrics-server serves the CPU and memory use of nodes and pods as the
+// metrics.k8s.io API.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/metricsserver/metrics-server/pkg/server"
+)
+
+// version is set by the linker. `go install` leaves it empty.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := server.Main(ctx, releaseVersion(), os.Args[1:], os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "metrics-server:", err)
+		os.Exit(1)
+	}
+}
+
+func releaseVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}

@@ -1,0 +1,147 @@
+package custommetrics
+
+import (
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+)
+
+// pressureWindow is the span of the kernel's avg60.
+const pressureWindow = time.Minute
+
+// subject is a node, a pod, or a claim as one pod sees it.
+type subject struct {
+	values *storage.Node
+	// Either node or pod is set; claim goes with pod.
+	node  *inventory.Node
+	pod   *inventory.Pod
+	claim ident.Key
+	now   mono.Instant
+}
+
+func (s *subject) key(figure sample.Figure) sample.Key {
+	if s.pod == nil {
+		return sample.Key{Item: figure.Own()}
+	}
+	return usage.KeyOf(s.pod, figure.Of(s.claim))
+}
+
+// reading is one value of one metric. If why is set, nothing else is.
+type reading struct {
+	why    reason.Reason
+	time   sample.Time
+	window time.Duration
+	value  float64
+}
+
+// quantity keeps six decimals, and whole numbers exactly.
+func (r reading) quantity() resource.Quantity {
+	if r.value == math.Trunc(r.value) || r.value > 1e12 {
+		return *resource.NewQuantity(int64(r.value), resource.DecimalSI)
+	}
+	return *resource.NewScaledQuantity(int64(math.Round(r.value*1e6)), resource.Micro)
+}
+
+// metric reads one figure of a subject.
+type metric func(*subject) reading
+
+func gauge(figure sample.Figure, window time.Duration) metric {
+	return func(s *subject) reading {
+		g, why := s.values.Gauge(s.key(figure), s.now)
+		return reading{why: why, time: g.Time, window: window, value: g.Value}
+	}
+}
+
+// rate gives a counter's growth per second, in units of that many counts.
+func rate(figure sample.Figure, unit float64) metric {
+	return func(s *subject) reading {
+		v := s.values.Value(s.key(figure), s.now)
+		return reading{why: v.Reason, time: v.Time, window: v.Window, value: float64(v.Rate) / unit}
+	}
+}
+
+func cores(container sample.Figure) metric { return rate(container, 1e9) }
+
+func workingSet(container sample.Figure) metric {
+	return func(s *subject) reading {
+		v := s.values.Value(s.key(container), s.now)
+		return reading{why: v.Reason, time: v.Time, value: float64(v.WorkingSet)}
+	}
+}
+
+func network(figure sample.Figure) metric {
+	bytes := rate(figure, 1)
+	return func(s *subject) reading {
+		// The kubelet would give the whole node's traffic as the pod's.
+		if s.pod != nil && s.pod.HostNetwork {
+			return reading{why: reason.HostNetwork}
+		}
+		return bytes(s)
+	}
+}
+
+func shareOf(part metric, allocatable func(*inventory.Node) float64) metric {
+	return func(s *subject) reading {
+		r, whole := part(s), allocatable(s.node)
+		if whole <= 0 {
+			return reading{why: reason.NotReported}
+		}
+		r.value /= whole
+		return r
+	}
+}
+
+// activityMetrics are those that nodes and pods both have.
+func activityMetrics() map[string]metric {
+	return map[string]metric{
+		"network_receive_bytes_per_second":  network(sample.NetworkReceived),
+		"network_transmit_bytes_per_second": network(sample.NetworkSent),
+		"cpu_pressure_waiting_ratio":        gauge(sample.CPUWaiting, pressureWindow),
+		"cpu_pressure_stalled_ratio":        gauge(sample.CPUStalled, pressureWindow),
+		"memory_pressure_waiting_ratio":     gauge(sample.MemoryWaiting, pressureWindow),
+		"memory_pressure_stalled_ratio":     gauge(sample.MemoryStalled, pressureWindow),
+		"io_pressure_waiting_ratio":         gauge(sample.IOWaiting, pressureWindow),
+		"io_pressure_stalled_ratio":         gauge(sample.IOStalled, pressureWindow),
+	}
+}
+
+func podMetrics() map[string]metric {
+	metrics := activityMetrics()
+	metrics["processes"] = gauge(sample.Processes, 0)
+	metrics["ephemeral_storage_used_bytes"] = gauge(sample.EphemeralStorage, 0)
+	return metrics
+}
+
+func claimMetrics() map[string]metric {
+	return map[string]metric{
+		"volume_used_bytes":        gauge(sample.VolumeUsed, 0),
+		"volume_used_ratio":        gauge(sample.VolumeUsedShare, 0),
+		"volume_inodes_used_ratio": gauge(sample.VolumeInodesShare, 0),
+	}
+}
+
+func nodeMetrics() map[string]metric {
+	metrics := activityMetrics()
+	metrics["root_filesystem_used_ratio"] = gauge(sample.RootFilesystemShare, 0)
+	metrics["image_filesystem_used_ratio"] = gauge(sample.ImageFilesystemShare, 0)
+	for name, container := range map[string]sample.Figure{
+		"kubelet": sample.KubeletContainer, "runtime": sample.RuntimeContainer, "pods": sample.PodsContainer,
+	} {
+		metrics[name+"_cpu_usage_cores"] = cores(container)
+		metrics[name+"_memory_working_set_bytes"] = workingSet(container)
+	}
+	metrics["pods_cpu_allocatable_ratio"] = shareOf(cores(sample.PodsContainer),
+		func(n *inventory.Node) float64 { return float64(n.AllocatableMillicores) / 1000 })
+	metrics["pods_memory_allocatable_ratio"] = shareOf(workingSet(sample.PodsContainer),
+		func(n *inventory.Node) float64 { return float64(n.AllocatableBytes) })
+	return metrics
+}

@@ -1,0 +1,175 @@
+package custommetrics
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/metrics/pkg/apis/custom_metrics"
+	"sigs.k8s.io/custom-metrics-apiserver/pkg/provider"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+const maxQuoted = 253
+
+// described is one kind of object that has metrics.
+type described struct {
+	resource, kind string
+	namespaced     bool
+	metrics        map[string]metric
+	// read returns the metric of every object that the query selects, by name.
+	read func(inventory.PodQuery, metric) (map[string]reading, error)
+}
+
+// summaryProvider implements provider.CustomMetricsProvider.
+type summaryProvider struct {
+	join  *usage.Join
+	kinds []described
+}
+
+func newProvider(join *usage.Join) *summaryProvider {
+	p := &summaryProvider{join: join}
+	p.kinds = []described{
+		{"nodes", "Node", false, nodeMetrics(), p.readNodes},
+		{"persistentvolumeclaims", "PersistentVolumeClaim", true, claimMetrics(), p.readClaims},
+		{"pods", "Pod", true, podMetrics(), p.readPods},
+	}
+	return p
+}
+
+func (p *summaryProvider) ListAllMetrics() (all []provider.CustomMetricInfo) {
+	for _, kind := range p.kinds {
+		for _, name := range slices.Sorted(maps.Keys(kind.metrics)) {
+			all = append(all, provider.CustomMetricInfo{
+				GroupResource: schema.GroupResource{Resource: kind.resource}, Namespaced: kind.namespaced, Metric: name,
+			})
+		}
+	}
+	return all
+}
+
+func (p *summaryProvider) GetMetricByName(_ context.Context, name types.NamespacedName, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValue, error) {
+	kind, readings, err := p.read(info, inventory.PodQuery{Namespace: name.Namespace, Name: name.Name}, series)
+	if err != nil {
+		return nil, err
+	}
+	quoted := safetext.Line(name.Name, maxQuoted)
+	r, exists := readings[name.Name]
+	switch {
+	case !exists && kind.resource == "persistentvolumeclaims":
+		r.why = reason.NotMounted
+	case !exists:
+		return nil, apierrors.NewNotFound(info.GroupResource, quoted)
+	}
+	if r.why != reason.None {
+		return nil, usage.Absence{Reason: r.why}.NotFound(info.GroupResource, quoted, fmt.Sprintf("%s for %s %q", info.Metric, kind.kind, quoted))
+	}
+	value := valueOf(kind, name, info.Metric, r)
+	return &value, nil
+}
+
+func (p *summaryProvider) GetMetricBySelector(_ context.Context, namespace string, selector labels.Selector, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValueList, error) {
+	kind, readings, err := p.read(info, inventory.PodQuery{Namespace: namespace, Labels: selector}, series)
+	if err != nil {
+		return nil, err
+	}
+	list := &custom_metrics.MetricValueList{Items: make([]custom_metrics.MetricValue, 0, len(readings))}
+	for _, name := range slices.Sorted(maps.Keys(readings)) {
+		if r := readings[name]; r.why == reason.None {
+			list.Items = append(list.Items, valueOf(kind, types.NamespacedName{Namespace: namespace, Name: name}, info.Metric, r))
+		}
+	}
+	return list, nil
+}
+
+func (p *summaryProvider) read(info provider.CustomMetricInfo, query inventory.PodQuery, series labels.Selector) (*described, map[string]reading, error) {
+	if err := p.join.Synced(); err != nil {
+		return nil, nil, err
+	}
+	if !series.Matches(labels.Set{}) {
+		return nil, nil, apierrors.NewBadRequest("these metrics have no labels; remove the metric's selector")
+	}
+	for i := range p.kinds {
+		kind := &p.kinds[i]
+		if m := kind.metrics[info.Metric]; m != nil && info.GroupResource == (schema.GroupResource{Resource: kind.resource}) && info.Namespaced == kind.namespaced {
+			readings, err := kind.read(query, m)
+			return kind, readings, err
+		}
+	}
+	resource := schema.GroupResource{Resource: safetext.Line(info.GroupResource.String(), maxQuoted)}
+	return nil, nil, provider.NewMetricNotFoundError(resource, safetext.Line(info.Metric, maxQuoted))
+}
+
+func valueOf(kind *described, name types.NamespacedName, metricName string, r reading) custom_metrics.MetricValue {
+	value := custom_metrics.MetricValue{
+		DescribedObject: custom_metrics.ObjectReference{APIVersion: "v1", Kind: kind.kind, Namespace: name.Namespace, Name: name.Name},
+		Metric:          custom_metrics.MetricIdentifier{Name: metricName},
+		Timestamp:       usage.Timestamp(r.time),
+		Value:           r.quantity(),
+	}
+	if r.window > 0 {
+		value.WindowSeconds = new(int64(r.window.Seconds()))
+	}
+	return value
+}
+
+func (p *summaryProvider) readNodes(query inventory.PodQuery, m metric) (map[string]reading, error) {
+	readings, now := map[string]reading{}, mono.Now()
+	for _, node := range p.join.Inventory.Nodes() {
+		switch {
+		case query.Name != "" && node.Name != query.Name, query.Labels != nil && !query.Labels.Matches(node.Labels):
+		case !node.Selected:
+			readings[node.Name] = reading{why: reason.OutsideSelector}
+		default:
+			readings[node.Name] = m(&subject{values: p.join.Store.Node(node.Name), node: node, now: now})
+		}
+	}
+	return readings, nil
+}
+
+func (p *summaryProvider) readPod(pod *inventory.Pod, claim ident.Key, m metric) reading {
+	values, why := p.join.NodeOf(pod)
+	if why != reason.None {
+		return reading{why: why}
+	}
+	return m(&subject{values: values, pod: pod, claim: claim, now: mono.Now()})
+}
+
+func (p *summaryProvider) readPods(query inventory.PodQuery, m metric) (map[string]reading, error) {
+	readings := map[string]reading{}
+	for pod := range p.join.Inventory.Pods(query) {
+		readings[pod.Name] = p.readPod(pod, 0, m)
+	}
+	return readings, nil
+}
+
+// readClaims believes only kubelets that run a pod whose spec names the claim.
+func (p *summaryProvider) readClaims(query inventory.PodQuery, m metric) (map[string]reading, error) {
+	if query.Labels != nil && !query.Labels.Empty() {
+		return nil, apierrors.NewBadRequest("claims cannot be selected by label, since metrics-server does not read them; name the claim")
+	}
+	readings := map[string]reading{}
+	for pod := range p.join.Inventory.Pods(inventory.PodQuery{Namespace: query.Namespace}) {
+		for _, claim := range pod.Claims {
+			if len(pod.Running) == 0 || query.Name != "" && claim != query.Name {
+				continue
+			}
+			// Nodes' clocks cannot be compared, so the first pod with a value speaks.
+			if known, seen := readings[claim]; !seen || known.why != reason.None {
+				readings[claim] = p.readPod(pod, ident.Namespaced(ident.Of(query.Namespace), ident.Of(claim)), m)
+			}
+		}
+	}
+	return readings, nil
+}

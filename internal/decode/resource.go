@@ -1,0 +1,171 @@
+package decode
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// linesPerSample is four for the container, and one for its pod.
+const linesPerSample = 5
+
+// Resource reads a reply of /metrics/resource into report.
+func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Report) error {
+	report.Reset()
+	report.ExactTimes = true
+	d.lines = d.lines[:0]
+	defer func() {
+		if cap(d.lines) > openSamples {
+			d.lines = nil
+		}
+	}()
+
+	w := window{source: reply, data: d.buffer[:0]}
+	recognized := false
+	for {
+		text, whole, more := w.nextLine()
+		if !more {
+			break
+		}
+		l, verdict := parseLine(text)
+		recognized = recognized || verdict != ignored
+		// The numbers of a line that was cut off would be wrong.
+		l.garbled = l.garbled || !whole
+		switch {
+		case verdict == ignored:
+		case verdict == unattributed:
+			report.BadEntries++
+		case l.family == scrapeErrorFamily:
+			if l.value > 0 {
+				return ErrProvider
+			}
+		case len(d.lines) >= openSamples*linesPerSample && l.pod != 0 && !options.Bound(l.pod):
+		case len(d.lines) >= maxSamples*linesPerSample:
+			return errTooManyEntries
+		default:
+			d.lines = append(d.lines, l)
+		}
+	}
+	if err := w.failure(); err != nil {
+		return err
+	}
+	if !recognized {
+		return fmt.Errorf("%w: no resource metrics in it", ErrMalformed)
+	}
+	assemble(d.lines, options, report)
+	return nil
+}
+
+// nextLine returns the next line, which is valid until the next call. A line is
+// not whole if the reply ends within it; one longer than the buffer comes back empty.
+func (w *window) nextLine() (text []byte, whole, more bool) {
+	for searched, overlong := 0, false; ; {
+		unread := w.data[w.pos:]
+		if end := bytes.IndexByte(unread[searched:], '\n'); end >= 0 {
+			w.pos += searched + end + 1
+			if overlong {
+				return nil, false, true
+			}
+			return unread[:searched+end], true, true
+		}
+		if searched = len(unread); searched == cap(w.data) {
+			w.pos, searched, overlong = len(w.data), 0, true
+		}
+		if !w.fill() {
+			text, w.pos = w.data[w.pos:], len(w.data)
+			return text, false, len(text) > 0 && !overlong
+		}
+	}
+}
+
+// assemble joins the lines of each node and container into a sample.
+func assemble(lines []line, options Options, report *sample.Report) {
+	// A pod's own lines have no container, and so come before its containers'.
+	slices.SortFunc(lines, func(a, b line) int {
+		if a.pod != b.pod {
+			return cmp.Compare(a.pod, b.pod)
+		}
+		return cmp.Compare(a.container, b.container)
+	})
+	var pod ident.Key
+	podSwap := int64(sample.Absent)
+	for len(lines) > 0 {
+		n := 1
+		for n < len(lines) && lines[n].pod == lines[0].pod && lines[n].container == lines[0].container {
+			n++
+		}
+		s := join(lines[:n])
+		lines = lines[n:]
+		if s.Key.Pod != pod {
+			pod, podSwap = s.Key.Pod, sample.Absent
+		}
+		if s.Kind == sample.Container {
+			if s.Key.Item == 0 {
+				podSwap = s.Swap
+				continue
+			}
+			markDoubtfulSwap(&s, podSwap)
+		}
+		if s.Fault == reason.InvalidSample {
+			report.BadEntries++
+		}
+		report.Samples = append(report.Samples, s)
+	}
+	swapEvidence{nodeHasSwap: options.HasSwap}.settle(report.Samples)
+}
+
+// join makes one sample of the lines with one set of labels.
+func join(lines []line) sample.Sample {
+	s := sample.Blank(sample.Container)
+	s.Key = sample.Key{Pod: lines[0].pod, Item: lines[0].container}
+	if s.Key.Pod == 0 {
+		s.Kind = sample.Node
+	}
+	for _, l := range lines {
+		if l.garbled && l.family != swapFamily {
+			s.Fault = reason.InvalidSample
+			return s
+		}
+		if l.family == startFamily {
+			s.Start = max(s.Start, sample.Time(l.value))
+		}
+	}
+	cpu, cpuClear := liveLine(lines, cpuFamily, s.Start)
+	memory, memoryClear := liveLine(lines, memoryFamily, s.Start)
+	if !cpuClear || !memoryClear {
+		s.Fault = reason.AmbiguousSample
+		return s
+	}
+	s.Time, s.Counter, s.WorkingSet = cpu.time, cpu.value, memory.value
+	if swap, unambiguous := liveLine(lines, swapFamily, 0); unambiguous && !swap.garbled {
+		s.Swap = swap.value
+	}
+	return s
+}
+
+// liveLine returns the family's line for the instance that started last. Nothing
+// links a line to its instance, so rivals can only be ruled out by being older
+// than that start.
+func liveLine(lines []line, f family, start sample.Time) (live line, unambiguous bool) {
+	live.value = sample.Absent
+	rivals, candidates := 0, 0
+	for _, l := range lines {
+		if l.family != f {
+			continue
+		}
+		if rivals++; rivals == 1 {
+			live = l
+		}
+		if l.time >= start && (candidates == 0 || l != live) {
+			live = l
+			candidates++
+		}
+	}
+	return live, rivals <= 1 || candidates == 1
+}

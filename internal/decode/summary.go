@@ -1,0 +1,317 @@
+package decode
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+type summaryReader struct {
+	scanner
+	options Options
+	report  *sample.Report
+	swap    swapEvidence
+	// sawPressure is whether any stall time is above zero. Kernels without
+	// pressure accounting make the kubelet report zeros throughout.
+	sawPressure bool
+}
+
+// Summary reads a reply of /stats/summary into report.
+func (d *Decoder) Summary(reply io.Reader, options Options, report *sample.Report) error {
+	report.Reset()
+	r := &d.summary
+	*r = summaryReader{options: options, report: report, swap: swapEvidence{nodeHasSwap: options.HasSwap, zerosAreTrue: options.Full}}
+	r.window = window{source: reply, data: d.buffer[:0]}
+	defer func() { *r = summaryReader{} }()
+
+	if r.peek() != '{' {
+		r.failSyntax("an object")
+	}
+	isSummary := false
+	for r.enter('{'); r.member(); {
+		switch string(r.key) {
+		case "node":
+			isSummary = r.node() || isSummary
+		case "pods":
+			isSummary = r.pods() || isSummary
+		default:
+			r.skip()
+		}
+	}
+	if r.peek(); r.pos < len(r.data) || r.failure() != nil {
+		r.failSyntax("the end")
+	}
+	if r.err != nil {
+		return r.err
+	}
+	if !isSummary {
+		return fmt.Errorf("%w: JSON with neither a node nor pods", ErrMalformed)
+	}
+	r.swap.settle(report.Samples)
+	r.dropUnsupportedPressure()
+	return nil
+}
+
+func (r *summaryReader) node() bool {
+	if r.enter('{') != present {
+		return false
+	}
+	firstSample, firstGauge := len(r.report.Samples), len(r.report.Gauges)
+	node, named := sample.Blank(sample.Node), ident.Key(0)
+	for r.member() {
+		switch string(r.key) {
+		case "nodeName":
+			named = r.name()
+		default:
+			if !r.usageMember(&node) && !r.nodeExtra() {
+				r.skip()
+			}
+		}
+	}
+	if named != 0 && named != ident.Of(r.options.NodeName) {
+		node.Fault = reason.WrongNode
+		r.report.Samples, r.report.Gauges = r.report.Samples[:firstSample], r.report.Gauges[:firstGauge]
+	}
+	// Virtual kubelets name the node, and give no figures for it.
+	if node.Fault != reason.None || node.Time != 0 || !node.Empty() {
+		r.add(node)
+	}
+	return true
+}
+
+func (r *summaryReader) pods() bool {
+	switch r.enter('[') {
+	case null:
+		return true
+	case wrongType:
+		r.fail(fmt.Errorf("%w: pods is not a list", ErrMalformed))
+		return false
+	case present:
+	}
+	for r.more(']') {
+		r.pod()
+	}
+	return true
+}
+
+func (r *summaryReader) pod() {
+	if r.enter('{') != present {
+		r.report.BadEntries++
+		return
+	}
+	report := r.report
+	firstSample, firstGauge := len(report.Samples), len(report.Gauges)
+	var pod, uid ident.Key
+	whole := sample.Blank(sample.Container)
+	for r.member() {
+		switch string(r.key) {
+		case "podRef":
+			pod, uid = r.reference()
+		case "containers":
+			r.containers()
+		case "swap":
+			r.usageMember(&whole)
+		default:
+			if !r.podExtra(&whole) {
+				r.skip()
+			}
+		}
+	}
+
+	long := len(report.Samples) > openSamples || len(report.Gauges) > openSamples*gaugesPerSample
+	if pod == 0 || long && !r.options.Bound(pod) {
+		report.Samples, report.Gauges = report.Samples[:firstSample], report.Gauges[:firstGauge]
+		if pod == 0 {
+			report.BadEntries++
+		}
+		return
+	}
+	// The reference may come after the figures that it describes.
+	for i := firstSample; i < len(report.Samples); i++ {
+		s := &report.Samples[i]
+		s.Key.Pod, s.Key.UID = pod, uid
+		markDoubtfulSwap(s, whole.Swap)
+	}
+	r.claimGauges(firstGauge, pod, uid, whole.Time)
+}
+
+// reference reads a pod's or a claim's reference. Its key is zero if it is garbled.
+func (r *summaryReader) reference() (key, uid ident.Key) {
+	if r.enter('{') != present {
+		return 0, 0
+	}
+	var namespace, name ident.Key
+	garbled := false
+	for r.member() {
+		switch string(r.key) {
+		case "namespace":
+			namespace = r.name()
+		case "name":
+			name = r.name()
+		case "uid":
+			text, state := r.text()
+			uid, garbled = ident.OfBytes(text), state == wrongType
+		default:
+			r.skip()
+		}
+	}
+	if garbled {
+		return 0, 0
+	}
+	return ident.Namespaced(namespace, name), uid
+}
+
+func (r *summaryReader) containers() {
+	if state := r.enter('['); state != present {
+		if state == wrongType {
+			r.report.BadEntries++
+		}
+		return
+	}
+	for r.more(']') {
+		container, storage := sample.Blank(sample.Container), containerStorage{}
+		for ok := r.enter('{') == present; ok && r.member(); {
+			if string(r.key) == "name" {
+				container.Key.Item = r.name()
+			} else if !r.usageMember(&container) && !r.containerExtra(&storage) {
+				r.skip()
+			}
+		}
+		if container.Key.Item == 0 {
+			r.report.BadEntries++
+			continue
+		}
+		r.add(container)
+		r.addContainerStorage(container.Key.Item, storage)
+	}
+}
+
+func (r *summaryReader) add(s sample.Sample) {
+	if len(r.report.Samples) >= maxSamples {
+		r.fail(errTooManyEntries)
+		return
+	}
+	if s.Fault == reason.InvalidSample {
+		r.report.BadEntries++
+	}
+	r.report.Samples = append(r.report.Samples, s)
+}
+
+// usageMember reads the current member into s, if nodes and containers share it.
+func (r *summaryReader) usageMember(s *sample.Sample) bool {
+	sound := true
+	switch string(r.key) {
+	case "startTime":
+		var state presence
+		s.Start, state = r.time()
+		sound = state != wrongType
+	case "cpu":
+		sound = r.cpu(s)
+	case "memory":
+		sound = r.memory(s)
+	case "swap":
+		r.swapUsage(s)
+	default:
+		return false
+	}
+	if !sound {
+		s.Fault = reason.InvalidSample
+	}
+	return true
+}
+
+func (r *summaryReader) cpu(s *sample.Sample) (sound bool) {
+	state := r.enter('{')
+	sound = state != wrongType
+	var stalls pressure
+	for state == present && r.member() {
+		switch string(r.key) {
+		case "time":
+			sound = r.sampleTime(&s.Time) && sound
+		case "usageCoreNanoSeconds":
+			sound = r.amount(&s.Counter) && sound
+		case "usageNanoCores":
+			sound = r.amount(&s.Rate) && sound
+		default:
+			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
+		}
+	}
+	r.addPressure(sample.CPUWaiting, s.Time, stalls)
+	return sound
+}
+
+func (r *summaryReader) memory(s *sample.Sample) (sound bool) {
+	state := r.enter('{')
+	sound = state != wrongType
+	var at sample.Time
+	var stalls pressure
+	for state == present && r.member() {
+		switch string(r.key) {
+		case "time":
+			sound = r.sampleTime(&at) && sound
+		case "workingSetBytes":
+			sound = r.amount(&s.WorkingSet) && sound
+		default:
+			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
+		}
+	}
+	r.addPressure(sample.MemoryWaiting, at, stalls)
+	return sound
+}
+
+// swapUsage never faults its sample: CPU and memory do not depend on it.
+func (r *summaryReader) swapUsage(s *sample.Sample) {
+	for ok := r.enter('{') == present; ok && r.member(); {
+		switch {
+		case string(r.key) == "swapUsageBytes":
+			r.amount(&s.Swap)
+		case s.Kind == sample.Node && string(r.key) == "swapAvailableBytes":
+			var available int64
+			r.amount(&available)
+			r.swap.nodeHasSwap = r.swap.nodeHasSwap || available > 0
+		default:
+			r.skip()
+		}
+	}
+}
+
+func (r *summaryReader) name() ident.Key {
+	text, _ := r.text()
+	return ident.OfBytes(text)
+}
+
+// amount reads a count of something. It reports false for anything but a whole,
+// non-negative number or null.
+func (r *summaryReader) amount(into *int64) (sound bool) {
+	text, state := r.number()
+	n, ok := parseDigits(text)
+	if !ok {
+		*into = sample.Absent
+		return state == null
+	}
+	*into = n
+	return true
+}
+
+// sampleTime reports false for a time that is given and is not believable.
+func (r *summaryReader) sampleTime(into *sample.Time) (sound bool) {
+	at, state := r.time()
+	*into = at
+	return at != 0 || state == null
+}
+
+func (r *summaryReader) time() (sample.Time, presence) {
+	text, state := r.text()
+	if state != present {
+		return 0, state
+	}
+	var t time.Time
+	if t.UnmarshalText(text) != nil {
+		return 0, wrongType
+	}
+	return sample.TimeOf(t), present
+}

@@ -1,0 +1,117 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// feed is both the source and the store of a reflector for one resource. Lists
+// reach the store as records, and watch events as API objects.
+type feed[Object, Record any] struct {
+	resource  string
+	unmarshal func(into *Object, wire []byte) error
+	slim      func(*Object) Record
+	put       func(Record)
+	remove    func(*Object)
+	replace   func([]Record)
+}
+
+func (f *feed[Object, Record]) run(ctx context.Context, client rest.Interface) {
+	request := func(options *metav1.ListOptions) *rest.Request {
+		return client.Get().Resource(f.resource).VersionedParams(options, scheme.ParameterCodec)
+	}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return f.list(ctx, request(&options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			return request(&options).Watch(ctx)
+		},
+	}
+	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, f), new(Object), f, cache.ReflectorOptions{
+		Name: f.resource,
+		// The default of up to a minute would leave new pods unserved for that
+		// long after kube-apiserver is back.
+		Backoff: &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 4 * time.Second, Steps: math.MaxInt32},
+	}).RunWithContext(ctx)
+}
+
+// IsWatchListSemanticsUnSupported makes the reflector list: a list is slimmed as
+// it arrives, and costs both sides less than an event for every object.
+func (f *feed[Object, Record]) IsWatchListSemanticsUnSupported() bool { return true }
+
+// listed carries a record through the reflector, which takes only objects.
+type listed[Record any] struct{ record Record }
+
+func (l *listed[Record]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (l *listed[Record]) DeepCopyObject() runtime.Object   { return l }
+
+func (f *feed[Object, Record]) list(ctx context.Context, request *rest.Request) (runtime.Object, error) {
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = body.Close() }()
+	list := &internalversion.List{}
+	list.ListMeta, err = readList(body, f.unmarshal, func(object *Object) {
+		list.Items = append(list.Items, &listed[Record]{f.slim(object)})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the list of %s: %w", f.resource, err)
+	}
+	return list, nil
+}
+
+func (f *feed[Object, Record]) Add(item any) error { return f.Update(item) }
+
+func (f *feed[Object, Record]) Update(item any) error {
+	object, err := as[*Object](item)
+	if err == nil {
+		f.put(f.slim(object))
+	}
+	return err
+}
+
+func (f *feed[Object, Record]) Delete(item any) error {
+	object, err := as[*Object](item)
+	if err == nil {
+		f.remove(object)
+	}
+	return err
+}
+
+func (f *feed[Object, Record]) Replace(items []any, _ string) error {
+	records := make([]Record, len(items))
+	for i, item := range items {
+		carrier, err := as[*listed[Record]](item)
+		if err != nil {
+			return err
+		}
+		records[i] = carrier.record
+	}
+	f.replace(records)
+	return nil
+}
+
+func (f *feed[Object, Record]) Resync() error { return nil }
+
+func as[T any](item any) (T, error) {
+	typed, ok := item.(T)
+	if !ok {
+		return typed, fmt.Errorf("got a %T instead of a %T", item, typed)
+	}
+	return typed, nil
+}

@@ -1,0 +1,110 @@
+// Package inventory keeps the few facts about each node and pod that the rest of
+// the server needs, current by watches.
+//
+// Reflectors write straight into the stores here; no API object is kept. Records
+// are immutable: a change replaces the record, so readers need no lock to use one.
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+// Options say what to keep.
+type Options struct {
+	// NodeSelector decides Node.Selected. Nil selects every node.
+	NodeSelector labels.Selector
+	// Claims keeps the PersistentVolumeClaims that each pod names.
+	Claims bool
+}
+
+// Inventory is safe for concurrent use once its listeners are registered.
+type Inventory struct {
+	options       Options
+	nodeListeners []func(name string)
+	podListeners  []func(namespace, name string)
+
+	nodesMu sync.RWMutex
+	// nodes is sorted by name.
+	nodes []*Node
+
+	podsMu sync.RWMutex
+	pods   podIndex
+
+	nodesSynced, podsSynced atomic.Bool
+}
+
+// New returns an empty inventory.
+func New(options Options) *Inventory {
+	if options.NodeSelector == nil {
+		options.NodeSelector = labels.Everything()
+	}
+	return &Inventory{options: options, pods: podIndex{byNode: map[Name]podList{}}}
+}
+
+// OnNode registers a function to call after a node is added, changed or removed.
+// It must not block.
+func (inv *Inventory) OnNode(listener func(name string)) {
+	inv.nodeListeners = append(inv.nodeListeners, listener)
+}
+
+// OnPod is OnNode for pods.
+func (inv *Inventory) OnPod(listener func(namespace, name string)) {
+	inv.podListeners = append(inv.podListeners, listener)
+}
+
+// NodesSynced reports whether the nodes have been listed once.
+func (inv *Inventory) NodesSynced() bool { return inv.nodesSynced.Load() }
+
+// Synced reports whether both nodes and pods have been listed once.
+func (inv *Inventory) Synced() bool { return inv.nodesSynced.Load() && inv.podsSynced.Load() }
+
+// Run keeps the inventory current until ctx ends.
+func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	// Compressing a list of all pods costs kube-apiserver more than sending it.
+	config.DisableCompression = true
+	config.QPS, config.Burst = 50, 100
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return fmt.Errorf("creating the client for nodes and pods: %w", err)
+	}
+
+	nodes := feed[corev1.Node, *Node]{
+		resource: "nodes", unmarshal: (*corev1.Node).Unmarshal, slim: inv.slimNode,
+		put: inv.putNode, remove: func(n *corev1.Node) { inv.DeleteNode(n.Name) }, replace: inv.replaceNodes,
+	}
+	pods := feed[corev1.Pod, *Pod]{
+		resource: "pods", unmarshal: newPodPruner(inv.options.Claims).unmarshal, slim: inv.slimPod,
+		put: inv.putPod, remove: func(p *corev1.Pod) { inv.DeletePod(p.Namespace, p.Name) }, replace: inv.replacePods,
+	}
+	var running sync.WaitGroup
+	running.Go(func() { nodes.run(ctx, client.RESTClient()) })
+	running.Go(func() { pods.run(ctx, client.RESTClient()) })
+	running.Wait()
+	return nil
+}
+
+// Load fills the inventory as a first list would, for use without Run.
+func (inv *Inventory) Load(nodes []*corev1.Node, pods []*corev1.Pod) {
+	inv.replaceNodes(slimAll(nodes, inv.slimNode))
+	inv.replacePods(slimAll(pods, inv.slimPod))
+}
+
+func slimAll[Object, Record any](objects []*Object, slim func(*Object) Record) []Record {
+	records := make([]Record, len(objects))
+	for i, object := range objects {
+		records[i] = slim(object)
+	}
+	return records
+}

@@ -1,0 +1,135 @@
+package inventory
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	protobufMagic = "k8s\x00"
+	// maxObjectSize is far above what etcd stores.
+	maxObjectSize = 64 << 20
+
+	envelopeBodyField = 2
+	listMetaField     = 1
+	listItemField     = 2
+)
+
+// readList calls each for every item of a list as it arrives. The library would
+// hold the whole list twice: gigabytes, in a large cluster. The object given to
+// each is reused.
+func readList[Object any](body io.Reader, unmarshal func(*Object, []byte) error, each func(*Object)) (metav1.ListMeta, error) {
+	stream := &fieldStream{source: bufio.NewReaderSize(body, 64<<10)}
+	if magic, _ := stream.source.Peek(len(protobufMagic)); string(magic) != protobufMagic {
+		return readJSONList(stream.source, each)
+	}
+	var meta metav1.ListMeta
+	if _, err := stream.take(uint64(len(protobufMagic))); err != nil {
+		return meta, err
+	}
+	end, err := stream.enterBody()
+	var object, zero Object
+	for err == nil && stream.offset < end {
+		var number protowire.Number
+		var content []byte
+		switch number, content, err = stream.field(); {
+		case err != nil:
+		case number == listMetaField:
+			err = meta.Unmarshal(content)
+		case number == listItemField:
+			object = zero
+			if err = unmarshal(&object, content); err == nil {
+				each(&object)
+			}
+		}
+	}
+	if err == nil && stream.offset != end {
+		err = errors.New("an item runs past the end of the list")
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return meta, err
+}
+
+// readJSONList serves proxies that do not pass protobuf through.
+func readJSONList[Object any](body io.Reader, each func(*Object)) (metav1.ListMeta, error) {
+	var list struct {
+		Metadata metav1.ListMeta `json:"metadata"`
+		Items    []Object        `json:"items"`
+	}
+	if err := json.NewDecoder(body).Decode(&list); err != nil {
+		return list.Metadata, err
+	}
+	for i := range list.Items {
+		each(&list.Items[i])
+	}
+	return list.Metadata, nil
+}
+
+// fieldStream reads length-delimited protobuf fields, the only kind that the
+// envelope and a list have.
+type fieldStream struct {
+	source *bufio.Reader
+	offset uint64
+	buffer []byte
+}
+
+func (s *fieldStream) ReadByte() (byte, error) {
+	s.offset++
+	return s.source.ReadByte()
+}
+
+func (s *fieldStream) header() (number protowire.Number, length uint64, err error) {
+	tag, err := binary.ReadUvarint(s)
+	if err != nil {
+		return 0, 0, err
+	}
+	number, wireType := protowire.DecodeTag(tag)
+	if wireType != protowire.BytesType {
+		return 0, 0, fmt.Errorf("field %d has wire type %d", number, wireType)
+	}
+	length, err = binary.ReadUvarint(s)
+	return number, length, err
+}
+
+// take returns the next bytes, which are valid until it is called again.
+func (s *fieldStream) take(length uint64) ([]byte, error) {
+	if length > maxObjectSize {
+		return nil, fmt.Errorf("a field claims %d bytes", length)
+	}
+	s.buffer = slices.Grow(s.buffer[:0], int(length))[:length]
+	s.offset += length
+	_, err := io.ReadFull(s.source, s.buffer)
+	return s.buffer, err
+}
+
+func (s *fieldStream) field() (protowire.Number, []byte, error) {
+	number, length, err := s.header()
+	if err != nil {
+		return 0, nil, err
+	}
+	content, err := s.take(length)
+	return number, content, err
+}
+
+// enterBody steps into the list within the envelope, and returns where it ends.
+func (s *fieldStream) enterBody() (end uint64, err error) {
+	for {
+		number, length, err := s.header()
+		if err != nil || number == envelopeBodyField {
+			return s.offset + length, err
+		}
+		if _, err := s.take(length); err != nil {
+			return 0, err
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package inventory
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+const resourcePathAnnotation = "metrics.k8s.io/resource-metrics-path"
+
+// Node is the record of a node.
+type Node struct {
+	Name   string
+	Labels Labels
+	// Selected is whether the node is within the node selector.
+	Selected  bool
+	Addresses []corev1.NodeAddress
+	// Port is the kubelet's port by the node's status, or zero.
+	Port int
+	// ResourcePath, if set, is where the node serves /metrics/resource instead.
+	ResourcePath string
+	Machine      sample.Machine
+
+	AllocatableMillicores, AllocatableBytes int64
+}
+
+func (inv *Inventory) slimNode(node *corev1.Node) *Node {
+	info := &node.Status.NodeInfo
+	labels := LabelsOf(node.Labels)
+	return &Node{
+		Name:         node.Name,
+		Labels:       labels,
+		Selected:     inv.options.NodeSelector.Matches(labels),
+		Addresses:    slices.Clone(node.Status.Addresses),
+		Port:         int(node.Status.DaemonEndpoints.KubeletEndpoint.Port),
+		ResourcePath: node.Annotations[resourcePathAnnotation],
+		Machine: sample.Machine{
+			Cores:   node.Status.Capacity.Cpu().Value(),
+			Boot:    ident.Of(info.BootID),
+			Windows: info.OperatingSystem == "windows" || node.Labels[corev1.LabelOSStable] == "windows",
+			HasSwap: info.Swap != nil && info.Swap.Capacity != nil && *info.Swap.Capacity > 0,
+		},
+		AllocatableMillicores: node.Status.Allocatable.Cpu().MilliValue(),
+		AllocatableBytes:      node.Status.Allocatable.Memory().Value(),
+	}
+}
+
+func (inv *Inventory) findNode(name string) (int, bool) {
+	return slices.BinarySearchFunc(inv.nodes, name, func(n *Node, name string) int { return strings.Compare(n.Name, name) })
+}
+
+// Node returns the named node, or nil.
+func (inv *Inventory) Node(name string) *Node {
+	inv.nodesMu.RLock()
+	defer inv.nodesMu.RUnlock()
+	if i, found := inv.findNode(name); found {
+		return inv.nodes[i]
+	}
+	return nil
+}
+
+// Nodes returns all nodes, selected or not, sorted by name.
+func (inv *Inventory) Nodes() []*Node {
+	inv.nodesMu.RLock()
+	defer inv.nodesMu.RUnlock()
+	return slices.Clone(inv.nodes)
+}
+
+// SetNode adds or updates a node, as a watch event does.
+func (inv *Inventory) SetNode(node *corev1.Node) { inv.putNode(inv.slimNode(node)) }
+
+func (inv *Inventory) putNode(node *Node) {
+	inv.nodesMu.Lock()
+	i, found := inv.findNode(node.Name)
+	changed := !found || !reflect.DeepEqual(inv.nodes[i], node)
+	if !found {
+		inv.nodes = slices.Insert(inv.nodes, i, node)
+	} else if changed {
+		inv.nodes[i] = node
+	}
+	inv.nodesMu.Unlock()
+	if changed {
+		inv.announceNode(node.Name)
+	}
+}
+
+// DeleteNode removes a node, as a watch event does.
+func (inv *Inventory) DeleteNode(name string) {
+	inv.nodesMu.Lock()
+	if i, found := inv.findNode(name); found {
+		inv.nodes = slices.Delete(inv.nodes, i, i+1)
+	}
+	inv.nodesMu.Unlock()
+	inv.announceNode(name)
+}
+
+func (inv *Inventory) announceNode(name string) {
+	for _, listener := range inv.nodeListeners {
+		listener(name)
+	}
+}
+
+func (inv *Inventory) replaceNodes(nodes []*Node) {
+	listed := make(map[string]bool, len(nodes))
+	for _, node := range nodes {
+		listed[node.Name] = true
+		inv.putNode(node)
+	}
+	for _, node := range inv.Nodes() {
+		if !listed[node.Name] {
+			inv.DeleteNode(node.Name)
+		}
+	}
+	inv.nodesSynced.Store(true)
+}

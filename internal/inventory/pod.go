@@ -1,0 +1,205 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// Pod is the record of a pod.
+type Pod struct {
+	podFacts
+	// Running holds the containers that run now, sorted by name. It is empty
+	// unless the pod is bound and in phase Running.
+	Running []Container
+	// Claims is kept only if Options.Claims is set.
+	Claims []string
+	// Seen is when we learned of this pod, or mono.LongAgo if it was in the first list.
+	Seen mono.Instant
+}
+
+type podFacts struct {
+	Namespace Name
+	Name      string
+	Node      Name
+	Labels    Labels
+	Key, UID  ident.Key
+	// MirrorUID is the UID under which the kubelet reports a static pod.
+	MirrorUID ident.Key
+	// Started is when the kubelet took the pod on.
+	Started     sample.Time
+	HostNetwork bool
+}
+
+// Container is a running container.
+type Container struct {
+	Name    Name
+	Key     ident.Key
+	Started sample.Time
+	// Seen is when we learned of this instance.
+	Seen mono.Instant
+}
+
+// Position is a place in the order of lists.
+type Position struct{ Namespace, Name string }
+
+// Position returns the pod's place in lists.
+func (p *Pod) Position() Position { return Position{p.Namespace.Value(), p.Name} }
+
+// Compare orders by namespace, then name.
+func (p Position) Compare(other Position) int {
+	if p.Namespace != other.Namespace {
+		return strings.Compare(p.Namespace, other.Namespace)
+	}
+	return strings.Compare(p.Name, other.Name)
+}
+
+// slimPod must read no field that podPruner drops.
+func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
+	record := &Pod{podFacts: podFacts{
+		Namespace:   unique.Make(pod.Namespace),
+		Name:        pod.Name,
+		Node:        unique.Make(pod.Spec.NodeName),
+		Labels:      LabelsOf(pod.Labels),
+		Key:         ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)),
+		UID:         ident.Of(string(pod.UID)),
+		MirrorUID:   ident.Of(pod.Annotations[corev1.MirrorPodAnnotationKey]),
+		Started:     sample.TimeOf(pod.CreationTimestamp.Time),
+		HostNetwork: pod.Spec.HostNetwork,
+	}}
+	if pod.Status.StartTime != nil {
+		record.Started = sample.TimeOf(pod.Status.StartTime.Time)
+	}
+	if pod.Status.Phase == corev1.PodRunning && pod.Spec.NodeName != "" {
+		record.Running = runningContainers(pod)
+	}
+	if inv.options.Claims {
+		record.Claims = claimsOf(pod)
+	}
+	return record
+}
+
+func runningContainers(pod *corev1.Pod) []Container {
+	running := make([]Container, 0, len(pod.Spec.Containers))
+	// Without a status, a container that should run is taken to, so that its pod
+	// is withheld rather than served without it.
+	consider := func(name string, statuses []corev1.ContainerStatus, shouldRun bool) {
+		container := Container{Name: unique.Make(name), Key: ident.Of(name)}
+		for i := range statuses {
+			switch state := &statuses[i].State; {
+			case statuses[i].Name != name:
+			case state.Running != nil:
+				shouldRun, container.Started = true, sample.TimeOf(state.Running.StartedAt.Time)
+			case state.Waiting != nil, state.Terminated != nil:
+				shouldRun = false
+			}
+		}
+		if shouldRun {
+			running = append(running, container)
+		}
+	}
+	for i := range pod.Spec.Containers {
+		consider(pod.Spec.Containers[i].Name, pod.Status.ContainerStatuses, true)
+	}
+	for i := range pod.Spec.InitContainers {
+		c := &pod.Spec.InitContainers[i]
+		isSidecar := c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		consider(c.Name, pod.Status.InitContainerStatuses, isSidecar)
+	}
+	for i := range pod.Status.EphemeralContainerStatuses {
+		consider(pod.Status.EphemeralContainerStatuses[i].Name, pod.Status.EphemeralContainerStatuses, false)
+	}
+	slices.SortFunc(running, func(a, b Container) int { return strings.Compare(a.Name.Value(), b.Name.Value()) })
+	return running
+}
+
+func claimsOf(pod *corev1.Pod) (claims []string) {
+	for i := range pod.Spec.Volumes {
+		switch volume := &pod.Spec.Volumes[i]; {
+		case volume.PersistentVolumeClaim != nil:
+			claims = append(claims, volume.PersistentVolumeClaim.ClaimName)
+		case volume.Ephemeral != nil:
+			claims = append(claims, pod.Name+"-"+volume.Name)
+		}
+	}
+	return claims
+}
+
+// succeed dates a new record, keeping the dates of what old, which may be nil,
+// already knew. It reports whether the two differ.
+func (p *Pod) succeed(old *Pod, now mono.Instant) (changed bool) {
+	samePod := old != nil && old.UID == p.UID
+	p.Seen = now
+	if samePod {
+		p.Seen = old.Seen
+	}
+	for i := range p.Running {
+		c := &p.Running[i]
+		c.Seen = now
+		if !samePod {
+			continue
+		}
+		for _, known := range old.Running {
+			if known.Name == c.Name && known.Started == c.Started {
+				c.Seen = known.Seen
+			}
+		}
+	}
+	return !samePod || p.podFacts != old.podFacts || !slices.Equal(p.Running, old.Running) || !slices.Equal(p.Claims, old.Claims)
+}
+
+// SetPod adds or updates a pod, as a watch event does.
+func (inv *Inventory) SetPod(pod *corev1.Pod) { inv.putPod(inv.slimPod(pod)) }
+
+func (inv *Inventory) putPod(pod *Pod) {
+	now := mono.LongAgo
+	if inv.podsSynced.Load() {
+		now = mono.Now()
+	}
+	inv.podsMu.Lock()
+	old := inv.pods.get(pod.Position())
+	changed := pod.succeed(old, now)
+	if changed {
+		inv.pods.put(old, pod)
+	}
+	inv.podsMu.Unlock()
+	if changed {
+		inv.announcePod(pod.Namespace.Value(), pod.Name)
+	}
+}
+
+// DeletePod removes a pod, as a watch event does.
+func (inv *Inventory) DeletePod(namespace, name string) {
+	inv.podsMu.Lock()
+	if old := inv.pods.get(Position{namespace, name}); old != nil {
+		inv.pods.remove(old)
+	}
+	inv.podsMu.Unlock()
+	inv.announcePod(namespace, name)
+}
+
+func (inv *Inventory) announcePod(namespace, name string) {
+	for _, listener := range inv.podListeners {
+		listener(namespace, name)
+	}
+}
+
+func (inv *Inventory) replacePods(pods []*Pod) {
+	listed := podList(pods)
+	slices.SortFunc(listed, func(a, b *Pod) int { return a.Position().Compare(b.Position()) })
+	for pod := range inv.Pods(PodQuery{}) {
+		if _, found := listed.find(pod.Position()); !found {
+			inv.DeletePod(pod.Namespace.Value(), pod.Name)
+		}
+	}
+	for _, pod := range listed {
+		inv.putPod(pod)
+	}
+	inv.podsSynced.Store(true)
+}

@@ -1,0 +1,110 @@
+// Package kubelet fetches from kubelets over one kept HTTP/1.1 connection each.
+//
+// net/http's Transport holds two goroutines and two buffers for every idle
+// connection, which at thousands of nodes is most of the server's memory. A [Link]
+// holds only the connection. Requests still pass through client-go's wrappers, so
+// tokens, exec plugins and impersonation work as they do for any client.
+package kubelet
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+)
+
+// Config says how to reach kubelets.
+type Config struct {
+	// REST supplies credentials, the proxy, and the authority unless CAFile is set.
+	REST                      *rest.Config
+	CAFile, CertFile, KeyFile string
+	// InsecureTLS accepts any certificate.
+	InsecureTLS bool
+	// PlainHTTP uses neither TLS nor credentials.
+	PlainHTTP bool
+	// IsSelf, if set, reports whether a port and certificate are this server's own.
+	IsSelf func(port int, certificate []byte) bool
+}
+
+// Client holds what all links share. It is safe for concurrent use.
+type Client struct {
+	config Config
+	// transport adds credentials, and then calls the link in the request's context.
+	transport http.RoundTripper
+	dial      func(ctx context.Context, network, address string) (net.Conn, error)
+	proxy     func(*http.Request) (*url.URL, error)
+	trust     *trust
+
+	readers, writers, inflaters sync.Pool
+}
+
+// NewClient fails if an authority, certificate or token cannot be loaded.
+func NewClient(config Config) (*Client, error) {
+	base, err := credentialsFor(config).TransportConfig()
+	if err != nil {
+		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
+	}
+	c := &Client{config: config, proxy: http.ProxyFromEnvironment}
+	c.readers.New = func() any { return bufio.NewReader(nil) }
+	c.writers.New = func() any { return bufio.NewWriter(nil) }
+	c.inflaters.New = func() any { return new(gzip.Reader) }
+	// Every request has a deadline, so keep-alive probes would only add packets.
+	c.dial = (&net.Dialer{KeepAlive: -1}).DialContext
+	if base.DialHolder != nil {
+		c.dial = base.DialHolder.Dial
+	}
+	if base.Proxy != nil {
+		c.proxy = base.Proxy
+	}
+	if c.trust, err = newTrust(base.TLS); err != nil {
+		return nil, err
+	}
+	if base.BearerTokenFile != "" {
+		// Unlike the default wrapper, this one reads the file again after a 401.
+		tokens := transport.NewCachedFileTokenSource(base.BearerTokenFile)
+		if _, err := tokens.Token(); err != nil {
+			return nil, fmt.Errorf("reading the token for kubelets: %w", err)
+		}
+		base.BearerToken, base.BearerTokenFile = "", ""
+		base.Wrap(transport.ResettableTokenSourceWrapTransport(tokens))
+	}
+	if c.transport, err = transport.HTTPWrappersForConfig(base, linkTransport{}); err != nil {
+		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
+	}
+	return c, nil
+}
+
+func credentialsFor(config Config) *rest.Config {
+	if config.PlainHTTP {
+		return &rest.Config{UserAgent: config.REST.UserAgent, Proxy: config.REST.Proxy, Dial: config.REST.Dial}
+	}
+	credentials := rest.CopyConfig(config.REST)
+	if config.CAFile != "" || config.InsecureTLS {
+		credentials.CAFile, credentials.CAData = config.CAFile, nil
+	}
+	if config.CertFile != "" {
+		credentials.CertFile, credentials.CertData = config.CertFile, nil
+		credentials.KeyFile, credentials.KeyData = config.KeyFile, nil
+	}
+	return credentials
+}
+
+type linkKey struct{}
+
+// linkTransport is the bottom of the chain of wrappers.
+type linkTransport struct{}
+
+func (linkTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	link, ok := request.Context().Value(linkKey{}).(*Link)
+	if !ok {
+		return nil, fmt.Errorf("no kubelet link for %s", request.URL.Path)
+	}
+	return link.roundTrip(request)
+}

@@ -1,0 +1,143 @@
+package kubelet
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
+
+// maxHeadStart is the longest that one address is tried alone.
+const maxHeadStart = 2 * time.Second
+
+// Address is a place where a kubelet may listen.
+type Address struct {
+	Host string
+	Port int
+}
+
+func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
+
+type connection struct {
+	net.Conn
+	// socket is beneath TLS. Closing it never waits for the peer.
+	socket   net.Conn
+	address  Address
+	material *material
+}
+
+type attempt struct {
+	conn *connection
+	err  *Error
+}
+
+// connect tries the addresses in order, beginning with the one that last worked.
+// The next is started when one fails or is slow, and the first to succeed wins,
+// so that neither a black hole nor a slow handshake uses up the timeout.
+func (l *Link) connect(ctx context.Context, m *material) (*connection, error) {
+	addresses := l.addresses
+	if len(addresses) == 0 {
+		return nil, &Error{Reason: reason.NoAddress, Err: errors.New("no address to try")}
+	}
+	if i := slices.Index(addresses, l.lastWorking); i > 0 {
+		addresses = slices.Concat(addresses[i:i+1], addresses[:i], addresses[i+1:])
+	}
+	ctx, cancel := context.WithDeadline(ctx, l.deadline)
+	defer cancel()
+	headStart := min(maxHeadStart, time.Until(l.deadline)/time.Duration(len(addresses)+1))
+
+	attempts := make(chan attempt)
+	var won *connection
+	var failures []*Error
+	for pending := 0; pending > 0 || len(addresses) > 0; {
+		var slow <-chan time.Time
+		if len(addresses) > 0 {
+			go func(address Address) { attempts <- l.client.open(ctx, address, l.node, m) }(addresses[0])
+			pending, addresses, slow = pending+1, addresses[1:], time.After(headStart)
+		}
+		select {
+		case <-slow:
+		case result := <-attempts:
+			pending--
+			switch {
+			case result.err != nil:
+				failures = append(failures, result.err)
+			case won != nil:
+				_ = result.conn.socket.Close()
+			default:
+				won, addresses = result.conn, nil
+				cancel()
+			}
+		}
+	}
+	if won == nil {
+		return nil, mostTelling(failures)
+	}
+	l.lastWorking = won.address
+	return won, nil
+}
+
+// mostTelling prefers a failure at an address where something answered.
+func mostTelling(failures []*Error) *Error {
+	for _, why := range []reason.Reason{reason.ReachedSelf, reason.CertificateNotTrusted, reason.Unauthorized} {
+		if i := slices.IndexFunc(failures, func(e *Error) bool { return e.Reason == why }); i >= 0 {
+			return failures[i]
+		}
+	}
+	all := failures[0].Err
+	for _, failure := range failures[1:] {
+		all = fmt.Errorf("%w; %w", all, failure.Err)
+	}
+	return &Error{Reason: reason.KubeletUnreachable, Err: all}
+}
+
+func (c *Client) open(ctx context.Context, address Address, node string, m *material) attempt {
+	socket, err := c.dialThroughProxy(ctx, address)
+	if err != nil {
+		return attempt{err: &Error{Reason: reason.KubeletUnreachable, Err: err}}
+	}
+	conn := &connection{Conn: socket, socket: socket, address: address, material: m}
+	if c.config.PlainHTTP {
+		return attempt{conn: conn}
+	}
+	secured := tls.Client(socket, c.tlsConfig(address, node, m))
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		why := classify(err, reason.KubeletUnreachable).Reason
+		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("TLS handshake with %s: %w", address, err)}}
+	}
+	conn.Conn = secured
+	return attempt{conn: conn}
+}
+
+func (c *Client) tlsConfig(address Address, node string, m *material) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		ServerName: address.Host,
+		NextProtos: []string{"http/1.1"},
+		// The standard check takes one name only, so VerifyConnection does it instead.
+		InsecureSkipVerify: true, //nolint:gosec // see above
+		VerifyConnection: func(state tls.ConnectionState) error {
+			chain := state.PeerCertificates
+			if c.config.IsSelf != nil && len(chain) > 0 && c.config.IsSelf(address.Port, chain[0].Raw) {
+				return &Error{Reason: reason.ReachedSelf, Err: errors.New("the certificate is metrics-server's own")}
+			}
+			if c.config.InsecureTLS {
+				return nil
+			}
+			if err := m.verify(chain, address.Host, node); err != nil {
+				return &Error{Reason: reason.CertificateNotTrusted, Err: err}
+			}
+			return nil
+		},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return c.trust.clientCertificate(m)
+		},
+	}
+}

@@ -1,0 +1,84 @@
+package kubelet
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/safetext"
+)
+
+// Error is a failure to get a reply, with its reason.
+type Error struct {
+	Reason reason.Reason
+	// Status is the HTTP status, if the kubelet answered with one other than 200.
+	Status int
+	Err    error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// classify gives err a reason; otherwise applies if err shows none of its own.
+func classify(err error, otherwise reason.Reason) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	why := otherwise
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isNetwork && network.Op == "remote error" && strings.Contains(network.Error(), "certificate"):
+		// The kubelet's alert about our client certificate has no exported type.
+		why = reason.Unauthorized
+	case otherwise == reason.KubeletUnreachable:
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		why = reason.KubeletTimeout
+	case isNetwork, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		why = reason.KubeletUnreachable
+	}
+	return &Error{Reason: why, Err: err}
+}
+
+const maxQuotedBody = 200
+
+func statusError(path string, response *http.Response) *Error {
+	why := reason.KubeletError
+	switch response.StatusCode {
+	case http.StatusUnauthorized:
+		why = reason.Unauthorized
+	case http.StatusForbidden:
+		why = reason.Forbidden
+	}
+	// Reading a short body to its end also keeps the connection usable.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
+	said := safetext.Line(string(body), maxQuotedBody)
+	if response.StatusCode/100 == 3 {
+		said = "redirects are not followed"
+	}
+	return &Error{Reason: why, Status: response.StatusCode, Err: fmt.Errorf("GET %s: status %d: %s", path, response.StatusCode, said)}
+}
+
+// limitedReader fails, rather than ends, at its limit.
+type limitedReader struct {
+	source io.Reader
+	left   int64
+	what   string
+}
+
+func (r *limitedReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p[:min(int64(len(p)), r.left+1)])
+	if r.left -= int64(n); r.left < 0 {
+		r.left = -1
+		return 0, tooLarge(r.what)
+	}
+	return n, err
+}
+
+func tooLarge(what string) *Error {
+	return &Error{Reason: reason.ReplyTooLarge, Err: errors.New(what)}
+}

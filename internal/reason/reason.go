@@ -1,0 +1,112 @@
+// Package reason enumerates why a value can be missing. Errors, warnings, logs
+// and metrics all render these values.
+package reason
+
+import "iter"
+
+// Reason says why a value is withheld. The zero value, None, means it is not.
+type Reason uint8
+
+// The codes of these reasons are metric labels, and so part of the public surface.
+const (
+	None Reason = iota
+	WaitingForScrape
+	WaitingForSecondSample
+	NotRunning
+	OutsideSelector
+	NodeUnknown
+	NoAddress
+	KubeletUnreachable
+	KubeletTimeout
+	CertificateNotTrusted
+	ReachedSelf
+	Unauthorized
+	Forbidden
+	KubeletError
+	BadReply
+	ReplyTooLarge
+	WrongNode
+	NotReported
+	RuntimeReportsNothing
+	InvalidSample
+	AmbiguousSample
+	StaleSample
+	UnreliableCounter
+	HostNetwork
+	NotMounted
+
+	// Count is the length of an array indexed by Reason.
+	Count
+)
+
+type wording struct{ code, cause, advice string }
+
+var wordings = [Count]wording{
+	None: {code: "none"},
+	WaitingForScrape: {"waiting_for_scrape", "waiting for the kubelet's answer",
+		"try again in a few seconds"},
+	WaitingForSecondSample: {"waiting_for_second_sample", "waiting for a second sample to derive the CPU rate",
+		"try again after the next scrape"},
+	NotRunning: {"not_running", "the pod is not running",
+		"only pods in phase Running with a running container have metrics"},
+	OutsideSelector: {"outside_selector", "the node is outside the selector",
+		"label the node, or widen --node-selector"},
+	NodeUnknown: {"node_unknown", "the pod's node does not exist",
+		"the pod will be deleted unless its node registers again"},
+	NoAddress: {"no_address", "the node has no address of a preferred type",
+		"add one of its address types to --kubelet-preferred-address-types"},
+	KubeletUnreachable: {"kubelet_unreachable", "the kubelet is unreachable",
+		"check that it runs, that its port is open to metrics-server, and --kubelet-preferred-address-types"},
+	KubeletTimeout: {"kubelet_timeout", "the kubelet's reply timed out",
+		"check the load on the node and its container runtime, or raise --kubelet-request-timeout"},
+	CertificateNotTrusted: {"certificate_not_trusted", "the kubelet's certificate is not trusted (self-signed, expired, or for another name)",
+		"set serverTLSBootstrap: true on the kubelet and approve its request, name its authority with --kubelet-certificate-authority, " +
+			"or skip verification with --kubelet-insecure-tls"},
+	ReachedSelf: {"reached_self", "metrics-server reached itself instead of the kubelet, since both use the same address and port",
+		"give metrics-server another port with --secure-port"},
+	Unauthorized: {"unauthorized", "the kubelet rejected metrics-server's credentials as unauthorized",
+		"turn on the kubelet's webhook authentication, or use --kubelet-client-certificate"},
+	Forbidden: {"forbidden", "the kubelet answered forbidden",
+		"grant metrics-server get on nodes/stats and nodes/metrics"},
+	KubeletError: {"kubelet_error", "the kubelet answered with an error",
+		"see the logs of the kubelet and its container runtime"},
+	BadReply: {"bad_reply", "the kubelet's reply is malformed",
+		"check that the address and port belong to a kubelet"},
+	ReplyTooLarge: {"reply_too_large", "the kubelet's reply is too large or nested too deeply",
+		"check that the address and port belong to a kubelet"},
+	WrongNode: {"wrong_node", "another node's kubelet answered",
+		"correct the node's addresses, or delete the node if it is gone"},
+	NotReported: {"not_reported", "the kubelet has not reported it",
+		"new containers appear within a scrape or two; otherwise see the kubelet's logs"},
+	RuntimeReportsNothing: {"runtime_reports_nothing", "the container runtime reports nothing but zeros",
+		"check that the runtime and the kubelet use the same cgroup driver, and restart the runtime"},
+	InvalidSample: {"invalid_sample", "the kubelet's sample is invalid",
+		"if it lasts, restart the kubelet"},
+	AmbiguousSample: {"ambiguous_sample", "the kubelet reports two instances that cannot be told apart",
+		"remove the leftover container, or restart the kubelet"},
+	StaleSample: {"stale_sample", "the kubelet's sample has stood still for over 10 minutes",
+		"restart the kubelet"},
+	UnreliableCounter: {"unreliable_counter", "a Windows node's CPU counter is wrong, and its kubelet gave no rate",
+		"let metrics-server read the Summary: grant it get on nodes/stats"},
+	HostNetwork: {"host_network", "the pod uses the host's network, and so has no traffic of its own",
+		"use the node's network metrics"},
+	NotMounted: {"not_mounted", "no running pod uses the claim",
+		"only mounted volumes are measured"},
+}
+
+// String returns the reason's code, such as "kubelet_unreachable".
+func (r Reason) String() string { return wordings[r].code }
+
+// Cause says what happened. It names no address, so anyone may be shown it.
+func (r Reason) Cause() string { return wordings[r].cause }
+
+// Advice says what to do about it.
+func (r Reason) Advice() string { return wordings[r].advice }
+
+// All yields every reason but None.
+func All() iter.Seq[Reason] {
+	return func(yield func(Reason) bool) {
+		for r := None + 1; r < Count && yield(r); r++ {
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package watchlog
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+const (
+	// tick is how often a watcher gets a bookmark or, if blocked, is checked for
+	// having fallen off the log.
+	tick      = 5 * time.Second
+	batchSize = 256
+)
+
+type watcher struct {
+	log       *Log
+	query     usage.Query
+	blank     func() runtime.Object
+	bookmarks bool
+
+	// position is the version of the last change that was dealt with.
+	position uint64
+	events   chan watch.Event
+	ticks    <-chan time.Time
+	done     <-chan struct{}
+	stop     context.CancelFunc
+}
+
+func (w *watcher) Stop()                          { w.stop() }
+func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
+
+// Watch streams the changes that a query selects. blank makes the empty object
+// that a bookmark needs.
+func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalversion.ListOptions, blank func() runtime.Object) (watch.Interface, error) {
+	var from uint64
+	if version := options.ResourceVersion; version != "" {
+		var err error
+		if from, err = strconv.ParseUint(version, 10, 64); err != nil {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("resourceVersion %q is not a number", safetext.Line(version, 64)))
+		}
+	}
+	sendInitial := from == 0
+	if options.SendInitialEvents != nil {
+		sendInitial = *options.SendInitialEvents
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	w := &watcher{
+		log: l, query: query, blank: blank, bookmarks: options.AllowWatchBookmarks,
+		position: from, events: make(chan watch.Event, 16), done: ctx.Done(), stop: stop,
+	}
+	var initial []*usage.Item
+	if sendInitial {
+		initial, w.position = l.snapshot(&query)
+	} else if from == 0 {
+		w.position = l.Version()
+	}
+	markEnd := sendInitial && options.SendInitialEvents != nil && w.bookmarks
+	go func() {
+		defer close(w.events)
+		defer stop()
+		ticker := time.NewTicker(tick)
+		defer ticker.Stop()
+		w.ticks = ticker.C
+		if w.sendInitial(initial, markEnd) {
+			w.follow()
+		}
+	}()
+	return w, nil
+}
+
+func (l *Log) snapshot(query *usage.Query) (items []*usage.Item, version uint64) {
+	l.mu.RLock()
+	for _, item := range l.published {
+		if query.Matches(item) {
+			items = append(items, item)
+		}
+	}
+	version = l.latest
+	l.mu.RUnlock()
+	slices.SortFunc(items, func(a, b *usage.Item) int { return a.Compare(b.Position) })
+	return items, version
+}
+
+// since appends the next changes after a version to batch, up to its capacity.
+// It reports false if the log does not reach back to that version.
+func (l *Log) since(version uint64, batch []change) (_ []change, grown <-chan struct{}, ok bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if version > l.latest || l.latest-version > uint64(len(l.changes)) {
+		return nil, nil, false
+	}
+	pending := l.changes[uint64(len(l.changes))-(l.latest-version):]
+	return append(batch, pending[:min(len(pending), cap(batch))]...), l.grown, true
+}
+
+func (w *watcher) sendInitial(items []*usage.Item, markEnd bool) bool {
+	for _, item := range items {
+		if !w.send(watch.Added, item.Object()) {
+			return false
+		}
+	}
+	return !markEnd || w.sendBookmark(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+}
+
+func (w *watcher) follow() {
+	room := make([]change, 0, batchSize)
+	for {
+		batch, grown, ok := w.log.since(w.position, room)
+		if !ok {
+			expired := apierrors.NewResourceExpired(fmt.Sprintf(
+				"resource version %d is too old, or from another metrics-server process; list again", w.position))
+			w.send(watch.Error, &expired.ErrStatus)
+			return
+		}
+		for _, c := range batch {
+			if w.position++; !w.sendChange(c) {
+				return
+			}
+		}
+		if len(batch) == batchSize {
+			continue
+		}
+		select {
+		case <-w.done:
+			return
+		case <-grown:
+		case <-w.ticks:
+			if w.bookmarks && !w.sendBookmark(nil) {
+				return
+			}
+		}
+	}
+}
+
+// sendChange shows an object that enters or leaves the selection as added or deleted.
+func (w *watcher) sendChange(c change) bool {
+	was, is := c.before != nil && w.query.Matches(c.before), c.after != nil && w.query.Matches(c.after)
+	switch {
+	case was && is:
+		return w.send(watch.Modified, c.after.Object())
+	case is:
+		return w.send(watch.Added, c.after.Object())
+	case was:
+		last := *c.before
+		last.Version = w.position
+		return w.send(watch.Deleted, last.Object())
+	}
+	return true
+}
+
+func (w *watcher) sendBookmark(annotations map[string]string) bool {
+	bookmark := w.blank()
+	metadata, err := meta.Accessor(bookmark)
+	if err != nil {
+		return false
+	}
+	metadata.SetResourceVersion(usage.FormatVersion(w.position))
+	metadata.SetAnnotations(annotations)
+	return w.send(watch.Bookmark, bookmark)
+}
+
+// send reports false if the client is gone, or too slow ever to catch up.
+func (w *watcher) send(kind watch.EventType, object runtime.Object) bool {
+	for {
+		select {
+		case w.events <- watch.Event{Type: kind, Object: object}:
+			return true
+		case <-w.done:
+			return false
+		case <-w.ticks:
+			if _, _, ok := w.log.since(w.position, nil); !ok {
+				return false
+			}
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package wire
+
+import (
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+// field is a field number from the generated.proto files of k8s.io/metrics and
+// k8s.io/apimachinery. All are under 16, so that a tag is one byte.
+type field byte
+
+const (
+	envelopeType, envelopeBody field = 1, 2
+	typeAPIVersion, typeKind   field = 1, 2
+	listMeta, listItem         field = 1, 2
+
+	itemMeta, itemTimestamp, itemWindow, itemUsage field = 1, 2, 3, 4
+
+	metaName, metaNamespace, metaVersion, metaCreated, metaLabel field = 1, 3, 6, 8, 11
+
+	containerName, containerUsage field = 1, 2
+	entryKey, entryValue          field = 1, 2
+	// Times, durations and quantities wrap one value.
+	wrappedValue field = 1
+)
+
+func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) {
+	var meta []byte
+	meta, out.err = list.ListMeta.Marshal()
+	// The envelope states the list's size first. Encoding twice is cheaper than
+	// holding the result.
+	size := 1 + protowire.SizeBytes(len(meta))
+	for _, item := range list.Items {
+		out.buffer = appendProtobufItem(out.buffer[:0], item, &out.labels)
+		size += len(out.buffer)
+	}
+
+	b, start := envelopeType.open(append(out.buffer[:0], "k8s\x00"...))
+	b = closeField(typeKind.text(typeAPIVersion.text(b, kind.GroupVersion().String()), kind.Kind), start)
+	b = protowire.AppendVarint(append(b, envelopeBody.tag(protowire.BytesType)), uint64(size))
+	out.buffer = listMeta.text(b, string(meta))
+	for i := 0; i < len(list.Items) && out.proceed(); i++ {
+		out.buffer = appendProtobufItem(out.buffer, list.Items[i], &out.labels)
+	}
+}
+
+func appendProtobufItem(b []byte, item *usage.Item, labels *labelCache) []byte {
+	b, itemStart := listItem.open(b)
+	b, start := itemMeta.open(b)
+	b = metaNamespace.text(metaName.text(b, item.Name), item.Namespace)
+	if item.Version != 0 {
+		var versionStart int
+		b, versionStart = metaVersion.open(b)
+		b = closeField(strconv.AppendUint(b, item.Version, 10), versionStart)
+	}
+	b = metaCreated.wrapped(b, item.Created)
+	b = closeField(append(b, labels.get(item.Labels, appendProtobufLabels)...), start)
+	b = itemWindow.wrapped(itemTimestamp.wrapped(b, item.Time.Seconds()), int64(item.Window))
+	if item.IsNode() {
+		return closeField(itemUsage.usage(b, &item.Usages[0]), itemStart)
+	}
+	for i := range item.Usages {
+		b, start = itemUsage.open(b)
+		b = closeField(containerUsage.usage(containerName.text(b, item.Usages[i].Name.Value()), &item.Usages[i]), start)
+	}
+	return closeField(b, itemStart)
+}
+
+func appendProtobufLabels(b []byte, labels inventory.Labels) []byte {
+	for key, value := range labels.All() {
+		var start int
+		b, start = metaLabel.open(b)
+		b = closeField(entryValue.text(entryKey.text(b, key), value), start)
+	}
+	return b
+}
+
+func (f field) usage(b []byte, u *usage.Usage) []byte {
+	for _, q := range quantitiesOf(u) {
+		if q.absent() {
+			continue
+		}
+		var entry, value, text int
+		b, entry = f.open(b)
+		b, value = entryValue.open(entryKey.text(b, string(q.name)))
+		b, text = wrappedValue.open(b)
+		b = closeField(closeField(closeField(q.appendTo(b), text), value), entry)
+	}
+	return b
+}
+
+func (f field) tag(wireType protowire.Type) byte { return byte(f)<<3 | byte(wireType) }
+
+func (f field) text(b []byte, text string) []byte {
+	return protowire.AppendString(append(b, f.tag(protowire.BytesType)), text)
+}
+
+func (f field) wrapped(b []byte, value int64) []byte {
+	b, start := f.open(b)
+	return closeField(protowire.AppendVarint(append(b, wrappedValue.tag(protowire.VarintType)), uint64(value)), start)
+}
+
+// open begins a field whose length is not yet known, leaving one byte for it.
+func (f field) open(b []byte) (_ []byte, start int) {
+	return append(b, f.tag(protowire.BytesType), 0), len(b) + 2
+}
+
+// closeField writes the length of the content from start on, moving the content
+// if the length needs more room.
+func closeField(b []byte, start int) []byte {
+	length := len(b) - start
+	if length < 0x80 {
+		b[start-1] = byte(length)
+		return b
+	}
+	extra := protowire.SizeVarint(uint64(length)) - 1
+	b = append(b, "padding"[:extra]...)
+	copy(b[start+extra:], b[start:start+length])
+	protowire.AppendVarint(b[:start-1], uint64(length))
+	return b
+}

@@ -1,0 +1,103 @@
+// Package wire writes lists as JSON and protobuf straight from usage.Item.
+//
+// The library's codec needs a map of quantities for every container, and takes
+// over ten times as long (see the benchmarks). Every other object and format goes
+// through it, and tests hold these encoders to its results.
+package wire
+
+import (
+	"io"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+// flushAt is above the 128 KiB that a first write needs to switch on compression.
+const flushAt = 129 << 10
+
+type listWriter func(out *output, list *usage.List, kind schema.GroupVersionKind)
+
+type serializer struct {
+	runtime.NegotiatedSerializer
+	writers map[runtime.Identifier]listWriter
+	buffers sync.Pool
+}
+
+// Serializer returns library with the added ability to encode a *usage.List.
+func Serializer(library runtime.NegotiatedSerializer) runtime.NegotiatedSerializer {
+	s := &serializer{NegotiatedSerializer: library, writers: map[runtime.Identifier]listWriter{}}
+	s.buffers.New = func() any { return &output{buffer: make([]byte, 0, flushAt+4<<10)} }
+	for _, info := range library.SupportedMediaTypes() {
+		switch info.MediaType {
+		case runtime.ContentTypeJSON:
+			s.writers[info.Serializer.Identifier()] = writeJSON
+			s.writers[info.PrettySerializer.Identifier()] = writeIndentedJSON
+		case runtime.ContentTypeProtobuf:
+			s.writers[info.Serializer.Identifier()] = writeProtobuf
+		}
+	}
+	return s
+}
+
+func (s *serializer) EncoderForVersion(format runtime.Encoder, version runtime.GroupVersioner) runtime.Encoder {
+	e := &encoder{Encoder: s.NegotiatedSerializer.EncoderForVersion(format, version), buffers: &s.buffers}
+	if groupVersion, ok := version.(schema.GroupVersion); ok {
+		e.version, e.write = groupVersion, s.writers[format.Identifier()]
+	}
+	return e
+}
+
+type encoder struct {
+	runtime.Encoder
+	version schema.GroupVersion
+	// write is nil for formats that are left to the library.
+	write   listWriter
+	buffers *sync.Pool
+}
+
+func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
+	list, isList := object.(*usage.List)
+	switch {
+	case !isList:
+		return e.Encoder.Encode(object, w)
+	case e.write == nil:
+		return e.Encoder.Encode(list.Object(), w)
+	}
+	kind := "PodMetricsList"
+	if list.OfNodes {
+		kind = "NodeMetricsList"
+	}
+	out, _ := e.buffers.Get().(*output)
+	defer e.buffers.Put(out)
+	*out = output{to: w, buffer: out.buffer[:0], labels: labelCache{encoded: out.labels.encoded}}
+	e.write(out, list, e.version.WithKind(kind))
+	out.flush()
+	out.to = nil
+	return out.err
+}
+
+// output gathers small writes.
+type output struct {
+	to     io.Writer
+	buffer []byte
+	err    error
+	labels labelCache
+}
+
+func (o *output) flush() {
+	if o.err == nil && len(o.buffer) > 0 {
+		_, o.err = o.to.Write(o.buffer)
+	}
+	o.buffer = o.buffer[:0]
+}
+
+// proceed flushes a full buffer, and reports whether the client is still there.
+func (o *output) proceed() bool {
+	if len(o.buffer) >= flushAt {
+		o.flush()
+	}
+	return o.err == nil
+}

@@ -1,0 +1,71 @@
+package api
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/watchlog"
+)
+
+// watchable is a separate type because discovery shows the watch verb for any
+// storage that has the method.
+type watchable struct{ *resource }
+
+func (r *resource) storage() rest.Storage {
+	if r.log != nil {
+		return watchable{r}
+	}
+	return r
+}
+
+func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptions) (watch.Interface, error) {
+	if err := w.synced(); err != nil {
+		return nil, err
+	}
+	return w.log.Watch(ctx, usage.NewQuery(request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector), options, w.New)
+}
+
+func (a *API) enableWatch() {
+	for _, r := range []*resource{a.nodes, a.pods} {
+		r.log = watchlog.New(r.source)
+		r.source = r.log.Select
+	}
+	a.config.Inventory.OnNode(func(name string) { a.nodes.log.Touch("", name) })
+	a.config.Inventory.OnPod(a.pods.log.Touch)
+}
+
+// NodeChanged says that a node's stored values may have changed. It does not block.
+func (a *API) NodeChanged(name string) {
+	if a.config.Watch {
+		a.nodes.log.Touch("", name)
+		a.pods.log.TouchNode(name)
+	}
+}
+
+// Run feeds watches until ctx ends. It returns at once if they are off.
+func (a *API) Run(ctx context.Context) {
+	if !a.config.Watch {
+		return
+	}
+	var logs sync.WaitGroup
+	defer logs.Wait()
+	logs.Go(func() { a.nodes.log.Run(ctx) })
+	logs.Go(func() { a.pods.log.Run(ctx) })
+	// A failing node's values expire between its scrapes.
+	wait.UntilWithContext(ctx, func(context.Context) {
+		for _, node := range a.config.Inventory.Nodes() {
+			if failure, _ := a.config.Store.Node(node.Name).Failure(); failure != reason.None {
+				a.NodeChanged(node.Name)
+			}
+		}
+	}, 2*time.Second)
+}

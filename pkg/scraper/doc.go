@@ -1,0 +1,10 @@
+// Package scraper decides when to ask each kubelet and what to ask it for, and
+// hands the answers to storage.
+//
+// The node is the unit: each has its own schedule, connection and state, and is
+// published as soon as its reply is read. An idle node has no goroutine.
+//
+// scraper.go follows the inventory; schedule.go starts the scrapes that are due;
+// target.go is one scrape of one node; source.go chooses between the Summary and
+// /metrics/resource; metrics.go is what the scraper says about itself.
+package scraper

@@ -1,0 +1,120 @@
+package scraper
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+)
+
+type metrics struct {
+	duration      *prometheus.HistogramVec
+	lastRequest   *prometheus.GaugeVec
+	requests      *prometheus.CounterVec
+	lateness      prometheus.Histogram
+	badEntries    prometheus.Counter
+	responseBytes [SourceResource + 1]prometheus.Counter
+}
+
+func newMetrics(s *Scraper) (*metrics, error) {
+	m := &metrics{
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "metrics_server_kubelet_request_duration_seconds", Help: "Time that a scrape of the node took.",
+		}, []string{"node"}),
+		lastRequest: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "metrics_server_kubelet_last_request_time_seconds", Help: "Unix time at which the node's last scrape began.",
+		}, []string{"node"}),
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "metrics_server_kubelet_request_total", Help: "Scrapes, by whether they succeeded.",
+		}, []string{"success"}),
+		lateness: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "metrics_server_manager_tick_duration_seconds", Help: "Time from when a node's scrape was due until it ended.",
+			Buckets: bucketsAround(s.config.Resolution),
+		}),
+		badEntries: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "metrics_server_kubelet_bad_entries_total", Help: "Entries of kubelet replies that could not be read.",
+		}),
+	}
+	responseBytes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "metrics_server_kubelet_response_bytes_total", Help: "Bytes received from kubelets, before decompression.",
+	}, []string{"source"})
+	for _, source := range []Source{SourceSummary, SourceResource} {
+		m.responseBytes[source] = responseBytes.WithLabelValues(source.String())
+	}
+	m.requests.WithLabelValues("true")
+	m.requests.WithLabelValues("false")
+
+	var errs []error
+	for _, collector := range []prometheus.Collector{m.duration, m.lastRequest, m.requests, m.lateness, m.badEntries, responseBytes, newCensus(s)} {
+		errs = append(errs, s.config.Registerer.Register(collector))
+	}
+	return m, errors.Join(errs...)
+}
+
+func bucketsAround(resolution time.Duration) []float64 {
+	r := resolution.Seconds()
+	buckets := append(slices.Clone(prometheus.DefBuckets), r/2, r, r*3/2, r*2)
+	slices.Sort(buckets)
+	return slices.Compact(buckets)
+}
+
+func (m *metrics) observe(node string, job job, result outcome) {
+	m.duration.WithLabelValues(node).Observe(time.Since(job.start).Seconds())
+	m.lastRequest.WithLabelValues(node).Set(float64(job.start.Unix()))
+	m.requests.WithLabelValues(strconv.FormatBool(result.failure == reason.None)).Inc()
+	m.lateness.Observe(mono.Now().Sub(job.due).Seconds())
+}
+
+func (m *metrics) forget(node string) {
+	m.duration.DeleteLabelValues(node)
+	m.lastRequest.DeleteLabelValues(node)
+}
+
+// census counts nodes and stored values when it is asked, so that it cannot drift.
+type census struct {
+	scraper       *Scraper
+	points, nodes *prometheus.Desc
+}
+
+func newCensus(s *Scraper) census {
+	return census{
+		scraper: s,
+		points:  prometheus.NewDesc("metrics_server_storage_points", "Nodes and containers that have a value.", []string{"type"}, nil),
+		nodes:   prometheus.NewDesc("metrics_server_nodes", "Nodes whose last scrape succeeded, by source.", []string{"source"}, nil),
+	}
+}
+
+func (c census) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- c.points
+	descriptions <- c.nodes
+}
+
+func (c census) Collect(collected chan<- prometheus.Metric) {
+	var bySource [SourceResource + 1]int
+	c.scraper.mu.Lock()
+	stored := make([]*storage.Node, 0, len(c.scraper.targets))
+	for _, t := range c.scraper.targets {
+		stored = append(stored, t.values)
+		if t.last.failure == reason.None {
+			bySource[t.last.source]++
+		}
+	}
+	c.scraper.mu.Unlock()
+
+	nodes, containers, now := 0, 0, mono.Now()
+	for _, values := range stored {
+		tally := values.Tally(now)
+		nodes, containers = nodes+tally.Nodes, containers+tally.Containers
+	}
+	collected <- prometheus.MustNewConstMetric(c.points, prometheus.GaugeValue, float64(nodes), "node")
+	collected <- prometheus.MustNewConstMetric(c.points, prometheus.GaugeValue, float64(containers), "container")
+	for _, source := range []Source{SourceSummary, SourceResource} {
+		collected <- prometheus.MustNewConstMetric(c.nodes, prometheus.GaugeValue, float64(bySource[source]), source.String())
+	}
+}

@@ -1,0 +1,167 @@
+package scraper
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+)
+
+// maxAddresses bounds the connections that one node can make us attempt.
+const maxAddresses = 16
+
+// Config holds the scraper's settings and collaborators.
+type Config struct {
+	Inventory  *inventory.Inventory
+	Store      *storage.Store
+	Client     *kubelet.Client
+	Registerer prometheus.Registerer
+
+	Resolution, Timeout time.Duration
+	Source              Source
+	AddressTypes        []corev1.NodeAddressType
+	Port                int
+	UseNodeStatusPort   bool
+	// EphemeralStorage and CustomMetrics each need the full Summary.
+	EphemeralStorage, CustomMetrics bool
+	// Published is called whenever a node's stored values may have changed. It
+	// must not block.
+	Published func(node string)
+}
+
+// Scraper scrapes every selected node. It is safe for concurrent use.
+type Scraper struct {
+	config     Config
+	metrics    *metrics
+	workspaces sync.Pool
+	// wake makes the schedule look for due nodes before its next slot.
+	wake chan struct{}
+
+	mu      sync.Mutex
+	targets map[string]*target
+	// lastPass is when the schedule last looked for due nodes.
+	lastPass mono.Instant
+}
+
+// workspace is the memory for reading one reply.
+type workspace struct {
+	decoder decode.Decoder
+	report  sample.Report
+}
+
+// New returns a scraper that follows the inventory, which must not be running yet.
+func New(config Config) (*Scraper, error) {
+	s := &Scraper{config: config, wake: make(chan struct{}, 1), targets: map[string]*target{}, lastPass: mono.Now()}
+	s.workspaces.New = func() any { return new(workspace) }
+	var err error
+	if s.metrics, err = newMetrics(s); err != nil {
+		return nil, err
+	}
+	config.Inventory.OnNode(s.follow)
+	return s, nil
+}
+
+// follow brings one node's target in line with the inventory.
+func (s *Scraper) follow(name string) {
+	node := s.config.Inventory.Node(name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.targets[name]
+	if node == nil || !node.Selected {
+		if t != nil {
+			s.drop(t)
+		}
+		return
+	}
+	if t == nil {
+		t = &target{name: name, values: s.config.Store.Add(name), link: s.config.Client.Link(name), due: mono.Now()}
+		s.targets[name] = t
+	}
+	addresses := s.addressesOf(node)
+	if t.node != nil && (!slices.Equal(addresses, t.addresses) || node.ResourcePath != t.node.ResourcePath) {
+		t.due = mono.Now()
+	}
+	t.node, t.addresses = node, addresses
+	s.wakeSchedule()
+}
+
+// drop forgets a target. The caller holds the lock.
+func (s *Scraper) drop(t *target) {
+	delete(s.targets, t.name)
+	s.config.Store.Remove(t.name)
+	s.metrics.forget(t.name)
+	s.config.Published(t.name)
+	if t.abort != nil {
+		// The scrape in progress owns the link, and closes it when it ends.
+		t.abort()
+	} else {
+		t.link.Close()
+	}
+}
+
+func (s *Scraper) addressesOf(node *inventory.Node) (addresses []kubelet.Address) {
+	port := s.config.Port
+	if s.config.UseNodeStatusPort && node.Port != 0 {
+		port = node.Port
+	}
+	for _, wanted := range s.config.AddressTypes {
+		for _, listed := range node.Addresses {
+			address := kubelet.Address{Host: listed.Address, Port: port}
+			if listed.Type == wanted && address.Host != "" && len(addresses) < maxAddresses && !slices.Contains(addresses, address) {
+				addresses = append(addresses, address)
+			}
+		}
+	}
+	return addresses
+}
+
+// Run scrapes until ctx ends, and returns once all connections are closed.
+func (s *Scraper) Run(ctx context.Context) {
+	var scrapes sync.WaitGroup
+	s.schedule(ctx, &scrapes)
+	scrapes.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range s.targets {
+		t.link.Close()
+	}
+}
+
+// Progress says how far the first scrapes have come.
+type Progress struct {
+	// Unsettled counts the nodes that have neither given values nor failed.
+	Unsettled int
+	// Warming counts the nodes where some value still needs a second sample.
+	Warming int
+	// AnyValues is whether any kubelet has given a value.
+	AnyValues bool
+}
+
+// Progress sums up the state of all nodes.
+func (s *Scraper) Progress() Progress {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var progress Progress
+	for _, t := range s.targets {
+		last := &t.last
+		// Without the Summary's rates, nearly everything needs the second sample.
+		if !last.attempted || last.warming && (!last.hasValues || last.source == SourceResource) {
+			progress.Unsettled++
+		}
+		if last.warming {
+			progress.Warming++
+		}
+		progress.AnyValues = progress.AnyValues || last.hasValues
+	}
+	return progress
+}

@@ -1,0 +1,146 @@
+package scraper
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+)
+
+const (
+	maxDetail = 400
+	// maxIdle is just under the time after which a kubelet closes an idle connection.
+	maxIdle = 85 * time.Second
+)
+
+// target is one node that is scraped.
+type target struct {
+	name   string
+	values *storage.Node
+
+	// These belong to the scrape in progress, of which there is at most one.
+	link *kubelet.Link
+	// summaryRetry is set while the node refuses the Summary.
+	summaryRetry time.Time
+
+	// These are guarded by the scraper's lock.
+	node      *inventory.Node
+	addresses []kubelet.Address
+	due       mono.Instant
+	// abort is set while a scrape is in progress.
+	abort     context.CancelFunc
+	startedAt mono.Instant
+	// last is written only at the end of a scrape, so that a scrape may read it.
+	last       outcome
+	firstReply time.Time
+}
+
+// job is what a scrape needs to know, as it was when the scrape began.
+type job struct {
+	node      *inventory.Node
+	addresses []kubelet.Address
+	due       mono.Instant
+	start     time.Time
+}
+
+// outcome is how a scrape ended.
+type outcome struct {
+	attempted bool
+	failure   reason.Reason
+	detail    string
+	source    Source
+	// fullFailure says why the reduced Summary stood in for the full one.
+	fullFailure        string
+	hasValues, warming bool
+	hasBadEntries      bool
+}
+
+func (s *Scraper) scrape(ctx context.Context, t *target, job job) outcome {
+	t.link.SetAddresses(job.addresses)
+	f := &fetch{Scraper: s, target: t, job: job, outcome: outcome{attempted: true}}
+	err := f.run(ctx)
+	if reasonOf(err) == reason.Unauthorized && t.last.failure != reason.Unauthorized {
+		// The refusal made the credentials reload, so a rotation costs no scrape.
+		err = f.run(ctx)
+	}
+	if s.config.Resolution > maxIdle {
+		t.link.Close()
+	}
+	if err != nil {
+		f.failure, f.detail = reasonOf(err), safetext.Line(err.Error(), maxDetail)
+		t.values.Fail(f.failure, f.detail, mono.Now())
+	}
+	tally := t.values.Tally(mono.Now())
+	f.hasValues, f.warming = tally.Nodes+tally.Containers > 0, err == nil && tally.Warming > 0
+	return f.outcome
+}
+
+func reasonOf(err error) reason.Reason {
+	if err == nil {
+		return reason.None
+	}
+	if known, ok := errors.AsType[*kubelet.Error](err); ok {
+		return known.Reason
+	}
+	switch {
+	case errors.Is(err, decode.ErrTooLarge):
+		return reason.ReplyTooLarge
+	case errors.Is(err, decode.ErrProvider):
+		return reason.KubeletError
+	}
+	return reason.BadReply
+}
+
+// finish hands a target back to the schedule.
+func (s *Scraper) finish(ctx context.Context, t *target, job job, result outcome) {
+	s.mu.Lock()
+	before := t.last
+	t.abort, t.last = nil, result
+	if ctx.Err() != nil {
+		t.link.Close()
+		s.mu.Unlock()
+		return
+	}
+	if result.failure == reason.None && t.firstReply.IsZero() {
+		t.firstReply = job.start
+	}
+	if result.warming && time.Since(t.firstReply) < secondSamplePatience {
+		t.due = min(t.due, t.startedAt.Add(secondSampleDelay))
+	}
+	// Under the lock, so that a dropped node's series cannot come back.
+	s.metrics.observe(t.name, job, result)
+	s.mu.Unlock()
+
+	logChanges(t.name, before, result, s.config.Source)
+	s.config.Published(t.name)
+}
+
+func logChanges(node string, before, after outcome, configured Source) {
+	if after.failure != reason.None {
+		if after.failure != before.failure {
+			klog.ErrorS(errors.New(after.detail), "Cannot scrape the node", "node", node, "reason", after.failure, "advice", after.failure.Advice())
+		}
+		return
+	}
+	if before.failure != reason.None {
+		klog.InfoS("Scraping the node again", "node", node)
+	}
+	if configured == SourceAuto && after.source != before.source && (before.attempted || after.source != SourceSummary) {
+		klog.InfoS("Changed the node's source", "node", node, "source", after.source)
+	}
+	if after.fullFailure != "" && before.fullFailure == "" {
+		klog.ErrorS(errors.New(after.fullFailure), "The full Summary fails; serving only CPU and memory for the node", "node", node)
+	}
+	if after.hasBadEntries && !before.hasBadEntries {
+		klog.InfoS("Skipping unreadable entries in the node's replies", "node", node)
+	}
+}

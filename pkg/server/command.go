@@ -1,0 +1,93 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+
+	"github.com/metricsserver/metrics-server/internal/safetext"
+)
+
+const helpWidth = 120
+
+// Main runs the server with a command line, less the program's name, until ctx
+// ends and requests have drained. Help and the version go to out. It sets up
+// logging and metrics for the process, and so can run a server only once.
+func Main(ctx context.Context, version string, args []string, out io.Writer) error {
+	o := newOptions()
+	sections := o.flags()
+	flags := mergeSections(sections)
+	problems := parse(flags, args)
+	switch {
+	case len(problems) == 0 && o.showHelp:
+		_, err := fmt.Fprint(out, "Serves the CPU and memory use of nodes and pods as the metrics.k8s.io API.\n\nUsage:\n  metrics-server [flags]\n")
+		cliflag.PrintSections(out, sections, helpWidth)
+		return err
+	case len(problems) == 0 && o.showVersion:
+		_, err := fmt.Fprintln(out, "metrics-server", version)
+		return err
+	}
+	o.complete(flags)
+	if problems = append(problems, o.validate()...); len(problems) > 0 {
+		return invalidFlags(problems)
+	}
+	logs.InitLogs()
+	defer logs.FlushLogs()
+	return run(ctx, o, version)
+}
+
+func mergeSections(sections cliflag.NamedFlagSets) *pflag.FlagSet {
+	flags := pflag.NewFlagSet("metrics-server", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	for _, name := range sections.Order {
+		flags.AddFlagSet(sections.FlagSets[name])
+	}
+	return flags
+}
+
+// parse sets every flag that it can, and returns all that went wrong, where
+// pflag would stop at the first.
+func parse(flags *pflag.FlagSet, args []string) (problems []error) {
+	for {
+		err := flags.ParseAll(args, func(*pflag.Flag, string) error { return nil })
+		unknown, ok := errors.AsType[*pflag.NotExistError](err)
+		if !ok || unknown.GetSpecifiedShortnames() != "" || flags.Lookup(unknown.GetSpecifiedName()) != nil {
+			break
+		}
+		// Define it, so that the next pass gets further.
+		problems = append(problems, err)
+		flags.String(unknown.GetSpecifiedName(), "", "")
+		flags.Lookup(unknown.GetSpecifiedName()).NoOptDefVal = "unknown"
+	}
+	err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		before := flag.Value.String()
+		if err := flags.Set(flag.Name, value); err != nil {
+			problems = append(problems, err)
+			// A failed Set zeroes numbers, which would be reported a second time.
+			if kind := flag.Value.Type(); kind == "int" || kind == "duration" {
+				return flag.Value.Set(before)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		problems = append(problems, err)
+	}
+	return problems
+}
+
+func invalidFlags(problems []error) error {
+	var message strings.Builder
+	message.WriteString("invalid flags (--help lists them):")
+	for _, problem := range problems {
+		message.WriteString("\n  " + safetext.Line(problem.Error(), 500))
+	}
+	return errors.New(message.String())
+}

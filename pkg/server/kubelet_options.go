@@ -1,0 +1,107 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/metricsserver/metrics-server/pkg/scraper"
+)
+
+const timeoutFlag = "kubelet-request-timeout"
+
+type kubeletOptions struct {
+	source            sourceFlag
+	selector          selectorFlag
+	timeout           time.Duration
+	port              int
+	useNodeStatusPort bool
+	addressTypes      []string
+
+	insecureTLS, plainHTTP    bool
+	caFile, certFile, keyFile string
+}
+
+func (k *kubeletOptions) addFlags(flags *pflag.FlagSet) {
+	flags.Var(&k.source, "kubelet-source",
+		"What to read: summary, resource (/metrics/resource), or auto, which is the Summary unless a node forbids or lacks it.")
+	flags.VarP(&k.selector, "node-selector", "l", "Label selector for the nodes to scrape and serve.")
+	flags.DurationVar(&k.timeout, timeoutFlag, 10*time.Second,
+		"Time allowed for one scrape. At most 90% of --metric-resolution; the default shrinks to fit.")
+	flags.IntVar(&k.port, "kubelet-port", 10250, "Port on which kubelets listen.")
+	flags.BoolVar(&k.useNodeStatusPort, "kubelet-use-node-status-port", false, "Prefer the port in a node's status to --kubelet-port.")
+	flags.StringSliceVar(&k.addressTypes, "kubelet-preferred-address-types",
+		[]string{"Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"}, "Types of node address to try, in order.")
+	flags.BoolVar(&k.insecureTLS, "kubelet-insecure-tls", false,
+		"Do not verify kubelets' certificates. Whoever can pose as a kubelet then gets this server's credentials.")
+	flags.StringVar(&k.caFile, "kubelet-certificate-authority", "", "PEM file of the authorities that sign kubelets' certificates. Empty means the cluster's.")
+	flags.StringVar(&k.certFile, "kubelet-client-certificate", "", "PEM file of a client certificate to show to kubelets.")
+	flags.StringVar(&k.keyFile, "kubelet-client-key", "", "PEM file of the key of --kubelet-client-certificate.")
+	flags.BoolVar(&k.plainHTTP, "deprecated-kubelet-completely-insecure", false, "Use plain HTTP, with no credentials, as for a kubelet's read-only port.")
+}
+
+func (k *kubeletOptions) validate() (problems []error) {
+	report := func(wrong bool, format string, args ...any) {
+		if wrong {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	report(k.timeout <= 0, "--%s is %s, and must be positive", timeoutFlag, k.timeout)
+	report(k.port < 0 || k.port > math.MaxUint16 || k.port == 0 && !k.useNodeStatusPort, "--kubelet-port is %d, and must be from 1 to 65535", k.port)
+	report(k.insecureTLS && k.caFile != "", "--kubelet-insecure-tls cannot be used with --kubelet-certificate-authority")
+	report(k.certFile != "" && k.keyFile == "", "--kubelet-client-certificate needs --kubelet-client-key")
+	report(k.keyFile != "" && k.certFile == "", "--kubelet-client-key needs --kubelet-client-certificate")
+	const conflict = "--deprecated-kubelet-completely-insecure cannot be used with --%s"
+	report(k.plainHTTP && k.insecureTLS, conflict, "kubelet-insecure-tls")
+	report(k.plainHTTP && k.caFile != "", conflict, "kubelet-certificate-authority")
+	report(k.plainHTTP && k.certFile != "", conflict, "kubelet-client-certificate")
+	report(k.plainHTTP && k.keyFile != "", conflict, "kubelet-client-key")
+	return problems
+}
+
+// nodeAddressTypes accepts any name: nodes may list types that we do not know.
+func (k *kubeletOptions) nodeAddressTypes() []corev1.NodeAddressType {
+	types := make([]corev1.NodeAddressType, len(k.addressTypes))
+	for i, name := range k.addressTypes {
+		types[i] = corev1.NodeAddressType(strings.TrimSpace(name))
+	}
+	return types
+}
+
+type sourceFlag scraper.Source
+
+func (f *sourceFlag) Type() string   { return "string" }
+func (f *sourceFlag) String() string { return scraper.Source(*f).String() }
+
+func (f *sourceFlag) Set(text string) error {
+	for _, source := range []scraper.Source{scraper.SourceAuto, scraper.SourceSummary, scraper.SourceResource} {
+		if text == source.String() {
+			*f = sourceFlag(source)
+			return nil
+		}
+	}
+	return errors.New("it must be auto, summary or resource")
+}
+
+// selectorFlag holds nil until it is set.
+type selectorFlag struct{ selector labels.Selector }
+
+func (f *selectorFlag) Type() string { return "string" }
+
+func (f *selectorFlag) String() string {
+	if f.selector == nil {
+		return ""
+	}
+	return f.selector.String()
+}
+
+func (f *selectorFlag) Set(text string) (err error) {
+	f.selector, err = labels.Parse(text)
+	return err
+}

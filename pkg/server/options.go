@@ -1,0 +1,135 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	cliflag "k8s.io/component-base/cli/flag"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register" // for --logging-format=json
+
+	"github.com/metricsserver/metrics-server/pkg/scraper"
+)
+
+const (
+	minResolution = time.Second
+	// watchGracePeriod is the default time in which watches are ended at shutdown.
+	watchGracePeriod = 2 * time.Second
+)
+
+type options struct {
+	showHelp, showVersion bool
+	kubeconfig            string
+	resolution            time.Duration
+
+	ephemeralStorage, customMetrics, watch bool
+
+	kubelet        kubeletOptions
+	generic        *genericoptions.ServerRunOptions
+	serving        *genericoptions.SecureServingOptionsWithLoopback
+	authentication *genericoptions.DelegatingAuthenticationOptions
+	authorization  *genericoptions.DelegatingAuthorizationOptions
+	audit          *genericoptions.AuditOptions
+	features       *genericoptions.FeatureOptions
+	logging        *logsapi.LoggingConfiguration
+}
+
+func newOptions() *options {
+	o := &options{
+		generic:        genericoptions.NewServerRunOptions(),
+		serving:        genericoptions.NewSecureServingOptions().WithLoopback(),
+		authentication: genericoptions.NewDelegatingAuthenticationOptions(),
+		authorization:  genericoptions.NewDelegatingAuthorizationOptions(),
+		audit:          genericoptions.NewAuditOptions(),
+		features:       genericoptions.NewFeatureOptions(),
+		logging:        logsapi.NewLoggingConfiguration(),
+	}
+	// Priority and fairness needs rights that the default role lacks.
+	o.features.EnablePriorityAndFairness = false
+	return o
+}
+
+func (o *options) flags() (sections cliflag.NamedFlagSets) {
+	own := sections.FlagSet("metrics server")
+	own.BoolVarP(&o.showHelp, "help", "h", false, "Print this help and exit.")
+	own.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
+	own.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"Kubeconfig for kube-apiserver and the kubelets, and the default for delegated authentication and authorization. Empty means in-cluster.")
+	own.DurationVar(&o.resolution, "metric-resolution", time.Minute, "Time between scrapes of a node. At least 1s.")
+	own.BoolVar(&o.ephemeralStorage, "enable-ephemeral-storage", false, "Add ephemeral-storage to usage. Reads the full Summary.")
+	own.BoolVar(&o.customMetrics, "enable-custom-metrics", false,
+		"Serve network, pressure and storage figures as custom.metrics.k8s.io. Reads the full Summary.")
+	own.BoolVar(&o.watch, "enable-watch", false, "Allow watches on node and pod metrics.")
+
+	o.kubelet.addFlags(sections.FlagSet("kubelet client"))
+	o.generic.AddUniversalFlags(sections.FlagSet("generic"))
+	o.serving.AddFlags(sections.FlagSet("secure serving"))
+	o.authentication.AddFlags(sections.FlagSet("authentication"))
+	o.authorization.AddFlags(sections.FlagSet("authorization"))
+	o.audit.AddFlags(sections.FlagSet("audit"))
+	o.features.AddFlags(sections.FlagSet("features"))
+	logsapi.AddFlags(o.logging, sections.FlagSet("logging"))
+	return sections
+}
+
+// complete fills in the defaults that depend on other flags.
+func (o *options) complete(flags *pflag.FlagSet) {
+	if !flags.Changed(timeoutFlag) && o.resolution >= minResolution {
+		o.kubelet.timeout = min(o.kubelet.timeout, o.longestTimeout())
+	}
+	if o.authentication.RemoteKubeConfigFile == "" {
+		o.authentication.RemoteKubeConfigFile = o.kubeconfig
+	}
+	if o.authorization.RemoteKubeConfigFile == "" {
+		o.authorization.RemoteKubeConfigFile = o.kubeconfig
+	}
+	if o.watch && !flags.Changed("shutdown-watch-termination-grace-period") {
+		o.generic.ShutdownWatchTerminationGracePeriod = watchGracePeriod
+	}
+}
+
+func (o *options) longestTimeout() time.Duration { return o.resolution / 10 * 9 }
+
+// validate also applies the feature gates and the logging flags, since the
+// libraries check those only by applying them.
+func (o *options) validate() []error {
+	problems := o.validateOwn()
+	for _, err := range []error{
+		o.generic.ComponentGlobalsRegistry.Set(),
+		logsapi.ValidateAndApply(o.logging, utilfeature.DefaultFeatureGate),
+	} {
+		if err != nil {
+			problems = append(problems, err)
+		}
+	}
+	for _, group := range []interface{ Validate() []error }{o.generic, o.serving, o.authentication, o.authorization, o.audit, o.features} {
+		problems = append(problems, group.Validate()...)
+	}
+	return problems
+}
+
+func (o *options) validateOwn() []error {
+	problems := o.kubelet.validate()
+	if o.resolution < minResolution {
+		problems = append(problems, fmt.Errorf("--metric-resolution is %s, and must be at least %s", o.resolution, minResolution))
+	} else if o.kubelet.timeout > o.longestTimeout() {
+		problems = append(problems, fmt.Errorf("--%s is %s, and must be at most 90%% of --metric-resolution, or %s",
+			timeoutFlag, o.kubelet.timeout, o.longestTimeout()))
+	}
+	if scraper.Source(o.kubelet.source) == scraper.SourceResource {
+		const conflict = "--%s needs the Summary, and so cannot be used with --kubelet-source=resource"
+		if o.ephemeralStorage {
+			problems = append(problems, fmt.Errorf(conflict, "enable-ephemeral-storage"))
+		}
+		if o.customMetrics {
+			problems = append(problems, fmt.Errorf(conflict, "enable-custom-metrics"))
+		}
+	}
+	if o.serving.BindPort == 0 {
+		problems = append(problems, fmt.Errorf("--secure-port is %d, but the API is served on no other port", o.serving.BindPort))
+	}
+	return problems
+}

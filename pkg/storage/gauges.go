@@ -1,0 +1,64 @@
+package storage
+
+import (
+	"slices"
+
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+type gauge struct {
+	sample.Gauge
+	updated   mono.Instant
+	ambiguous bool
+}
+
+func findGauge(gauges []gauge, key sample.Key) *gauge {
+	i, found := slices.BinarySearchFunc(gauges, key, func(g gauge, key sample.Key) int { return g.Key.Compare(key) })
+	if !found {
+		return nil
+	}
+	return &gauges[i]
+}
+
+// nextGauges returns the reported gauges, sorted, each with the moment at which
+// its time last moved.
+func nextGauges(previous []gauge, reported []sample.Gauge, now mono.Instant) []gauge {
+	if len(reported) == 0 {
+		return nil
+	}
+	slices.SortFunc(reported, func(a, b sample.Gauge) int { return a.Key.Compare(b.Key) })
+	next := make([]gauge, 0, len(reported))
+	for _, g := range reported {
+		if n := len(next); n > 0 && next[n-1].Key == g.Key {
+			next[n-1].ambiguous = next[n-1].ambiguous || next[n-1].Value != g.Value
+			continue
+		}
+		updated := now
+		if old := findGauge(previous, g.Key); old != nil && old.Time == g.Time {
+			updated = old.updated
+		}
+		next = append(next, gauge{Gauge: g, updated: updated})
+	}
+	return next
+}
+
+// Gauge returns a figure that needs no window, or the reason why there is none.
+func (n *Node) Gauge(key sample.Key, now mono.Instant) (sample.Gauge, reason.Reason) {
+	if n == nil {
+		return sample.Gauge{}, reason.WaitingForScrape
+	}
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	g := findGauge(n.gauges, key)
+	switch {
+	case g == nil || n.expired(now):
+		return sample.Gauge{}, n.absence(now)
+	case g.ambiguous:
+		return sample.Gauge{}, reason.AmbiguousSample
+	case now.Sub(g.updated) > maxStandstill:
+		return sample.Gauge{}, reason.StaleSample
+	}
+	return g.Gauge, reason.None
+}

@@ -1,0 +1,70 @@
+package storage
+
+import (
+	"sync"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// keptResolutions is how long values outlive their last successful scrape.
+const keptResolutions = 3
+
+// Store maps node names to their values. It is safe for concurrent use.
+type Store struct {
+	keepFor time.Duration
+
+	mu    sync.RWMutex
+	nodes map[string]*Node
+}
+
+// New returns an empty store for nodes that are scraped once every resolution.
+func New(resolution time.Duration) *Store {
+	return &Store{keepFor: keptResolutions * resolution, nodes: map[string]*Node{}}
+}
+
+// Add returns a new, empty Node, which replaces any of that name.
+func (s *Store) Add(name string) *Node {
+	node := &Node{keepFor: s.keepFor, answeredAt: mono.LongAgo, clockMovedAt: mono.LongAgo}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.nodes[name] = node
+	return node
+}
+
+// Remove forgets a node. Later writes to its Node reach no reader.
+func (s *Store) Remove(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.nodes, name)
+}
+
+// Node returns the named node, or nil, which reads as not yet scraped.
+func (s *Store) Node(name string) *Node {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.nodes[name]
+}
+
+// Value is what is known of one node or container. If Reason is set, no other
+// field means anything.
+type Value struct {
+	Reason reason.Reason
+	// Time ends the window. The rate covers nothing before Time minus Window.
+	Time   sample.Time
+	Window time.Duration
+	// Rate is in nanocores, or in bytes a second for network traffic.
+	Rate       int64
+	WorkingSet int64
+	// Swap may be sample.Absent.
+	Swap int64
+	// Start is when the container was created, if the kubelet said.
+	Start sample.Time
+	// HasUID is false if the sample was matched to its pod by name alone.
+	HasUID bool
+	// FirstSeen is when this instance was first reported; Updated is when the
+	// sample behind this value arrived.
+	FirstSeen, Updated mono.Instant
+}
