@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -84,10 +85,11 @@ func parse(flags *pflag.FlagSet, args []string) (problems []error) {
 }
 
 func invalidFlags(problems []error) error {
-	var message strings.Builder
-	message.WriteString("invalid flags (--help lists them):")
+	lines := []string{"invalid flags (--help lists them):"}
 	for _, problem := range problems {
-		message.WriteString("\n  " + safetext.Line(problem.Error(), 500))
+		if line := safetext.Line(problem.Error(), 500); !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
 	}
-	return errors.New(message.String())
+	return errors.New(strings.Join(lines, "\n  "))
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -38,6 +39,8 @@ type options struct {
 }
 
 func newOptions() *options {
+	// This fails only if another definition of the same gates was compiled in.
+	utilruntime.Must(logsapi.AddFeatureGates(utilfeature.DefaultMutableFeatureGate))
 	o := &options{
 		generic:        genericoptions.NewServerRunOptions(),
 		serving:        genericoptions.NewSecureServingOptions().WithLoopback(),
