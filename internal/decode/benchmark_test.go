@@ -1,0 +1,39 @@
+package decode
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/recordings"
+)
+
+func BenchmarkRead(b *testing.B) {
+	decoder, report := new(Decoder), &sample.Report{}
+	run := func(name, file string, read func([]byte) error) {
+		b.Run(name, func(b *testing.B) {
+			reply := recordings.Read(file)
+			b.SetBytes(int64(len(reply)))
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := read(reply); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+	run("summary", "summary.json", func(reply []byte) error { return decoder.Summary(bytes.NewReader(reply), nodeA(), report) })
+	run("summary-library", "summary.json", func(reply []byte) error { return json.Unmarshal(reply, &stats.Summary{}) })
+	run("full-summary", "summary-full.json", func(reply []byte) error { return decoder.Summary(bytes.NewReader(reply), everything(), report) })
+	run("resource", "resource.txt", func(reply []byte) error { return decoder.Resource(bytes.NewReader(reply), nodeA(), report) })
+	run("resource-library", "resource.txt", func(reply []byte) error {
+		parser := expfmt.NewTextParser(model.UTF8Validation)
+		_, err := parser.TextToMetricFamilies(bytes.NewReader(reply))
+		return err
+	})
+}

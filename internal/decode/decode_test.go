@@ -1,0 +1,236 @@
+package decode
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/recordings"
+)
+
+type format func(*Decoder, io.Reader, Options, *sample.Report) error
+
+func nodeA() Options { return Options{NodeName: "node-a", Bound: func(ident.Key) bool { return true }} }
+
+func podKey(name string) ident.Key { return ident.Namespaced(ident.Of("default"), ident.Of(name)) }
+
+func mustRead(t testing.TB, read format, reply string, options Options) *sample.Report {
+	t.Helper()
+	report := &sample.Report{}
+	if err := read(new(Decoder), strings.NewReader(reply), options, report); err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func find(report *sample.Report, pod, item ident.Key) (sample.Sample, bool) {
+	for _, s := range report.Samples {
+		if s.Key.Pod == pod && s.Key.Item == item {
+			return s, true
+		}
+	}
+	return sample.Sample{}, false
+}
+
+func TestBothRecordedFormatsHoldTheSameSamples(t *testing.T) {
+	summary := mustRead(t, (*Decoder).Summary, string(recordings.Read("summary.json")), nodeA())
+	resource := mustRead(t, (*Decoder).Resource, string(recordings.Read("resource.txt")), nodeA())
+	if len(summary.Samples) != 11 || len(resource.Samples) != 11 || summary.BadEntries+resource.BadEntries != 0 {
+		t.Fatalf("got %+v and %+v, want the node and 10 containers in each", summary, resource)
+	}
+	for _, s := range summary.Samples {
+		r, _ := find(resource, s.Key.Pod, s.Key.Item)
+		if r.Counter != s.Counter || r.WorkingSet != s.WorkingSet || r.Time.Seconds() != s.Time.Seconds() {
+			t.Errorf("the Summary has %+v, and /metrics/resource %+v", s, r)
+		}
+	}
+	if node, _ := find(summary, 0, 0); node.Counter != 54149856314 || node.Rate != 445044288 || node.WorkingSet != 697188352 {
+		t.Errorf("the node is %+v", node)
+	}
+}
+
+const (
+	goodTime      = `"2026-01-02T03:04:05Z"`
+	goodContainer = `{"name":"app","cpu":{"time":` + goodTime + `,"usageCoreNanoSeconds":7000},"memory":{"workingSetBytes":9}}`
+	goodLines     = `container_cpu_usage_seconds_total{container="app",namespace="default",pod="good"} 7e-6 1767323045000
+container_memory_working_set_bytes{container="app",namespace="default",pod="good"} 9 1767323045000
+`
+)
+
+func podJSON(name, containers string) string {
+	return fmt.Sprintf(`{"containers":[%s],"podRef":{"name":%q,"namespace":"default","uid":"u"}}`, containers, name)
+}
+
+func assertOnlyBadPodIsLost(t *testing.T, report *sample.Report) {
+	t.Helper()
+	if good, _ := find(report, podKey("good"), ident.Of("app")); good.Counter != 7000 || good.WorkingSet != 9 || good.Fault != reason.None {
+		t.Errorf("the good pod is %+v", good)
+	}
+	if bad, found := find(report, podKey("bad"), ident.Of("app")); found && bad.Fault != reason.InvalidSample {
+		t.Errorf("the bad entry was read as %+v", bad)
+	}
+	if report.BadEntries != 1 {
+		t.Errorf("%d bad entries were counted, want 1", report.BadEntries)
+	}
+}
+
+func TestABadSummaryEntryCostsOnlyItself(t *testing.T) {
+	broken := func(old, replacement string) string {
+		return podJSON("bad", strings.Replace(goodContainer, old, replacement, 1))
+	}
+	for name, entry := range map[string]string{
+		"negative": broken("7000", "-7000"), "NaN": broken("7000", "NaN"), "text": broken("7000", `"7000"`),
+		"overflow": broken("7000", "18446744073709551615"), "fraction": broken(":9", ":9.5"), "object": broken("7000", `{"a":[1]}`),
+		"year 1": broken("2026-01-02T03:04:05Z", "0001-01-01T00:00:00Z"), "not a time": broken(goodTime, `"soon"`),
+		"no name": broken(`"name":"app",`, ""), "numeric name": broken(`"app"`, "5"), "cpu is a list": broken(`"cpu":{`, `"cpu":[],"x":{`),
+		"endless name":      broken("app", strings.Repeat("a", 3*bufferSize)),
+		"endless number":    broken("7000", strings.Repeat("0", bufferSize)+"7"),
+		"container is text": podJSON("bad", `"x"`), "no reference": `{"containers":[` + goodContainer + `]}`, "pod is a number": "7",
+	} {
+		t.Run(name, func(t *testing.T) {
+			assertOnlyBadPodIsLost(t, mustRead(t, (*Decoder).Summary, `{"pods":[`+entry+","+podJSON("good", goodContainer)+`]}`, nodeA()))
+		})
+	}
+}
+
+func TestABadResourceLineCostsOnlyItself(t *testing.T) {
+	const family = "container_cpu_usage_seconds_total"
+	const bad = family + `{container="app",namespace="default",pod="bad"} `
+	for name, reply := range map[string]string{
+		"negative": bad + "-1 1767323045000\n" + goodLines, "NaN": bad + "NaN 1767323045000\n" + goodLines,
+		"infinite": bad + "+Inf 1767323045000\n" + goodLines, "overflow": bad + "1.8e10 1767323045000\n" + goodLines,
+		"year 1": bad + "1 -62135596800000\n" + goodLines, "no time": bad + "1\n" + goodLines, "text": bad + "x 1767323045000\n" + goodLines,
+		"no labels": family + " 1 1767323045000\n" + goodLines, "open quote": family + `{pod="bad` + "\n" + goodLines,
+		"cut off": goodLines + bad + "1 17673230",
+	} {
+		t.Run(name, func(t *testing.T) { assertOnlyBadPodIsLost(t, mustRead(t, (*Decoder).Resource, reply, nodeA())) })
+	}
+}
+
+func TestRefusedReplies(t *testing.T) {
+	summary, resource := (*Decoder).Summary, (*Decoder).Resource
+	recorded := string(recordings.Read("summary.json"))
+	for name, c := range map[string]struct {
+		read  format
+		reply string
+		want  error
+	}{
+		"empty": {summary, "", ErrMalformed}, "HTML": {summary, "<html>", ErrMalformed}, "other JSON": {summary, `{"kind":"Status"}`, ErrMalformed},
+		"cut off": {summary, recorded[:len(recorded)/2], ErrMalformed}, "two documents": {summary, recorded + recorded, ErrMalformed},
+		"deep":           {summary, `{"x":` + strings.Repeat("[", 1<<20), ErrTooLarge},
+		"one huge pod":   {summary, `{"pods":[` + podJSON("p", strings.Repeat(`{"name":"a"},`, maxSamples)+goodContainer) + `]}`, ErrTooLarge},
+		"HTML as text":   {resource, "<html>\n", ErrMalformed},
+		"provider error": {resource, "resource_scrape_error 1\n", ErrProvider},
+		"endless lines":  {resource, strings.Repeat(goodLines, maxSamples*linesPerSample), ErrTooLarge},
+	} {
+		if err := c.read(new(Decoder), strings.NewReader(c.reply), nodeA(), &sample.Report{}); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+	cut := errors.New("cut")
+	for reply, read := range map[string]format{recorded: summary, goodLines: resource} {
+		if err := read(new(Decoder), io.MultiReader(strings.NewReader(reply), iotest.ErrReader(cut)), nodeA(), &sample.Report{}); !errors.Is(err, cut) {
+			t.Errorf("got %v, want the reader's error", err)
+		}
+	}
+}
+
+func TestAFloodOfUnknownPodsDoesNotCostTheBoundOnes(t *testing.T) {
+	options := nodeA()
+	options.Bound = func(pod ident.Key) bool { return pod == podKey("good") }
+	var pods, lines strings.Builder
+	for i := range 3 * maxSamples {
+		pods.WriteString(podJSON(fmt.Sprint(i), goodContainer) + ",")
+		lines.WriteString(strings.ReplaceAll(goodLines, "good", fmt.Sprint(i)))
+	}
+	for _, report := range []*sample.Report{
+		mustRead(t, (*Decoder).Summary, `{"pods":[`+pods.String()+podJSON("good", goodContainer)+`]}`, options),
+		mustRead(t, (*Decoder).Resource, lines.String()+goodLines, options),
+	} {
+		if good, _ := find(report, podKey("good"), ident.Of("app")); good.WorkingSet != 9 || len(report.Samples) >= 2*maxSamples {
+			t.Errorf("got %d samples, and the bound pod as %+v", len(report.Samples), good)
+		}
+	}
+}
+
+func TestResourceRivals(t *testing.T) {
+	instance := func(start, at int, cpu int) string {
+		const labels = `{container="app",namespace="default",pod="p"}`
+		return fmt.Sprintf("container_cpu_usage_seconds_total%[1]s %[4]d %[3]d000\ncontainer_memory_working_set_bytes%[1]s %[4]d %[3]d000\n"+
+			"container_start_time_seconds%[1]s %[2]d\n", labels, start, at, cpu)
+	}
+	live, ended, lingering := instance(2000, 2100, 1), instance(1000, 1990, 9), instance(1000, 2099, 9)
+	for reply, want := range map[string]reason.Reason{
+		live + ended: reason.None, ended + live: reason.None, live + live: reason.None,
+		live + lingering: reason.AmbiguousSample, lingering + live: reason.AmbiguousSample,
+	} {
+		s, _ := find(mustRead(t, (*Decoder).Resource, reply, nodeA()), podKey("p"), ident.Of("app"))
+		if s.Fault != want || want == reason.None && (s.Counter != 1e9 || s.WorkingSet != 1 || s.Start != 2000_000) {
+			t.Errorf("got %+v, want fault %s, from\n%s", s, want, reply)
+		}
+	}
+}
+
+func TestSwapIsTrueOrAbsent(t *testing.T) {
+	for name, c := range map[string]struct {
+		node, pod, container int
+		hasSwap, full        bool
+		want                 int64
+	}{
+		"no swap on the node":        {want: sample.Absent},
+		"unused swap":                {hasSwap: true},
+		"measured":                   {node: 9, pod: 5, container: 5, want: 5},
+		"zero, confirmed by the pod": {node: 9},
+		"zero, while the pod swaps":  {node: 9, pod: 5, want: sample.Absent},
+		"zero in the full Summary":   {node: 9, pod: 5, full: true},
+	} {
+		options := nodeA()
+		options.HasSwap, options.Full = c.hasSwap, c.full
+		reply := fmt.Sprintf(`{"node":{"memory":{"workingSetBytes":1},"swap":{"swapUsageBytes":%d}},"pods":[{"podRef":{"name":"p","namespace":"default"},
+			"containers":[{"name":"app","swap":{"swapUsageBytes":%d}}],"swap":{"swapUsageBytes":%d}}]}`, c.node, c.container, c.pod)
+		reports := []*sample.Report{mustRead(t, (*Decoder).Summary, reply, options)}
+		if !c.full {
+			reply = fmt.Sprintf("node_swap_usage_bytes %d\ncontainer_swap_usage_bytes{container=\"app\",namespace=\"default\",pod=\"p\"} %d\n"+
+				"pod_swap_usage_bytes{namespace=\"default\",pod=\"p\"} %d\n", c.node, c.container, c.pod)
+			reports = append(reports, mustRead(t, (*Decoder).Resource, reply, options))
+		}
+		for _, report := range reports {
+			if s, found := find(report, podKey("p"), ident.Of("app")); !found || s.Swap != c.want {
+				t.Errorf("%s: got %+v, want swap %d", name, s, c.want)
+			}
+		}
+	}
+}
+
+func TestAnotherNodesFiguresAreRefused(t *testing.T) {
+	options := everything()
+	options.NodeName = "node-b"
+	report := mustRead(t, (*Decoder).Summary, string(recordings.Read("summary-full.json")), options)
+	if node, _ := find(report, 0, 0); node.Fault != reason.WrongNode {
+		t.Errorf("the node is %+v", node)
+	}
+	if _, found := find(report, 0, sample.KubeletContainer.Own()); found {
+		t.Error("its system containers were kept")
+	}
+}
+
+func TestReadingDoesNotAllocatePerEntry(t *testing.T) {
+	for file, read := range map[string]format{"summary.json": (*Decoder).Summary, "resource.txt": (*Decoder).Resource} {
+		decoder, report, content, reader, options := new(Decoder), &sample.Report{}, recordings.Read(file), new(bytes.Reader), nodeA()
+		if allocations := testing.AllocsPerRun(20, func() {
+			reader.Reset(content)
+			if err := read(decoder, reader, options, report); err != nil {
+				t.Fatal(err)
+			}
+		}); allocations > 1 {
+			t.Errorf("%s takes %.0f allocations", file, allocations)
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package decode
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"slices"
+	"testing"
+	"testing/iotest"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/recordings"
+)
+
+// readBothWays also reads the reply a byte at a time, which must change nothing.
+func readBothWays(t *testing.T, read format, reply []byte, options Options) (*sample.Report, error) {
+	t.Helper()
+	var whole, dripped sample.Report
+	err := read(new(Decoder), bytes.NewReader(reply), options, &whole)
+	drippedErr := read(new(Decoder), iotest.OneByteReader(bytes.NewReader(reply)), options, &dripped)
+	if (err == nil) != (drippedErr == nil) || err == nil && !(slices.Equal(whole.Samples, dripped.Samples) && slices.Equal(whole.Gauges, dripped.Gauges)) {
+		t.Fatalf("read whole: %v, %+v\nread by the byte: %v, %+v", err, whole, drippedErr, dripped)
+	}
+	return &whole, err
+}
+
+// FuzzSummary holds the reader to the library's decoding into the kubelet's own types.
+func FuzzSummary(f *testing.F) {
+	for _, name := range []string{"summary.json", "summary-full.json", "runtime-zeros-summary.json"} {
+		f.Add(recordings.Read(name))
+	}
+	f.Add([]byte(`{"pods":[` + podJSON("a\"\u00e9", goodContainer) + `],"x":["\\",{"y":null}]}`))
+	f.Add([]byte(`{"pods":[{"podRef":{"name":"\u0061","namespace":"n"},"io":{"time":` + goodTime + `,"psi":{"some":{"total":1,"avg60":2.5}}},` +
+		`"network":{"time":` + goodTime + `,"rxBytes":4},"volume":[{"time":` + goodTime + `,"usedBytes":1,"capacityBytes":3,"pvcRef":{"name":"c","namespace":"n"}}]}]}`))
+	f.Fuzz(func(t *testing.T, reply []byte) {
+		report, err := readBothWays(t, (*Decoder).Summary, reply, everything())
+		var summary stats.Summary
+		repeats, libraryErr := strictjson.UnmarshalStrict(reply, &summary, strictjson.DisallowDuplicateFields)
+		// The library's types cannot tell the year 1 from no time.
+		if libraryErr != nil || len(repeats) > 0 || errors.Is(err, ErrTooLarge) || bytes.Contains(reply, []byte("0001-")) || bytes.Contains(reply, []byte("0000-")) {
+			return
+		}
+		want := referenceSamples(&summary)
+		if err != nil {
+			if len(want) > 0 {
+				t.Fatalf("the library reads it, but: %v", err)
+			}
+			return
+		}
+		got := slices.DeleteFunc(slices.Clone(report.Samples), func(s sample.Sample) bool { return s.Kind != sample.Node && s.Kind != sample.Container })
+		slices.SortStableFunc(got, func(a, b sample.Sample) int { return int(a.Kind) - int(b.Kind) })
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(sample.Sample{}, "Swap")); diff != "" {
+			t.Fatalf("(-library +ours)\n%s", diff)
+		}
+		for i := range got {
+			if got[i].Swap != sample.Absent && got[i].Swap != want[i].Swap {
+				t.Fatalf("swap is %d, and the library's %d", got[i].Swap, want[i].Swap)
+			}
+		}
+		assertPodExtrasAreTheLibrarys(t, report, &summary)
+	})
+}
+
+func referenceSamples(summary *stats.Summary) (samples []sample.Sample) {
+	for _, pod := range summary.Pods {
+		for _, c := range pod.Containers {
+			s := referenceSample(sample.Container, c.StartTime, c.CPU, c.Memory, c.Swap)
+			if s.Key = referenceKey(pod.PodRef, ident.Of(c.Name)); s.Key.Pod != 0 && c.Name != "" {
+				samples = append(samples, s)
+			}
+		}
+	}
+	n := &summary.Node
+	node := referenceSample(sample.Node, n.StartTime, n.CPU, n.Memory, n.Swap)
+	if n.NodeName != "" && n.NodeName != "node-a" {
+		node.Fault = reason.WrongNode
+	}
+	if node.Fault != reason.None || node.Time != 0 || !node.Empty() {
+		samples = append(samples, node)
+	}
+	return samples
+}
+
+func referenceKey(pod stats.PodReference, item ident.Key) sample.Key {
+	return sample.Key{Pod: ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)), Item: item, UID: ident.Of(pod.UID)}
+}
+
+func referenceSample(kind sample.Kind, start metav1.Time, cpu *stats.CPUStats, memory *stats.MemoryStats, swap *stats.SwapStats) sample.Sample {
+	s := sample.Blank(kind)
+	s.Start = sample.TimeOf(start.Time)
+	amount := func(n *uint64) int64 {
+		if n != nil && *n <= math.MaxInt64 {
+			return int64(*n)
+		} else if n != nil {
+			s.Fault = reason.InvalidSample
+		}
+		return sample.Absent
+	}
+	moment := func(at metav1.Time) sample.Time {
+		if !at.IsZero() && sample.TimeOf(at.Time) == 0 {
+			s.Fault = reason.InvalidSample
+		}
+		return sample.TimeOf(at.Time)
+	}
+	if cpu != nil {
+		s.Time, s.Counter, s.Rate = moment(cpu.Time), amount(cpu.UsageCoreNanoSeconds), amount(cpu.UsageNanoCores)
+	}
+	if memory != nil {
+		moment(memory.Time)
+		s.WorkingSet = amount(memory.WorkingSetBytes)
+	}
+	if swap != nil && swap.SwapUsageBytes != nil {
+		s.Swap = int64(*swap.SwapUsageBytes)
+	}
+	return s
+}
+
+func assertPodExtrasAreTheLibrarys(t *testing.T, report *sample.Report, summary *stats.Summary) {
+	t.Helper()
+	known := map[sample.Key][]float64{}
+	for i := range summary.Pods {
+		referenceExtras(&summary.Pods[i], known)
+	}
+	check := func(key sample.Key, value float64) {
+		if key.Pod != 0 && !slices.Contains(known[key], value) {
+			t.Fatalf("figure %d is %v, and the library's %v", key.Item, value, known[key])
+		}
+	}
+	for _, g := range report.Gauges {
+		check(g.Key, g.Value)
+	}
+	for _, s := range report.Samples {
+		if s.Kind == sample.Traffic {
+			check(s.Key, float64(s.Counter))
+		}
+	}
+}
+
+func referenceExtras(pod *stats.PodStats, known map[sample.Key][]float64) {
+	add := func(item ident.Key, value float64) {
+		key := referenceKey(pod.PodRef, item)
+		known[key] = append(known[key], value)
+	}
+	number := func(n *uint64) float64 {
+		if n == nil {
+			return math.NaN()
+		}
+		return float64(*n)
+	}
+	pressure := func(waiting sample.Figure, psi *stats.PSIStats) {
+		if psi != nil {
+			add(waiting.Own(), psi.Some.Avg60/100)
+			add((waiting + 1).Own(), psi.Full.Avg60/100)
+		}
+	}
+	if pod.CPU != nil {
+		pressure(sample.CPUWaiting, pod.CPU.PSI)
+	}
+	if pod.Memory != nil {
+		pressure(sample.MemoryWaiting, pod.Memory.PSI)
+	}
+	if pod.IO != nil {
+		pressure(sample.IOWaiting, pod.IO.PSI)
+	}
+	if pod.Network != nil {
+		add(sample.NetworkReceived.Own(), number(pod.Network.RxBytes))
+		add(sample.NetworkSent.Own(), number(pod.Network.TxBytes))
+	}
+	if pod.EphemeralStorage != nil {
+		add(sample.EphemeralStorage.Own(), number(pod.EphemeralStorage.UsedBytes))
+	}
+	if pod.ProcessStats != nil {
+		add(sample.Processes.Own(), number(pod.ProcessStats.ProcessCount))
+	}
+	for _, c := range pod.Containers {
+		if c.Rootfs != nil && c.Logs != nil {
+			add(sample.EphemeralStorage.Of(ident.Of(c.Name)), number(c.Rootfs.UsedBytes)+number(c.Logs.UsedBytes))
+		}
+	}
+	for _, v := range pod.VolumeStats {
+		if v.PVCRef != nil {
+			claim := ident.Namespaced(ident.Of(v.PVCRef.Namespace), ident.Of(v.PVCRef.Name))
+			add(sample.VolumeUsed.Of(claim), number(v.UsedBytes))
+			add(sample.VolumeUsedShare.Of(claim), number(v.UsedBytes)/number(v.CapacityBytes))
+			add(sample.VolumeInodesShare.Of(claim), number(v.InodesUsed)/number(v.Inodes))
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/recordings"
+)
+
+// fiveMinutes returns the recorded Summaries, 5 s apart, and the same samples
+// with millisecond times.
+func fiveMinutes(t *testing.T) (summaries, exact []sample.Report) {
+	t.Helper()
+	file, err := gzip.NewReader(bytes.NewReader(recordings.Read("five-minutes.jsonl.gz")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	decoder, options := new(decode.Decoder), decode.Options{NodeName: "node-a"}
+	for lines := json.NewDecoder(file); lines.More(); {
+		var line struct {
+			Summary  string `json:"summary"`
+			Resource string `json:"resource"`
+		}
+		var summary, resource sample.Report
+		for _, err := range []error{
+			lines.Decode(&line),
+			decoder.Summary(strings.NewReader(line.Summary), options, &summary),
+			decoder.Resource(strings.NewReader(line.Resource), options, &resource),
+		} {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		summaries, exact = append(summaries, summary), append(exact, resource)
+	}
+	return summaries, exact
+}
+
+func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
+	burn := sample.Key{Pod: ident.Namespaced(ident.Of("default"), ident.Of("burn-200m")), Item: ident.Of("burn")}
+	summaries, exact := fiveMinutes(t)
+	bySecond := map[int64]sample.Sample{}
+	for _, report := range exact {
+		for _, s := range report.Samples {
+			if s.Key == burn {
+				bySecond[s.Time.Seconds()] = s
+			}
+		}
+	}
+
+	var errors []float64
+	for phase := range 3 {
+		k := newKubelet()
+		for i := phase; i < len(summaries); i += 3 {
+			k.reply(summaries[i])
+			v := k.node.Value(burn, k.now)
+			end, begin := bySecond[v.Time.Seconds()], bySecond[v.Time.Seconds()-int64(v.Window.Seconds())]
+			if i > 0 && v.Reason != reason.None {
+				t.Errorf("scrape %d has no value: %s", i, v.Reason)
+			}
+			if end.Time != 0 && begin.Time != 0 {
+				truth := float64(end.Counter-begin.Counter) / end.Time.Sub(begin.Time).Seconds()
+				errors = append(errors, math.Abs(float64(v.Rate)/truth-1))
+			}
+		}
+	}
+	if len(errors) < 50 {
+		t.Fatalf("only %d windows could be compared", len(errors))
+	}
+	slices.Sort(errors)
+	median, p95 := errors[len(errors)/2], errors[len(errors)*95/100]
+	t.Logf("%d windows: median error %.3f%%, p95 %.3f%%", len(errors), 100*median, 100*p95)
+	if p95 >= 0.01 {
+		t.Error("the p95 error is not under 1%")
+	}
+}
