@@ -5,9 +5,9 @@
 #   TIMEOUT  how long to wait (default 5m)
 #
 # A pod without --shutdown-delay-duration, such as upstream's, stops listening
-# while requests are still routed to it. So each of those is taken out of the
-# Service before the rollout can stop it. The Deployment's minReadySeconds
-# leaves the time for that.
+# while requests are still routed to it. So those are taken out of the Service
+# as soon as a new pod is ready, before the rollout can stop them. The
+# Deployment's minReadySeconds leaves the time for that.
 set -euf
 
 case "$#:${1:-}" in
@@ -31,15 +31,17 @@ ready_pods() {
 
 # retire POD... drops one of the selector's labels, which ends the Service's and the ReplicaSet's hold on a pod.
 retire() {
-	[ $# -gt 0 ] || return 0
 	echo "Taking $* out of the Service"
+	replica_sets=$(kube get pods "$@" --output 'jsonpath={..ownerReferences[0].name}' | tr ' ' '\n' | sort -u)
 	# Once relabelled, nothing else would delete them.
 	trap '' INT TERM
 	kube label pods "$@" "${selector%%=*}-" >/dev/null || true
+	# Or they would be replaced, by pods that may turn ready before they have values.
+	# shellcheck disable=SC2086 # One word for each.
+	kube scale replicasets $replica_sets --replicas 0 >/dev/null || true
 	# For every kube-proxy and kube-apiserver to hear of it, which cannot be observed.
 	sleep 3
 	kube delete pods "$@" --ignore-not-found
-	trap 'exit 130' INT TERM
 }
 
 retire_when_replaced() {
@@ -54,9 +56,6 @@ retire_when_replaced() {
 selector=$(kube get "$deployment" --ignore-not-found --output 'go-template={{range $key, $value := .spec.selector.matchLabels}}{{$key}}={{$value}},{{end}}')
 selector=${selector%,}
 if [ -n "$selector" ]; then
-	# The update may stop all but one pod at once.
-	# shellcheck disable=SC2046 # One word for each pod.
-	retire $(ready_pods | sed -n 's/^abrupt //p' | sed 1d)
 	retire_when_replaced &
 	watcher=$!
 	trap 'kill "$watcher" 2>/dev/null || true; wait "$watcher" 2>/dev/null || true' EXIT

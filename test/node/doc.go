@@ -8,5 +8,6 @@
 //
 // With PEER set to a static binary of kubernetes-sigs/metrics-server, the tests
 // of replacing it start from that. Otherwise they start from this server under
-// upstream's role and flags.
+// upstream's role and flags. With AGGREGATOR_ROUTING set, kube-apiserver dials
+// pods instead of the Service's address.
 package node

@@ -18,7 +18,7 @@ import (
 // TestRealNode's parts share the node. Each installs what it needs, so any can run alone.
 func TestRealNode(t *testing.T) {
 	n := startNode(t)
-	for _, part := range []struct {
+	for i, part := range []struct {
 		name string
 		test func(*testing.T)
 	}{
@@ -30,10 +30,13 @@ func TestRealNode(t *testing.T) {
 		{"replacing upstream's release", n.testReplacingRelease},
 		{"a certificate from Helm is verified", n.testHelmCertificate},
 	} {
-		t.Run(part.name, func(t *testing.T) {
+		passed := t.Run(part.name, func(t *testing.T) {
 			defer n.explainFailure(t)
 			part.test(t)
 		})
+		if i == 0 && !passed {
+			t.Fatal("without working metrics, the other parts could only time out")
+		}
 	}
 }
 
@@ -79,7 +82,13 @@ func (n realNode) testRollingRestart(t *testing.T) {
 	}
 }
 
+// upstreamRetries allows for what nothing outside upstream's process can prevent: as it exits, it
+// answers a request on an open connection with Retry-After, which kubectl and the HPA obey.
+// A refused connection or an incomplete answer still fails.
+const upstreamRetries = 1
+
 func (n realNode) testReplacingManifests(t *testing.T) {
+	n.retries = upstreamRetries
 	n.uninstall(t)
 	must(t, n.ApplyUpstream(t.Context(), upstreamImage()))
 	n.withoutGap(t, func() { n.deploy(t) })
@@ -95,6 +104,7 @@ func (n realNode) testReplacingManifests(t *testing.T) {
 }
 
 func (n realNode) testReplacingRelease(t *testing.T) {
+	n.retries = upstreamRetries
 	n.uninstall(t)
 	repository, tag, _ := strings.Cut(upstreamImage(), ":")
 	values := fmt.Sprintf("replicas: 2\nimage: {repository: %s, tag: %s}", repository, tag)

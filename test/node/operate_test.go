@@ -89,10 +89,10 @@ func (n realNode) awaitRollout(t *testing.T) {
 	})
 }
 
-// get makes one request through kube-apiserver, with none of the client's usual retries.
+// get makes a request through kube-apiserver, by default with none of the client's usual retries.
 func get[T any](ctx context.Context, n realNode, uri string) (T, error) {
 	var answer T
-	body, err := n.Client.Discovery().RESTClient().Get().RequestURI(uri).MaxRetries(0).Timeout(10 * time.Second).DoRaw(ctx)
+	body, err := n.Client.Discovery().RESTClient().Get().RequestURI(uri).MaxRetries(n.retries).Timeout(10 * time.Second).DoRaw(ctx)
 	if err != nil {
 		return answer, fmt.Errorf("%s: %w: %s", uri, err, strings.TrimSpace(string(body)))
 	}
@@ -106,7 +106,7 @@ func (n realNode) explainFailure(t *testing.T) {
 	}
 	for _, command := range []string{
 		"get pods --all-namespaces --output=wide",
-		"get events --all-namespaces --field-selector=type=Warning",
+		"get events --all-namespaces --field-selector=type=Warning,reason!=MissingClusterDNS",
 		"logs --namespace=kube-system deployment/metrics-server --all-pods --tail=40",
 	} {
 		output, err := n.Kubectl(context.Background(), strings.Fields(command)...)

@@ -28,17 +28,21 @@ const (
 // realNode is a one-node cluster. It runs until the namespaces end.
 type realNode struct {
 	*install.Operator
+	// retries is how often a query obeys a Retry-After header.
+	retries int
 }
 
 func startNode(t *testing.T) realNode {
 	c, err := cluster.Start(t.Context(), cluster.Options{
 		Progress: t.Output(), ControllerManager: true, Scheduler: true, RealNodes: true, HPASyncPeriod: 5 * time.Second,
-		BindAddress: nodeAddress, AdvertiseAddress: nodeAddress, AggregatorRouting: os.Getenv("ROUTING") != "",
+		BindAddress: nodeAddress, AdvertiseAddress: nodeAddress,
+		// Off, as with kubeadm, is the harder case for a rollout: connections outlast a pod's place in the Service.
+		AggregatorRouting: os.Getenv("AGGREGATOR_ROUTING") != "",
 	})
 	must(t, err)
 	operator, err := install.NewOperator(t.Context(), c)
 	must(t, err)
-	n := realNode{operator}
+	n := realNode{Operator: operator}
 	n.startContainerd(t)
 	n.startKubelet(t)
 	n.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted")

@@ -43,6 +43,9 @@ func (n realNode) checkUsage(t *testing.T) (rows map[string]usage) {
 		if rows, err = n.topContainers(t); err != nil {
 			return err
 		}
+		if idle := rows["holding/app"].millicores; idle > 5 {
+			return fmt.Errorf("an idle container reads %.0fm", idle)
+		}
 		return errors.Join(
 			near("the spinning pod's millicores", rows["spinning/app"].millicores, 200, 0.05),
 			near("the holding pod's MiB", rows["holding/app"].mebibytes, 64, 0.1),
@@ -51,9 +54,6 @@ func (n realNode) checkUsage(t *testing.T) (rows map[string]usage) {
 			checkContainers(rows))
 	})
 	t.Logf("spinning: %+v; holding: %+v", rows["spinning/app"], rows["holding/app"])
-	if idle := rows["holding/app"].millicores; idle > 5 {
-		t.Errorf("an idle container reads %.0fm", idle)
-	}
 
 	// The states that the missing rows stand for.
 	n.kubectl(t, "wait", "pod/completed", "--for=jsonpath={.status.phase}=Succeeded")

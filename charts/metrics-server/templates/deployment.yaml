@@ -23,8 +23,10 @@ spec:
     {{- with .Values.updateStrategy }}
     {{- toYaml . | nindent 4 }}
     {{- else }}
+    {{- /* Upstream's pods must wait for tools/hand-over.sh, unless they may be in a new pod's way. */}}
+    {{- $keepAll := and (include "metrics-server.upstreamMayBeServing" .) (not .Values.affinity) (not .Values.hostNetwork.enabled) }}
     type: RollingUpdate
-    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 $replicated }}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 (and $replicated (not $keepAll)) }}}
     {{- end }}
   template:
     metadata:
