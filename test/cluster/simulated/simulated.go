@@ -6,9 +6,7 @@ package simulated
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"net"
 	"time"
 
 	"github.com/metricsserver/metrics-server/test/cluster"
@@ -44,20 +42,12 @@ func (c *Cluster) startKubelets(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.Fleet, err = simkubelet.Start(simkubelet.Options{Certificate: c.kubeletCertificate, Check: check, SampleInterval: time.Second})
+	c.Fleet, err = simkubelet.Start(simkubelet.Options{Certificate: simkubelet.Authority{CA: c.CA}.Issue, Check: check, SampleInterval: time.Second})
 	if err != nil {
 		return err
 	}
 	c.StandIn, err = standin.Start(ctx, c.Client, c.Fleet)
 	return err
-}
-
-func (c *Cluster) kubeletCertificate(node string, ip net.IP) (tls.Certificate, error) {
-	pair, err := c.CA.Serving("system:node:"+node, node, ip.String())
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	return pair.TLS()
 }
 
 // Stop ends the kubelets and the control plane.

@@ -1,0 +1,83 @@
+// Command demo shows the metrics server at work in a throw-away cluster: a real kube-apiserver,
+// kube-controller-manager and kubectl, and simulated nodes. It needs no root.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/cluster/binaries"
+	"github.com/metricsserver/metrics-server/test/cluster/simulated"
+	"github.com/metricsserver/metrics-server/test/simkubelet"
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "keep the cluster running until Ctrl-C, and print its kubeconfig")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "demo: unexpected argument %q\n", flag.Arg(0))
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if err := run(ctx, *keep); err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, keep bool) (err error) {
+	heading("Starting a throw-away Kubernetes control plane")
+	c, err := simulated.Start(ctx, cluster.Options{Progress: os.Stdout, ControllerManager: true})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		heading("Cleaning up")
+		err = errors.Join(err, c.Stop())
+	}()
+
+	heading("Adding three simulated nodes: their kubelets report a scripted load, and no container runs")
+	for i := range 3 {
+		if _, err := c.StandIn.AddNode(ctx, simkubelet.NodeSpec{Name: fmt.Sprintf("simulated-%d", i+1)}); err != nil {
+			return err
+		}
+	}
+	if err := startServer(ctx, c); err != nil {
+		return err
+	}
+	if err := showScaling(ctx, c); err != nil {
+		return err
+	}
+	if keep {
+		heading("The cluster runs until you press Ctrl-C. In another terminal:")
+		fmt.Printf("export KUBECONFIG='%s'\n'%s' top pods\n", c.Kubeconfig, c.Binaries[binaries.Kubectl])
+		<-ctx.Done()
+	}
+	return nil
+}
+
+func startServer(ctx context.Context, c *simulated.Cluster) error {
+	heading("Building metrics-server (the first build takes a few minutes)")
+	binary, err := cluster.BuildServer(ctx, c.Dir)
+	if err != nil {
+		return err
+	}
+	heading("Starting metrics-server, and registering it for metrics.k8s.io")
+	server, err := c.StartServer(ctx, cluster.ServerOptions{Binary: binary, Flags: simulated.ServerFlags()})
+	if err != nil {
+		return err
+	}
+	return c.Register(ctx, server, cluster.MetricsV1, cluster.MetricsV1beta1)
+}
+
+func heading(text string) { fmt.Printf("\n==> %s\n", text) }

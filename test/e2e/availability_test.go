@@ -1,0 +1,153 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/cluster/pki"
+	"github.com/metricsserver/metrics-server/test/simkubelet"
+)
+
+// warmUp is how long the server may wait for kubelets before it decides on its readiness.
+const warmUp = 35 * time.Second
+
+func healthy(ctx context.Context, server *cluster.Server) error {
+	_, liveErr := server.Get(ctx, "/livez")
+	_, readyErr := server.Get(ctx, "/readyz")
+	return errors.Join(liveErr, readyErr)
+}
+
+// In a real cluster an unready server has no endpoint, and that blocks every namespace's
+// deletion. Here the aggregator reaches it regardless, so the test checks readiness itself.
+func TestNamespacesCanBeDeletedWithEveryKubeletDown(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{controllers: true})
+	eventually(t, servesFixture(e.metrics))
+	e.Fleet.Node("node-a").SetFault(simkubelet.Down)
+	e.Fleet.Node("node-b").SetFault(simkubelet.Down)
+
+	deleteWithoutValues := func(namespace string) {
+		t.Helper()
+		eventually(t, func(ctx context.Context) error {
+			nodes, nodesErr := e.metrics.MetricsV1beta1().NodeMetricses().List(ctx, metav1.ListOptions{})
+			pods, podsErr := e.metrics.MetricsV1beta1().PodMetricses(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+			if err := errors.Join(nodesErr, podsErr); err != nil {
+				return err
+			}
+			_, err := e.metrics.MetricsV1beta1().NodeMetricses().Get(ctx, "node-a", metav1.GetOptions{})
+			return errors.Join(same(0, len(nodes.Items)+len(pods.Items)), refused(err, apierrors.IsNotFound, "[kubelet_unreachable]"))
+		})
+		check(t, healthy(t.Context(), e.server))
+		check(t, e.Client.CoreV1().Namespaces().Delete(t.Context(), namespace, metav1.DeleteOptions{}))
+		eventually(t, func(ctx context.Context) error {
+			_, err := e.Client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+			return refused(err, apierrors.IsNotFound)
+		})
+	}
+	deleteWithoutValues("batch")
+
+	// A server that has never had a value turns ready too, when no other is serving.
+	e.server.Kill()
+	fresh := e.readyReplica(t)
+	check(t, e.Register(t.Context(), fresh, cluster.MetricsV1, cluster.MetricsV1beta1))
+	e.server = fresh
+	deleteWithoutValues("shop")
+}
+
+func TestABrokenReplicaStaysUnreadyWhileAnotherServes(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{})
+	unrelated, err := pki.NewAuthority("unrelated", pki.ECDSAP256)
+	check(t, err)
+	stem := filepath.Join(t.TempDir(), "unrelated")
+	check(t, unrelated.Write(stem))
+	broken := e.replica(t, cluster.StatsAndMetrics, "--kubelet-certificate-authority="+stem+".crt")
+	eventually(t, exposes(broken, `metrics_server_failing_nodes{reason="certificate_not_trusted"} 2`))
+
+	wellPastWarmUp := time.Now().Add(warmUp + 10*time.Second)
+	eventually(t, func(ctx context.Context) error {
+		if body, err := broken.Get(ctx, "/readyz"); err == nil || contains(body, "[-]metric-storage-ready") != nil {
+			t.Fatalf("a replica with no values must be unready while another serves, but /readyz says %q (%v)", body, err)
+		}
+		_, err := broken.Get(ctx, "/livez")
+		check(t, err)
+		return same(true, time.Now().After(wellPastWarmUp))
+	})
+
+	e.server.Kill()
+	waitReady(t, broken)
+}
+
+func TestScrapingSurvivesARestartOfKubeAPIServer(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{spareNode: true})
+	steady, removed := simplePod("shop", "steady", "any", 0.1), simplePod("shop", "removed", "any", 0.1)
+	check(t, errors.Join(e.createPod(t.Context(), steady), e.createPod(t.Context(), removed)))
+	eventually(t, servesPod(e.metrics, removed))
+	eventually(t, servesPod(e.metrics, steady))
+
+	e.StopAPIServer()
+	steady = simplePod("shop", "steady", "any", 0.9)
+	e.setLoad(steady)
+	// The administrator's certificate and group need no answer from kube-apiserver.
+	eventually(t, servesPod(clientFor(t, e.server.Config), steady))
+	check(t, healthy(t.Context(), e.server))
+
+	suite.starting.Lock()
+	err := e.StartAPIServer(t.Context())
+	suite.starting.Unlock()
+	check(t, err)
+	added := simplePod("shop", "added", "any", 0.4)
+	added.node = "node-c"
+	check(t, errors.Join(
+		e.addNode(t.Context(), simkubelet.NodeSpec{Name: added.node}, "north"),
+		e.createPod(t.Context(), added),
+		e.deletePod(t.Context(), removed),
+	))
+	eventually(t, e.kubectlPrints("top pods -n shop -l app=any", "added 400m 64Mi", "steady 900m 64Mi"))
+	eventually(t, e.kubectlPrints("top node node-c", "node-c 500m 3% 576Mi 0%"))
+}
+
+// A rollout sends requests to a replica the moment that it is ready.
+func TestAReadyServerKnowsItsClientsAtOnce(t *testing.T) {
+	t.Parallel()
+	e := standard(t)
+	server := e.replica(t, cluster.StatsAndMetrics)
+	check(t, wait.PollUntilContextTimeout(t.Context(), 2*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		_, err := server.Get(ctx, "/readyz")
+		return err == nil, nil
+	}))
+	check(t, listPods(t, vouchingFor(server, e.FrontProxy, "admin", "system:masters"), "shop"))
+	check(t, listPods(t, server.Config, "shop"))
+}
+
+func TestSIGTERMDrainsBeforeExiting(t *testing.T) {
+	t.Parallel()
+	server := standard(t).readyReplica(t, "--enable-watch", "--shutdown-delay-duration=15s")
+	client := clientFor(t, server.Config)
+	eventually(t, servesFixture(client))
+	// An open watch must not hold the exit up, or spoil its status.
+	watcher, err := client.MetricsV1beta1().NodeMetricses().Watch(t.Context(), metav1.ListOptions{})
+	check(t, err)
+	defer watcher.Stop()
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Stop(50 * time.Second) }() // Left to the library, a watch would take 60 s.
+	eventually(t, func(ctx context.Context) error {
+		body, err := server.Get(ctx, "/readyz")
+		if err := errors.Join(refused(err, apierrors.IsInternalError), contains(body, "[-]shutdown")); err != nil {
+			return fmt.Errorf("/readyz does not announce the shutdown: %w", err)
+		}
+		return servesFixture(client)(ctx)
+	})
+	check(t, <-stopped)
+}

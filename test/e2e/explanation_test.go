@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/simkubelet"
+)
+
+func TestKubectlExplainsASelfSignedKubelet(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{})
+	kubelet := e.Fleet.Node("node-b")
+	kubelet.SetFault(simkubelet.SelfSigned)
+
+	eventually(t, func(ctx context.Context) error {
+		output, err := e.Kubectl(ctx, "top", "nodes", "--no-headers")
+		return errors.Join(err,
+			same([]string{topNodeA, "node-b <unknown> <unknown> <unknown> <unknown>"}, rows(output.Stdout)),
+			contains(output.Stderr, "Warning:", "node-b", "[certificate_not_trusted]", "serverTLSBootstrap", "--kubelet-insecure-tls"),
+		)
+	})
+	eventually(t, e.kubectlPrints("top pods -n shop", topDB, topWeb1)) // With no warning.
+	for _, command := range []string{"top node node-b", "top pod -n shop web-2"} {
+		output, err := e.Kubectl(t.Context(), strings.Fields(command)...)
+		if err == nil {
+			t.Errorf("%s printed %s", command, output.Stdout)
+		}
+		check(t, contains(output.Stderr, "NotFound", "[certificate_not_trusted]"))
+		if strings.HasPrefix(command, "top pod") && strings.Contains(output.Stderr, kubelet.Address().Addr().String()) {
+			t.Errorf("a pod's reader is told the node's address: %s", output.Stderr)
+		}
+	}
+	eventually(t, exposes(e.server,
+		`metrics_server_failing_nodes{reason="certificate_not_trusted"} 1`,
+		`metrics_server_withheld_pods{reason="certificate_not_trusted"} 2`,
+	))
+
+	// Both pieces of advice work.
+	eventually(t, servesFixture(clientFor(t, e.replica(t, cluster.StatsAndMetrics, "--kubelet-insecure-tls").Config)))
+	kubelet.SetFault(simkubelet.Healthy)
+	eventually(t, e.kubectlPrints("top nodes", topNodeA, topNodeB))
+}
+
+func TestAPendingPodIsExplained(t *testing.T) {
+	t.Parallel()
+	pods := standard(t).metrics.MetricsV1beta1().PodMetricses("shop")
+	eventually(t, func(ctx context.Context) error {
+		_, pendingErr := pods.Get(ctx, "pending", metav1.GetOptions{})
+		_, absentErr := pods.Get(ctx, "absent", metav1.GetOptions{})
+		return errors.Join(refused(pendingErr, apierrors.IsNotFound, "[not_running]"), refused(absentErr, apierrors.IsNotFound, "absent"))
+	})
+}
+
+func TestNodeSelectorLimitsWhatIsServed(t *testing.T) {
+	t.Parallel()
+	client := clientFor(t, standard(t).replica(t, cluster.StatsAndMetrics, "-l", "zone=east").Config).MetricsV1beta1()
+	eventually(t, func(ctx context.Context) error {
+		nodes, err := client.NodeMetricses().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		_, nodeErr := client.NodeMetricses().Get(ctx, "node-b", metav1.GetOptions{})
+		_, podErr := client.PodMetricses("shop").Get(ctx, "web-2", metav1.GetOptions{})
+		return errors.Join(
+			sameReadings(fixtureNodeUsage()[:1], nodeReadings(nodes.Items...)),
+			refused(nodeErr, apierrors.IsNotFound, "[outside_selector]"),
+			refused(podErr, apierrors.IsNotFound, "[outside_selector]"),
+		)
+	})
+}

@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/metricsserver/metrics-server/test/cluster/process"
+)
+
+func TestKubectlWatch(t *testing.T) {
+	t.Parallel()
+	e := extras(t)
+	namespace := e.newNamespace(t)
+	pod, other := simplePod(namespace, "first", "watched", 0.1), simplePod(namespace, "other", "ignored", 0.1)
+	check(t, errors.Join(e.createPod(t.Context(), pod), e.createPod(t.Context(), other)))
+	eventually(t, servesPod(e.metrics, pod))
+	eventually(t, servesPod(e.metrics, other))
+
+	command := e.KubectlCommand(t.Context(), "get", "podmetrics", "-n", namespace, "-l", "app=watched", "-w", "--output-watch-events")
+	kubectl, err := process.Start(command, filepath.Join(t.TempDir(), "output"))
+	check(t, err)
+	defer kubectl.Kill()
+	prints := func(row string) {
+		t.Helper()
+		eventually(t, func(context.Context) error { return contains(strings.Join(rows(kubectl.Logs()), "\n"), row) })
+	}
+
+	prints("ADDED first 100m 64Mi")
+	e.setLoad(simplePod(namespace, "first", "watched", 0.7))
+	check(t, e.createPod(t.Context(), simplePod(namespace, "second", "watched", 0.2)))
+	prints("MODIFIED first 700m 64Mi")
+	prints("ADDED second 200m 64Mi")
+	check(t, e.deletePod(t.Context(), pod))
+	prints("DELETED first")
+	if strings.Contains(kubectl.Logs(), other.name) {
+		t.Errorf("the selector let another pod through:\n%s", kubectl.Logs())
+	}
+}
+
+func TestWatchOfNodes(t *testing.T) {
+	t.Parallel()
+	nodes := extras(t).metrics.MetricsV1beta1().NodeMetricses()
+	eventually(t, func(ctx context.Context) error {
+		watcher, err := nodes.Watch(ctx, metav1.ListOptions{LabelSelector: "zone=west"})
+		if err != nil {
+			return err
+		}
+		defer watcher.Stop()
+		for _, want := range []watch.EventType{watch.Added, watch.Modified, watch.Modified} {
+			event := <-watcher.ResultChan()
+			node, ok := event.Object.(*v1beta1.NodeMetrics)
+			if !ok {
+				return errors.New("the watch ended early")
+			}
+			if err := errors.Join(same(want, event.Type), sameReadings(fixtureNodeUsage()[1:], nodeReadings(*node))); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// observer is an informer, and what its handlers have been told.
+type observer struct {
+	initialEvents bool
+	lists         atomic.Int32
+
+	mu     sync.Mutex
+	pods   map[string]v1beta1.PodMetrics
+	events []string
+}
+
+// IsWatchListSemanticsUnSupported makes client-go list first instead of asking for initial events.
+func (o *observer) IsWatchListSemanticsUnSupported() bool { return !o.initialEvents }
+
+func (e *environment) observe(t *testing.T, namespace, selector string, initialEvents bool) *observer {
+	t.Helper()
+	o := &observer{initialEvents: initialEvents, pods: map[string]v1beta1.PodMetrics{}}
+	client := e.metrics.MetricsV1beta1().PodMetricses(namespace)
+	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			o.lists.Add(1)
+			options.LabelSelector = selector
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = selector
+			return client.Watch(ctx, options)
+		},
+	}, o)
+	informer := cache.NewSharedInformer(source, &v1beta1.PodMetrics{}, 0)
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { o.record(watch.Added, object) },
+		UpdateFunc: func(_, object any) { o.record(watch.Modified, object) },
+		DeleteFunc: func(object any) { o.record(watch.Deleted, object) },
+	})
+	check(t, err)
+	go informer.RunWithContext(t.Context())
+	eventually(t, func(context.Context) error { return same(true, informer.HasSynced()) })
+	return o
+}
+
+func (o *observer) record(event watch.EventType, object any) {
+	if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = missed.Obj
+	}
+	pod := object.(*v1beta1.PodMetrics)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.events = append(o.events, string(event)+" "+pod.Name)
+	if o.pods[pod.Name] = *pod; event == watch.Deleted {
+		delete(o.pods, pod.Name)
+	}
+}
+
+// holds checks that the handlers have seen event, and now know exactly these pods.
+func (o *observer) holds(event string, pods ...podSpec) func(context.Context) error {
+	return func(context.Context) error {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		errs := []error{contains(strings.Join(slices.Compact(slices.Clone(o.events)), "\n"), event), same(len(pods), len(o.pods))}
+		for _, pod := range pods {
+			errs = append(errs, sameReadings(pod.simpleReading(), podReadings(o.pods[pod.name])))
+		}
+		return errors.Join(errs...)
+	}
+}
+
+func TestInformersFollowPodsAcrossARestart(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{spareNode: true, flags: []string{"--enable-watch"}})
+	watched := func(name string, cores float64) podSpec { return simplePod("shop", name, "watched", cores) }
+	first, second, third := watched("first", 0.1), watched("second", 0.2), watched("third", 0.3)
+	check(t, e.createPod(t.Context(), first))
+	eventually(t, servesPod(e.metrics, first))
+
+	streaming, listing := e.observe(t, "shop", "app=watched", true), e.observe(t, "shop", "app=watched", false)
+	bothHold := func(event string, pods ...podSpec) {
+		t.Helper()
+		eventually(t, streaming.holds(event, pods...))
+		eventually(t, listing.holds(event, pods...))
+	}
+	bothHold("ADDED first", first)
+	first = watched("first", 0.7)
+	e.setLoad(first)
+	check(t, e.createPod(t.Context(), second))
+	bothHold("ADDED second", first, second)
+	bothHold("MODIFIED first", first, second)
+	check(t, e.deletePod(t.Context(), first))
+	bothHold("DELETED first", second)
+	// A broken watch would go unnoticed otherwise, since an informer falls back to lists.
+	check(t, same([]int32{0, 1}, []int32{streaming.lists.Load(), listing.lists.Load()}))
+
+	pods := e.metrics.MetricsV1beta1().PodMetricses("shop")
+	before, err := pods.List(t.Context(), metav1.ListOptions{})
+	check(t, err)
+	check(t, e.server.Stop(patience))
+	check(t, errors.Join(e.deletePod(t.Context(), second), e.createPod(t.Context(), third)))
+	check(t, e.server.Start())
+	bothHold("DELETED second", third)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	watcher, err := pods.Watch(ctx, metav1.ListOptions{ResourceVersion: before.ResourceVersion})
+	if err == nil { // The refusal may also be the stream's first event.
+		defer watcher.Stop()
+		err = apierrors.FromObject((<-watcher.ResultChan()).Object)
+	}
+	check(t, refused(err, apierrors.IsResourceExpired))
+}
