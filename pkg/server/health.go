@@ -20,6 +20,8 @@ const (
 	warmUp        = 35 * time.Second
 	progressCheck = 50 * time.Millisecond
 	peerCheck     = time.Second
+
+	authenticationPatience = 15 * time.Second
 )
 
 var errNotSynced = errors.New("nodes and pods are still being listed")
@@ -38,11 +40,29 @@ func addHealthChecks(config *genericapiserver.Config, p *parts) {
 	ready := []healthz.HealthChecker{
 		check("metric-storage-ready", p.readiness.check), check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
 	}
+	ready = append(ready, check("authentication-sync", authenticationLoaded(config)))
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
 	config.HealthzChecks = append(append(config.HealthzChecks, ready...), timely)
 	// Probes may name this check on /livez too. It passes there, because a restart
 	// would only begin a slow first list again.
 	config.LivezChecks = append(config.LivezChecks, timely, check("metadata-informer-sync", func() error { return nil }))
+}
+
+// authenticationLoaded fails while the front proxy's settings are being read from
+// the cluster: until then the aggregator's requests count as anonymous. It gives up
+// after a while, since a cluster need not have a front proxy.
+func authenticationLoaded(config *genericapiserver.Config) func() error {
+	giveUp := time.Now().Add(authenticationPatience)
+	return func() error {
+		proxy := config.Authentication.RequestHeaderConfig
+		if proxy == nil || time.Now().After(giveUp) {
+			return nil
+		}
+		if len(proxy.CAContentProvider.CurrentCABundleContent()) == 0 || len(proxy.UsernameHeaders.Value()) == 0 {
+			return errors.New("the front proxy's authority has not been loaded")
+		}
+		return nil
+	}
 }
 
 // readiness turns ready once and stays so: an unavailable APIService blocks

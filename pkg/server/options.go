@@ -39,8 +39,10 @@ type options struct {
 }
 
 func newOptions() *options {
-	// This fails only if another definition of the same gates was compiled in.
-	utilruntime.Must(logsapi.AddFeatureGates(utilfeature.DefaultMutableFeatureGate))
+	// The gates are the process's, and can be added to it only once.
+	if _, added := utilfeature.DefaultMutableFeatureGate.GetAll()[logsapi.LoggingBetaOptions]; !added {
+		utilruntime.Must(logsapi.AddFeatureGates(utilfeature.DefaultMutableFeatureGate))
+	}
 	o := &options{
 		generic:        genericoptions.NewServerRunOptions(),
 		serving:        genericoptions.NewSecureServingOptions().WithLoopback(),

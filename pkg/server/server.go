@@ -55,7 +55,7 @@ func run(ctx context.Context, o *options, version string) error {
 	}
 	running.Go(func() { stopServing(p.inventory.Run(background, p.cluster)) })
 
-	server, err := newServer(o, p, version)
+	server, err := newServer(serving, o, p, version)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func clusterConfig(kubeconfig string) (*rest.Config, error) {
 	return config, nil
 }
 
-func newServer(o *options, p *parts, version string) (*genericapiserver.GenericAPIServer, error) {
+func newServer(serving context.Context, o *options, p *parts, version string) (*genericapiserver.GenericAPIServer, error) {
 	config := p.api.ServerConfig(version)
 	// The factory stays empty unless priority and fairness is on.
 	factory := informers.NewSharedInformerFactory(p.client, 0)
@@ -147,7 +147,7 @@ func newServer(o *options, p *parts, version string) (*genericapiserver.GenericA
 	}
 	p.self.content.Store(&config.SecureServing.Cert)
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		return p.peer.recognize(genericapiserver.DefaultBuildHandlerChain(handler, c))
+		return shedConnections(serving, p.peer.recognize(genericapiserver.DefaultBuildHandlerChain(handler, c)))
 	}
 	addHealthChecks(config, p)
 
