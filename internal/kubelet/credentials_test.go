@@ -1,0 +1,155 @@
+package kubelet
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
+
+func TestWhichCertificatesAreAccepted(t *testing.T) {
+	ca, stranger := newAuthority(), newAuthority()
+	plain := func(*Config) {}
+	for name, c := range map[string]struct {
+		trusted   bool
+		names     string
+		configure func(*Config)
+		want      reason.Reason
+	}{
+		"names the address":  {true, "127.0.0.1", plain, reason.None},
+		"names the node":     {true, "node-a", plain, reason.None},
+		"names another node": {true, "node-b", plain, reason.CertificateNotTrusted},
+		"self-signed":        {false, "node-a", plain, reason.CertificateNotTrusted},
+		"insecure":           {false, "other", func(c *Config) { c.InsecureTLS = true }, reason.None},
+		"the kubeconfig's insecure flag is for kube-apiserver": {
+			false, "node-a", func(c *Config) { c.REST.Insecure, c.REST.CAData = true, nil }, reason.CertificateNotTrusted,
+		},
+		"so is its server name": {true, "kubernetes", func(c *Config) { c.REST.ServerName = "kubernetes" }, reason.CertificateNotTrusted},
+		"our own": {false, "localhost", func(c *Config) {
+			c.InsecureTLS, c.IsSelf = true, func(int, []byte) bool { return true }
+		}, reason.ReachedSelf},
+	} {
+		t.Run(name, func(t *testing.T) {
+			signer, config := stranger, trusting(ca)
+			if c.configure(&config); c.trusted {
+				signer = ca
+			}
+			server := serve(t, servingAs(signer, c.names), func(http.ResponseWriter, *http.Request) {
+				if c.want != reason.None {
+					t.Error("credentials were sent")
+				}
+			})
+			if detail, why := get(t, linkTo(t, config, server.address())); why != c.want {
+				t.Errorf("got %s: %s; want %s", why, detail, c.want)
+			}
+		})
+	}
+}
+
+func TestPlainHTTPCarriesNoCredentials(t *testing.T) {
+	config := trusting(newAuthority())
+	config.PlainHTTP = true
+	expect(t, linkTo(t, config, serve(t, nil, echoCredentials).address()), "")
+}
+
+func eventually(t *testing.T, link *Link, wantBody string) {
+	t.Helper()
+	var body string
+	if wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
+		body, _ = get(t, link)
+		return body == wantBody, nil
+	}) != nil {
+		t.Fatalf("got %q, want %q", body, wantBody)
+	}
+}
+
+func TestRotatedFilesArePickedUp(t *testing.T) {
+	directory, first, second := t.TempDir(), newAuthority(), newAuthority()
+	var token atomic.Value
+	rotate := func(generation string, authority []byte) Config {
+		pair := must(first.Client(generation))
+		token.Store("Bearer " + generation)
+		return Config{
+			REST:     &rest.Config{BearerTokenFile: writeFile(t, directory, "token", []byte(generation+"\n"))},
+			CAFile:   writeFile(t, directory, "ca", authority),
+			CertFile: writeFile(t, directory, "crt", pair.CertPEM), KeyFile: writeFile(t, directory, "key", pair.KeyPEM),
+		}
+	}
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != token.Load() {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		echoCredentials(w, r)
+	}
+	link := linkTo(t, rotate("one", first.CertPEM), serve(t, servingAs(first, "node-a"), handler).address())
+	expect(t, link, "Bearer one one")
+
+	rotate("two", first.CertPEM)
+	eventually(t, link, "Bearer two two")
+
+	rotate("three", append([]byte("\uFEFF"), second.CertPEM...))
+	link.SetAddresses([]Address{serve(t, servingAs(second, "node-a"), handler).address()})
+	eventually(t, link, "Bearer three three")
+
+	writeFile(t, directory, "ca", []byte("half writ"))
+	link.client.trust.readAt = time.Time{}
+	link.Close()
+	expect(t, link, "Bearer three three")
+}
+
+func TestUnusableFilesAreNamed(t *testing.T) {
+	junk, empty := writeFile(t, t.TempDir(), "junk", []byte("junk")), writeFile(t, t.TempDir(), "empty", nil)
+	for _, config := range []Config{{CAFile: junk}, {CAFile: empty}, {CAFile: junk + ".missing"}, {CertFile: junk, KeyFile: junk}} {
+		config.REST = &rest.Config{}
+		if _, err := NewClient(config); err == nil || !strings.Contains(err.Error(), config.CAFile+config.CertFile) {
+			t.Errorf("%+v: got %v", config, err)
+		}
+	}
+}
+
+func TestAnExecPluginSuppliesTheToken(t *testing.T) {
+	const version = "client.authentication.k8s.io/v1"
+	ca := newAuthority()
+	config := trusting(ca)
+	config.REST.BearerToken, config.REST.ExecProvider = "", &clientcmdapi.ExecConfig{
+		APIVersion: version, InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+		Command: "echo", Args: []string{`{"apiVersion":"` + version + `","kind":"ExecCredential","status":{"token":"plugin"}}`},
+	}
+	expect(t, linkTo(t, config, serve(t, servingAs(ca, "node-a"), echoCredentials).address()), "Bearer plugin")
+}
+
+func TestAProxyIsUsed(t *testing.T) {
+	ca := newAuthority()
+	server := serve(t, servingAs(ca, "node-a"), echoCredentials)
+	proxy := serve(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodConnect || r.Host != "only-the-proxy-knows.invalid:10250" || r.Header.Get("Proxy-Authorization") != "Basic dTpw" {
+			w.WriteHeader(http.StatusProxyAuthRequired)
+			return
+		}
+		far := must(net.Dial("tcp", server.address().String()))
+		near, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(near, far); _ = near.Close() }()
+		_, _ = io.Copy(far, near)
+		_ = far.Close()
+	})
+	config, address := trusting(ca), Address{Host: "only-the-proxy-knows.invalid", Port: 10250}
+	config.REST.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.address().String(), User: url.UserPassword("u", "p")})
+	expect(t, linkTo(t, config, address), "Bearer secret")
+
+	config.REST.Proxy = http.ProxyURL(must(url.Parse(proxy.URL)))
+	if detail, why := get(t, linkTo(t, config, address)); why != reason.KubeletUnreachable || !strings.Contains(detail, "407") {
+		t.Errorf("got %s: %s", why, detail)
+	}
+}

@@ -1,0 +1,163 @@
+package api
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/client-go/rest"
+	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned"
+
+	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+)
+
+// fixture serves the API over HTTP from an inventory and a store that the test fills.
+type fixture struct {
+	*API
+	t         testing.TB
+	inventory *inventory.Inventory
+	store     *storage.Store
+	registry  *prometheus.Registry
+	url       string
+	client    metricsclient.Interface
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newUnsyncedFixture(t testing.TB, config Config) *fixture {
+	t.Helper()
+	f := &fixture{t: t, store: storage.New(time.Hour), registry: prometheus.NewRegistry()}
+	f.inventory = inventory.New(inventory.Options{NodeSelector: must(labels.Parse("!ignored")), Claims: config.CustomMetrics})
+	config.Inventory, config.Store, config.Registerer = f.inventory, f.store, f.registry
+	f.API = must(New(config))
+
+	generic := f.ServerConfig("test")
+	generic.ExternalAddress, generic.LoopbackClientConfig = "127.0.0.1:443", &rest.Config{}
+	generic.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	generic.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
+	server := must(generic.Complete(nil).New("test", genericapiserver.NewEmptyDelegate()))
+	if err := f.Install(server); err != nil {
+		t.Fatal(err)
+	}
+	listener := httptest.NewServer(server.Handler)
+	var running sync.WaitGroup
+	running.Go(func() { f.Run(t.Context()) })
+	t.Cleanup(func() { running.Wait(); listener.Close() })
+	f.url, f.client = listener.URL, must(metricsclient.NewForConfig(&rest.Config{Host: listener.URL, QPS: -1, WarningHandler: rest.NoWarnings{}}))
+	return f
+}
+
+func newFixture(t testing.TB, config Config) *fixture {
+	t.Helper()
+	f := newUnsyncedFixture(t, config)
+	f.inventory.Load(nil, nil)
+	f.addNode("a", nil)
+	return f
+}
+
+func (f *fixture) addNode(name string, nodeLabels map[string]string) {
+	f.inventory.SetNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: nodeLabels}})
+	if f.inventory.Node(name).Selected {
+		f.store.Add(name)
+	}
+}
+
+const (
+	started = sample.Time(1_700_000_000_000)
+	sampled = started + 1_000_000
+)
+
+func running(at sample.Time) corev1.ContainerState {
+	return corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Unix(at.Seconds(), 0)}}
+}
+
+// podOn returns a running pod whose UID is its name.
+func podOn(node, namespace, name string, containers ...string) *corev1.Pod {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)},
+		Spec:       corev1.PodSpec{NodeName: node}, Status: corev1.PodStatus{Phase: corev1.PodRunning},
+	}
+	for _, container := range containers {
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: container})
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: container, State: running(started)})
+	}
+	return pod
+}
+
+// using returns a sample of that many millicores and as many MiB.
+func using(pod *corev1.Pod, container string, amount int64) sample.Sample {
+	s := sample.Sample{Kind: sample.Node, Start: started, Time: sampled, Counter: 1e12, Rate: amount * 1e6, WorkingSet: amount << 20, Swap: sample.Absent}
+	if pod != nil {
+		s.Kind = sample.Container
+		s.Key = sample.Key{Pod: ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)), Item: ident.Of(container), UID: ident.Of(string(pod.UID))}
+	}
+	return s
+}
+
+func (f *fixture) report(node string, samples ...sample.Sample) {
+	f.store.Node(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, mono.Now())
+	f.NodeChanged(node)
+}
+
+func (f *fixture) summary(node, reply string) {
+	f.t.Helper()
+	var report sample.Report
+	options := decode.Options{NodeName: node, Full: true, Storage: f.config.EphemeralStorage, Custom: f.config.CustomMetrics}
+	if err := new(decode.Decoder).Summary(strings.NewReader(reply), options, &report); err != nil {
+		f.t.Fatal(err)
+	}
+	f.store.Node(node).Record(&report, sample.Machine{}, mono.Now())
+}
+
+type response struct {
+	status int
+	header http.Header
+	body   string
+}
+
+const v1Path = "/apis/metrics.k8s.io/v1"
+
+func (f *fixture) get(path, accept string) response {
+	f.t.Helper()
+	request := must(http.NewRequestWithContext(f.t.Context(), http.MethodGet, f.url+path, nil))
+	request.Header.Set("Accept", accept)
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	defer func() { _ = reply.Body.Close() }()
+	return response{reply.StatusCode, reply.Header, string(must(io.ReadAll(reply.Body)))}
+}
+
+func (f *fixture) expect(path string, status int, parts ...string) response {
+	f.t.Helper()
+	got := f.get(path, "application/json")
+	for _, part := range parts {
+		if got.status != status || !strings.Contains(got.body, part) {
+			f.t.Errorf("GET %s: got %d %s\nwant %d with %s", path, got.status, got.body, status, part)
+		}
+	}
+	return got
+}

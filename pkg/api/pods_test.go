@@ -1,0 +1,192 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/common/expfmt"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/recordings"
+)
+
+// outcome returns a pod's containers as "app=10m", or the code of its reason. It
+// also holds the get and the list to agree.
+func (f *fixture) outcome(namespace, name string) string {
+	f.t.Helper()
+	pods := f.client.MetricsV1().PodMetricses(namespace)
+	listed := must(pods.List(f.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})).Items
+	pod, err := pods.Get(f.t.Context(), name, metav1.GetOptions{})
+	if (err == nil) != (len(listed) == 1) {
+		f.t.Errorf("the get gave %v, and the list %v", err, listed)
+	}
+	if err != nil {
+		_, code, _ := strings.Cut(err.Error(), "[")
+		code, _, _ = strings.Cut(code, "]")
+		return code
+	}
+	var containers []string
+	for _, c := range pod.Containers {
+		containers = append(containers, c.Name+"="+c.Usage.Cpu().String())
+	}
+	return strings.Join(containers, " ")
+}
+
+func blank(s sample.Sample) sample.Sample {
+	s.Time, s.Counter, s.Rate, s.WorkingSet = 0, 0, 0, 0
+	return s
+}
+
+func nameOnly(s sample.Sample) sample.Sample {
+	s.Key.UID = 0
+	return s
+}
+
+func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
+	ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
+	both := func(f *fixture, p *corev1.Pod) { f.report("a", using(p, "app", 10), using(p, "side", 20)) }
+	for name, c := range map[string]struct {
+		arrange func(*fixture, *corev1.Pod)
+		want    string
+	}{
+		"whole":               {both, "app=10m side=20m"},
+		"not yet scraped":     {func(*fixture, *corev1.Pod) {}, "waiting_for_scrape"},
+		"a container missing": {func(f *fixture, p *corev1.Pod) { f.report("a", using(p, "app", 10)) }, "not_reported"},
+		"a container at zero": {func(f *fixture, p *corev1.Pod) { f.report("a", using(p, "app", 10), blank(using(p, "side", 0))) }, "runtime_reports_nothing"},
+		"a finished init container and one that is not in the spec": {func(f *fixture, p *corev1.Pod) {
+			p.Spec.InitContainers, p.Status.InitContainerStatuses = []corev1.Container{{Name: "init"}}, []corev1.ContainerStatus{{Name: "init", State: ended}}
+			f.report("a", using(p, "app", 10), using(p, "side", 20), blank(using(p, "init", 0)), using(p, "POD", 5))
+		}, "app=10m side=20m"},
+		"a native sidecar counts": {func(f *fixture, p *corev1.Pod) {
+			p.Spec.InitContainers = []corev1.Container{{Name: "mesh", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}}
+			both(f, p)
+		}, "not_reported"},
+		"a completed container is left out": {func(f *fixture, p *corev1.Pod) { p.Status.ContainerStatuses[0].State = ended; both(f, p) }, "app=10m"},
+		"no container runs": {func(f *fixture, p *corev1.Pod) {
+			p.Status.ContainerStatuses[0].State = ended
+			p.Status.ContainerStatuses[1].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}
+			both(f, p)
+		}, "not_running"},
+		"pending": {func(f *fixture, p *corev1.Pod) { p.Status.Phase = corev1.PodPending; both(f, p) }, "not_running"},
+		"moved to another node": {func(f *fixture, p *corev1.Pod) {
+			f.addNode("b", nil)
+			both(f, p)
+			p.Spec.NodeName = "b"
+			f.report("b", using(p, "app", 1), using(p, "side", 2))
+		}, "app=1m side=2m"},
+		"only another node reports it":  {func(f *fixture, p *corev1.Pod) { f.addNode("b", nil); f.report("b"); both(f, p); p.Spec.NodeName = "b" }, "not_reported"},
+		"only its predecessor reported": {func(f *fixture, p *corev1.Pod) { both(f, p); p.UID = "new" }, "not_reported"},
+		"beside its predecessor": {func(f *fixture, p *corev1.Pod) {
+			old := p.DeepCopy()
+			old.UID = "old"
+			f.report("a", using(old, "app", 1), using(p, "app", 10), using(p, "side", 20), using(old, "side", 2))
+		}, "app=10m side=20m"},
+		"its predecessor, in a source without UIDs": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
+			p.Status.StartTime = new(metav1.Unix(sampled.Seconds()-60, 0))
+		}, "waiting_for_second_sample"},
+		"itself, in a source without UIDs": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
+			p.Status.StartTime = new(metav1.Unix(started.Seconds(), 0))
+		}, "app=10m side=20m"},
+		"restarted since the sample": {func(f *fixture, p *corev1.Pod) {
+			f.inventory.SetPod(p)
+			both(f, p)
+			p.Status.ContainerStatuses[0].State = running(sampled + 2000)
+		}, "waiting_for_second_sample"},
+		"a static pod": {func(f *fixture, p *corev1.Pod) {
+			both(f, p)
+			p.Annotations, p.UID = map[string]string{corev1.MirrorPodAnnotationKey: string(p.UID)}, "mirror"
+		}, "app=10m side=20m"},
+		"its node is gone": {func(_ *fixture, p *corev1.Pod) { p.Spec.NodeName = "gone" }, "node_unknown"},
+		"outside the selector": {func(f *fixture, p *corev1.Pod) {
+			f.addNode("b", map[string]string{"ignored": ""})
+			p.Spec.NodeName = "b"
+		}, "outside_selector"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, pod := newFixture(t, Config{}), podOn("a", "ns", "p", "side", "app")
+			c.arrange(f, pod)
+			f.inventory.SetPod(pod)
+			if got := f.outcome("ns", "p"); got != c.want {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestAPodsTimesCoverAllItsContainers(t *testing.T) {
+	f, pod := newFixture(t, Config{}), podOn("a", "ns", "p", "old", "young")
+	young := using(pod, "young", 20)
+	young.Start, young.Time, young.Counter, young.Swap = sampled-40_000, sampled+5000, 9e8, 1<<20
+	f.inventory.SetPod(pod)
+	f.report("a", using(pod, "old", 10), young)
+	got := f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusOK, `"timestamp":"2023-11-14T22:30:00Z","window":"45s"`)
+	if strings.Contains(got.body, "swap") {
+		t.Errorf("swap is given for only one container: %s", got.body)
+	}
+}
+
+func TestARuntimeThatReportsZerosCostsThePodsAndNotTheNode(t *testing.T) {
+	f, pod := newFixture(t, Config{}), podOn("node-a", "default", "with-init", "app", "sidecar")
+	pod.UID = "fd62b73d-1b5c-4fe2-8885-b0e9da1f7dc8"
+	f.addNode("node-a", nil)
+	f.inventory.SetPod(pod)
+	f.summary("node-a", string(recordings.Read("runtime-zeros-summary.json")))
+	f.expect(v1Path+"/nodes/node-a", http.StatusOK, `"cpu":"`)
+	if got := f.outcome("default", "with-init"); got != "runtime_reports_nothing" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestPodsAreServedWithoutTheirNodesOwnFigures(t *testing.T) {
+	const pods = `"pods":[{"podRef":{"namespace":"ns","name":"p","uid":"p"},"containers":[{"name":"app",
+		"cpu":{"time":"2026-01-02T03:04:05Z","usageNanoCores":5000000,"usageCoreNanoSeconds":9},"memory":{"workingSetBytes":0}}]}]}`
+	for node, code := range map[string]string{`{"nodeName":"a"}`: "not_reported", `{"cpu":{"usageNanoCores":-1}}`: "invalid_sample"} {
+		f := newFixture(t, Config{})
+		f.inventory.SetPod(podOn("a", "ns", "p", "app"))
+		f.summary("a", `{"node":`+node+","+pods)
+		f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusOK, `{"cpu":"5m","memory":"0"}`)
+		f.expect(v1Path+"/nodes/a", http.StatusNotFound, code)
+	}
+}
+
+func TestEphemeralStorageIsServedOnlyWhenOn(t *testing.T) {
+	for _, on := range []bool{true, false} {
+		f, pod := newFixture(t, Config{EphemeralStorage: on}), podOn("a", "ns", "p", "app")
+		s := using(pod, "app", 1)
+		gauge := sample.Gauge{Key: s.Key, Time: sampled, Value: 2048}
+		gauge.Key.Item = sample.EphemeralStorage.Of(ident.Of("app"))
+		f.inventory.SetPod(pod)
+		f.store.Node("a").Record(&sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}}, sample.Machine{}, mono.Now())
+		if body := f.expect(v1Path+"/pods", http.StatusOK, `"cpu":"1m"`).body; strings.Contains(body, `"ephemeral-storage":"2Ki"`) != on {
+			t.Errorf("with the flag %t, got %s", on, body)
+		}
+	}
+}
+
+func TestAFailureIsExplainedAndCounted(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.inventory.SetPod(podOn("a", "ns", "p", "app"))
+	f.store.Node("a").Fail(reason.KubeletUnreachable, "dial 192.0.2.7:10250", mono.Now())
+	f.expect(v1Path+"/nodes/a", http.StatusNotFound, "[kubelet_unreachable]", "192.0.2.7", `"reason":"NotFound"`)
+	if got := f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusNotFound, "[kubelet_unreachable]"); strings.Contains(got.body, "192.0.2.7") {
+		t.Errorf("a pod's reader is shown the node's address: %s", got.body)
+	}
+	if got := f.expect(v1Path+"/pods", http.StatusOK, `"items":[]`); got.header.Get("Warning") != "" {
+		t.Errorf("the pod list has the warning %s", got.header.Get("Warning"))
+	}
+	for _, family := range []string{"metrics_server_failing_nodes", "metrics_server_withheld_pods"} {
+		exposed := string(must(testutil.CollectAndFormat(f.registry, expfmt.TypeTextPlain, family)))
+		if !strings.Contains(exposed, family+`{reason="kubelet_unreachable"} 1`) || strings.Count(exposed, "} 1") != 1 {
+			t.Errorf("got %s", exposed)
+		}
+	}
+}

@@ -1,0 +1,261 @@
+package scraper
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"go.uber.org/goleak"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+	"github.com/metricsserver/metrics-server/test/simkubelet"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// rig is a running scraper with simulated kubelets.
+type rig struct {
+	*Scraper
+	t        *testing.T
+	fleet    *simkubelet.Fleet
+	registry *prometheus.Registry
+	// refusal is the status that the kubelets give to the next request, if set.
+	refusal atomic.Int32
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newRig(t *testing.T, configure func(*Config)) *rig {
+	t.Helper()
+	t.Parallel()
+	r, ca := &rig{t: t, registry: prometheus.NewRegistry()}, must(simkubelet.NewAuthority())
+	allow := simkubelet.BearerToken("token", simkubelet.Stats, simkubelet.Metrics)
+	r.fleet = must(simkubelet.Start(simkubelet.Options{
+		SampleInterval: time.Second,
+		Certificate:    func(node string, _ net.IP) (tls.Certificate, error) { return ca.Issue(node, nil) },
+		Check: func(request *http.Request, subresource simkubelet.Subresource) int {
+			if status := r.refusal.Swap(0); status != 0 {
+				return int(status)
+			}
+			return allow(request, subresource)
+		},
+	}))
+	t.Cleanup(r.fleet.Close)
+	config := Config{
+		Inventory: inventory.New(inventory.Options{NodeSelector: must(labels.Parse("!ignored"))}), Registerer: r.registry,
+		Client:     must(kubelet.NewClient(kubelet.Config{REST: &rest.Config{BearerToken: "token", TLSClientConfig: rest.TLSClientConfig{CAData: ca.PEM()}}})),
+		Resolution: 2 * time.Second, Timeout: 1800 * time.Millisecond, Published: func(string) {},
+		AddressTypes: []corev1.NodeAddressType{corev1.NodeInternalIP}, UseNodeStatusPort: true,
+	}
+	configure(&config)
+	config.Store = storage.New(config.Resolution)
+	r.Scraper = must(New(config))
+	var running sync.WaitGroup
+	running.Go(func() { r.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	return r
+}
+
+func defaults(*Config) {}
+
+// slowly leaves only the scrapes that are not on the schedule.
+func slowly(c *Config) { c.Resolution, c.Timeout = 24*time.Hour, time.Minute }
+
+func (r *rig) addKubelet(name string, fault simkubelet.Fault) (*simkubelet.Node, *corev1.Node) {
+	node := must(r.fleet.AddNode(simkubelet.NodeSpec{Name: name, ClockSkew: -3 * time.Hour, Pods: []simkubelet.Pod{{
+		Namespace: "ns", Name: "web", UID: "u", Started: time.Now().Add(-time.Hour),
+		Containers: []simkubelet.Container{{Name: "app", Usage: simkubelet.Usage{CPU: 0.25, Memory: 1 << 20, RootFS: 1 << 10}}},
+	}}}))
+	node.SetFault(fault)
+	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	object.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: node.Address().Addr().String()}}
+	object.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(node.Address().Port())
+	return node, object
+}
+
+func (r *rig) addNode(name string, fault simkubelet.Fault) *simkubelet.Node {
+	node, object := r.addKubelet(name, fault)
+	r.config.Inventory.SetNode(object)
+	return node
+}
+
+func (r *rig) until(what string, holds func() bool) {
+	r.t.Helper()
+	if wait.PollUntilContextTimeout(r.t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
+		r.t.Fatalf("it never happened that %s", what)
+	}
+}
+
+func webKey(item ident.Key) sample.Key {
+	return sample.Key{Pod: ident.Namespaced(ident.Of("ns"), ident.Of("web")), Item: item, UID: ident.Of("u")}
+}
+
+func (r *rig) awaits(node string, want reason.Reason) {
+	r.t.Helper()
+	var v storage.Value
+	r.until(fmt.Sprintf("%s gave %s", node, want), func() bool {
+		v = r.config.Store.Node(node).Value(webKey(ident.Of("app")), mono.Now())
+		return v.Reason == want
+	})
+	if want == reason.None && (math.Abs(float64(v.Rate)-0.25e9) > 0.25e7 || v.WorkingSet != 1<<20) {
+		r.t.Errorf("%s gave %+v, want 250m and 1Mi", node, v)
+	}
+}
+
+func TestANewNodeIsScrapedAtOnceWhileOthersHang(t *testing.T) {
+	r := newRig(t, slowly)
+	for i := range 20 {
+		r.addNode(fmt.Sprint("hanging-", i), simkubelet.Hanging)
+	}
+	r.addNode("healthy", simkubelet.Healthy)
+	r.awaits("healthy", reason.None)
+	r.until("only the hanging nodes were unsettled", func() bool { return r.Progress() == Progress{Unsettled: 20, AnyValues: true} })
+}
+
+func TestEachFaultHasItsReasonAndHeals(t *testing.T) {
+	r := newRig(t, defaults)
+	faults := map[simkubelet.Fault]reason.Reason{
+		simkubelet.Down: reason.KubeletUnreachable, simkubelet.Hanging: reason.KubeletTimeout, simkubelet.Dripping: reason.KubeletTimeout,
+		simkubelet.ServerError: reason.KubeletError, simkubelet.Garbage: reason.BadReply, simkubelet.SelfSigned: reason.CertificateNotTrusted,
+		simkubelet.ZeroContainers: reason.RuntimeReportsNothing, simkubelet.DuplicateInstances: reason.None,
+	}
+	for fault := range faults {
+		r.addNode(string(fault), fault)
+	}
+	for fault, want := range faults {
+		r.awaits(string(fault), want)
+		r.fleet.Node(string(fault)).SetFault(simkubelet.Healthy)
+	}
+	for fault := range faults {
+		r.awaits(string(fault), reason.None)
+	}
+}
+
+func TestAnOversizeReplyIsRefused(t *testing.T) {
+	r := newRig(t, slowly)
+	r.addNode("n", simkubelet.Oversize)
+	r.awaits("n", reason.ReplyTooLarge)
+}
+
+func TestAutoFallsBackAndRarelyRetriesTheSummary(t *testing.T) {
+	r := newRig(t, defaults)
+	forbidding, lacking := r.addNode("forbidding", simkubelet.SummaryForbidden), r.addNode("lacking", simkubelet.SummaryMissing)
+	for _, node := range []*simkubelet.Node{forbidding, lacking} {
+		r.awaits(node.Name(), reason.None)
+		if asked := node.Requests(simkubelet.ReducedSummary); asked > 2 || node.Requests(simkubelet.Resource) < 3 {
+			t.Errorf("%s was asked for the Summary %d times", node.Name(), asked)
+		}
+	}
+
+	forbidding.SetFault(simkubelet.Healthy)
+	r.until("the retry brought the Summary back", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		target := r.targets["forbidding"]
+		if target.abort == nil && target.last.source != SourceSummary {
+			target.summaryRetry = time.Now()
+		}
+		return target.last.source == SourceSummary
+	})
+	r.awaits("forbidding", reason.None)
+}
+
+func TestAFixedSourceDoesNotFallBack(t *testing.T) {
+	r := newRig(t, func(c *Config) { c.Source = SourceSummary })
+	node := r.addNode("n", simkubelet.SummaryForbidden)
+	if r.awaits("n", reason.Forbidden); node.Requests(simkubelet.Resource) != 0 {
+		t.Error("/metrics/resource was read")
+	}
+}
+
+func TestTheResourceSourceTakesItsSecondSampleEarly(t *testing.T) {
+	r := newRig(t, func(c *Config) { slowly(c); c.Source = SourceResource })
+	node := r.addNode("n", simkubelet.Healthy)
+	if r.awaits("n", reason.None); node.Requests(simkubelet.ReducedSummary) != 0 {
+		t.Error("the Summary was read")
+	}
+}
+
+func TestTheAnnotationReplacesThePath(t *testing.T) {
+	r := newRig(t, slowly)
+	_, object := r.addKubelet("n", simkubelet.Healthy)
+	object.Annotations = map[string]string{"metrics.k8s.io/resource-metrics-path": "/else/where"}
+	r.config.Inventory.SetNode(object)
+	r.awaits("n", reason.KubeletError)
+	if _, detail := r.config.Store.Node("n").Failure(); !strings.Contains(detail, "GET /else/where: status 404") {
+		t.Errorf("got %q", detail)
+	}
+	object.Annotations = nil
+	r.config.Inventory.SetNode(object)
+	r.awaits("n", reason.None)
+}
+
+func TestOneRefusalOfTheTokenCostsNoScrape(t *testing.T) {
+	r := newRig(t, slowly)
+	r.refusal.Store(http.StatusUnauthorized)
+	r.addNode("n", simkubelet.Healthy)
+	r.awaits("n", reason.None)
+}
+
+func TestAFailingFullSummaryCostsOnlyTheExtras(t *testing.T) {
+	r := newRig(t, func(c *Config) { slowly(c); c.EphemeralStorage = true })
+	for fault, want := range map[simkubelet.Fault]reason.Reason{simkubelet.Healthy: reason.None, simkubelet.FullSummaryFails: reason.NotReported} {
+		name := "n" + string(fault)
+		r.addNode(name, fault)
+		r.awaits(name, reason.None)
+		if _, why := r.config.Store.Node(name).Gauge(webKey(sample.EphemeralStorage.Of(ident.Of("app"))), mono.Now()); why != want {
+			t.Errorf("%s: storage is %s, want %s", name, why, want)
+		}
+	}
+}
+
+func TestANodeThatGoesLeavesNothing(t *testing.T) {
+	r := newRig(t, slowly)
+	series := func() int {
+		return testutil.CollectAndCount(r.metrics.duration) + testutil.CollectAndCount(r.metrics.lastRequest)
+	}
+	deleted, hanging := r.addNode("deleted", simkubelet.Healthy), r.addNode("hanging", simkubelet.Hanging)
+	deselected, object := r.addKubelet("deselected", simkubelet.Healthy)
+	r.config.Inventory.SetNode(object)
+	r.until("all were scraped", func() bool { return series() == 4 && hanging.Connections() == 1 })
+
+	object.Labels = map[string]string{"ignored": ""}
+	r.config.Inventory.SetNode(object)
+	r.config.Inventory.DeleteNode("deleted")
+	r.config.Inventory.DeleteNode("hanging")
+	for _, node := range []*simkubelet.Node{deleted, hanging, deselected} {
+		r.until(node.Name()+" was disconnected", func() bool { return node.Connections() == 0 })
+		if r.config.Store.Node(node.Name()) != nil {
+			t.Errorf("%s still has values", node.Name())
+		}
+	}
+	if n := series(); n != 0 {
+		t.Errorf("%d series are left", n)
+	}
+}
