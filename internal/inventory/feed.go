@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net/http"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
 // feed is both the source and the store of a reflector for one resource. Lists
@@ -28,17 +31,22 @@ type feed[Object, Record any] struct {
 	replace   func([]Record)
 }
 
-func (f *feed[Object, Record]) run(ctx context.Context, client rest.Interface) {
-	request := func(options *metav1.ListOptions) *rest.Request {
+func (f *feed[Object, Record]) run(ctx context.Context, lists, watches rest.Interface) {
+	request := func(client rest.Interface, options *metav1.ListOptions) *rest.Request {
 		return client.Get().Resource(f.resource).VersionedParams(options, scheme.ParameterCodec)
 	}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return f.list(ctx, request(&options))
+			return f.list(ctx, request(lists, &options))
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
-			return request(&options).Watch(ctx)
+			body, err := request(watches, &options).Stream(ctx)
+			if err != nil {
+				return nil, err
+			}
+			reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+			return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), newEventDecoder(body, f.unmarshal), reporter), nil
 		},
 	}
 	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, f), new(Object), f, cache.ReflectorOptions{

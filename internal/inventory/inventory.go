@@ -75,9 +75,14 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	// Compressing a list of all pods costs kube-apiserver more than sending it.
 	config.DisableCompression = true
 	config.QPS, config.Burst = 50, 100
-	client, err := corev1client.NewForConfig(config)
+	lists, err := corev1client.NewForConfig(config)
 	if err != nil {
-		return fmt.Errorf("creating the client for nodes and pods: %w", err)
+		return fmt.Errorf("creating the client that lists nodes and pods: %w", err)
+	}
+	config.Dial = dialBatching
+	watches, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return fmt.Errorf("creating the client that watches nodes and pods: %w", err)
 	}
 
 	nodes := feed[corev1.Node, *Node]{
@@ -89,8 +94,8 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 		put: inv.putPod, remove: func(p *corev1.Pod) { inv.DeletePod(p.Namespace, p.Name) }, replace: inv.replacePods,
 	}
 	var running sync.WaitGroup
-	running.Go(func() { nodes.run(ctx, client.RESTClient()) })
-	running.Go(func() { pods.run(ctx, client.RESTClient()) })
+	running.Go(func() { nodes.run(ctx, lists.RESTClient(), watches.RESTClient()) })
+	running.Go(func() { pods.run(ctx, lists.RESTClient(), watches.RESTClient()) })
 	running.Wait()
 	return nil
 }

@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"sync"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -10,10 +12,12 @@ import (
 type fieldMask []fieldMask
 
 // podPruner drops the fields that slimPod does not read before the library
-// decodes a pod, which makes the first list several times cheaper. It is not
-// safe for concurrent use.
+// decodes a pod, which makes that several times cheaper. It is safe for
+// concurrent use: a stopped watch may still be decoding when the next begins.
 type podPruner struct {
-	mask   fieldMask
+	mask fieldMask
+
+	mu     sync.Mutex
 	buffer []byte
 }
 
@@ -23,8 +27,8 @@ func newPodPruner(keepClaims bool) *podPruner {
 	container := fieldMask{1: whole, 24: whole}
 	// Name and state.
 	containerStatus := fieldMask{1: whole, 2: whole}
-	// Name, namespace, uid, creationTimestamp, labels and annotations.
-	metadata := fieldMask{1: whole, 3: whole, 5: whole, 8: whole, 11: whole, 12: whole}
+	// Name, namespace, uid, resourceVersion, creationTimestamp, labels and annotations.
+	metadata := fieldMask{1: whole, 3: whole, 5: whole, 6: whole, 8: whole, 11: whole, 12: whole}
 	// Containers, nodeName, hostNetwork and initContainers.
 	spec := fieldMask{2: container, 10: whole, 11: whole, 20: container}
 	if keepClaims {
@@ -37,6 +41,8 @@ func newPodPruner(keepClaims bool) *podPruner {
 }
 
 func (p *podPruner) unmarshal(pod *corev1.Pod, wire []byte) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	pruned, ok := p.mask.prune(p.buffer[:0], wire)
 	if !ok {
 		// The library has the last word on what is malformed.

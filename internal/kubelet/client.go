@@ -42,7 +42,7 @@ type Client struct {
 	proxy     func(*http.Request) (*url.URL, error)
 	trust     *trust
 
-	readers, writers, inflaters sync.Pool
+	readers, writers, inflaters, records sync.Pool
 }
 
 // NewClient fails if an authority, certificate or token cannot be loaded.
@@ -54,6 +54,7 @@ func NewClient(config Config) (*Client, error) {
 	c := &Client{config: config, proxy: http.ProxyFromEnvironment}
 	c.readers.New = func() any { return bufio.NewReader(nil) }
 	c.writers.New = func() any { return bufio.NewWriter(nil) }
+	c.records.New = func() any { return new([recordBufferSize]byte) }
 	c.inflaters.New = func() any { return new(gzip.Reader) }
 	// Every request has a deadline, so keep-alive probes would only add packets.
 	c.dial = (&net.Dialer{KeepAlive: -1}).DialContext

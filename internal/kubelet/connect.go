@@ -30,6 +30,7 @@ type connection struct {
 	socket   net.Conn
 	address  Address
 	material *material
+	records  recordBuffer
 }
 
 type attempt struct {
@@ -112,7 +113,7 @@ func (c *Client) open(ctx context.Context, address Address, node string, m *mate
 		why := classify(err, reason.KubeletUnreachable).Reason
 		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("TLS handshake with %s: %w", address, err)}}
 	}
-	conn.Conn = secured
+	conn.Conn, conn.records = secured, recordBufferOf(secured)
 	return attempt{conn: conn}
 }
 
@@ -122,7 +123,7 @@ func (c *Client) tlsConfig(address Address, node string, m *material) *tls.Confi
 		ServerName: address.Host,
 		NextProtos: []string{"http/1.1"},
 		// The standard check takes one name only, so VerifyConnection does it instead.
-		InsecureSkipVerify: true, //nolint:gosec // see above
+		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			chain := state.PeerCertificates
 			if c.config.IsSelf != nil && len(chain) > 0 && c.config.IsSelf(address.Port, chain[0].Raw) {

@@ -143,6 +143,7 @@ func (w *endWatcher) Read(p []byte) (int, error) {
 func (l *Link) finish(keepConnection bool) {
 	if l.reader != nil {
 		keepConnection = l.stopAbort() && keepConnection && l.reader.Buffered() == 0
+		l.conn.records.reclaim(&l.client.records)
 		l.reader.Reset(nil)
 		l.client.readers.Put(l.reader)
 		l.reader, l.stopAbort, l.wire.source = nil, nil, nil
@@ -176,6 +177,7 @@ func (l *Link) exchange(request *http.Request) (*http.Response, error) {
 	l.wire = limitedReader{source: conn, left: maxHeaderBytes, what: headerTooLarge}
 	l.reader, _ = l.client.readers.Get().(*bufio.Reader)
 	l.reader.Reset(&l.wire)
+	conn.records.lend(&l.client.records)
 	l.stopAbort = context.AfterFunc(request.Context(), func() { _ = conn.socket.Close() })
 
 	sent := mono.Now()

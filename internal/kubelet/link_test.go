@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -142,4 +143,28 @@ func TestAStepOfTheKubeletsClockIsNoticed(t *testing.T) {
 			t.Errorf("step %d: want moved to be %t", i, step.moved)
 		}
 	}
+}
+
+func TestIdleConnectionsShareNoBytesAndHoldNoBuffer(t *testing.T) {
+	ca := newAuthority()
+	client := must(NewClient(trusting(ca)))
+	var links sync.WaitGroup
+	for _, letter := range []string{"a", "b", "c", "d"} {
+		reply, link := strings.Repeat(letter, 300_000), client.Link("node-a")
+		link.SetAddresses([]Address{serve(t, servingAs(ca, "node-a"), func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, reply) }).address()})
+		links.Go(func() {
+			defer link.Close()
+			for range 20 {
+				if body, why := get(t, link); body != reply {
+					t.Errorf("got %.100q [%s]", body, why)
+					return
+				}
+				if raw := link.conn.records.raw; raw == nil || raw.Cap() != 0 {
+					t.Error("the idle connection holds a buffer: has crypto/tls changed its fields?")
+					return
+				}
+			}
+		})
+	}
+	links.Wait()
 }

@@ -1,0 +1,42 @@
+package inventory
+
+import (
+	"context"
+	"net"
+	"time"
+)
+
+const (
+	// batchInterval is how long watch events may wait to be read together. Waking
+	// up for each costs several times as much as decoding it.
+	batchInterval = 100 * time.Millisecond
+	// A burst of more than maxBatchBytes is followed by no pause.
+	maxBatchBytes = 512 << 10
+)
+
+// batchingConn pauses each time it has read all that there is.
+type batchingConn struct {
+	net.Conn
+	burst   int
+	drained bool
+}
+
+func dialBatching(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &batchingConn{Conn: conn}, nil
+}
+
+func (c *batchingConn) Read(p []byte) (int, error) {
+	if c.drained {
+		if c.burst < maxBatchBytes {
+			time.Sleep(batchInterval)
+		}
+		c.burst = 0
+	}
+	n, err := c.Conn.Read(p)
+	c.burst, c.drained = c.burst+n, n < len(p)
+	return n, err
+}
