@@ -1,6 +1,8 @@
 # One set of build flags for every target, so that they share the build cache.
+# grpcnotrace drops gRPC's HTML debug page, whose templates switch off the linker's
+# removal of dead code: the server is a third smaller without it.
 export CGO_ENABLED := 0
-export GOFLAGS := $(GOFLAGS) -trimpath
+export GOFLAGS := $(GOFLAGS) -trimpath -tags=grpcnotrace
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
@@ -17,13 +19,30 @@ test:
 	CGO_ENABLED=1 go test -race -timeout 25m ./...
 
 test-node:
-	go test -tags realnode -count=1 -timeout 20m -v ./test/node
+	go test -tags grpcnotrace,realnode -count=1 -timeout 20m -v ./test/node
 
 bench:
 	go run ./test/bench $(if $(PEER),-peer '$(PEER)') $(ARGS)
 
 soak:
 	go run ./test/soak $(ARGS)
+
+FUZZTIME ?= 1m
+fuzz:
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzSummary ./internal/decode
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzResource ./internal/decode
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzPodList ./internal/inventory
+	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzPodWatch ./internal/inventory
+
+lint:
+	go mod tidy -diff
+	go build ./...
+	go vet -tags grpcnotrace,realnode ./...
+	golangci-lint run
+
+generate:
+	go generate ./internal/openapi
+	go test ./pkg/server -run TestTheFlagReferenceIsCurrent -update
 
 image:
 	go run ./tools/image -version '$(VERSION)' $(if $(IMAGE),-push '$(IMAGE)') $(ARGS)

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,10 +56,16 @@ func TestTheNextAddressIsTriedAndRemembered(t *testing.T) {
 	}
 }
 
-func TestAnIPv6AddressIsBracketed(t *testing.T) {
-	if got := (Address{Host: "::1", Port: 10250}).String(); got != "[::1]:10250" {
-		t.Errorf("got %s", got)
+func TestAnIPv6Address(t *testing.T) {
+	listener, err := net.Listen("tcp", "[::1]:0")
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("this machine has no IPv6 loopback: %v", err)
 	}
+	ca := newAuthority()
+	server := &httptest.Server{Listener: must(listener, err), TLS: servingAs(ca, "::1"), Config: &http.Server{Handler: http.HandlerFunc(echoCredentials)}}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	expect(t, linkTo(t, trusting(ca), addressOf(listener)), "Bearer secret")
 }
 
 func TestBadReplies(t *testing.T) {

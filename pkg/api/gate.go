@@ -10,7 +10,6 @@ import (
 const (
 	// largeList is the number of items above which a list must pass the gate.
 	largeList = 5000
-	unbounded = -1
 
 	largeListsAtOnce = 2
 	largeListsQueued = 32
@@ -18,21 +17,31 @@ const (
 	retryAfter       = 2
 )
 
-// gate keeps large lists from taking the memory and CPU that small ones need.
-type gate struct {
-	// admitted counts those that run or wait.
-	admitted, running chan struct{}
-}
+// gate keeps large lists from taking the memory and CPU that small ones need. A
+// turn lasts until its context ends, since a list holds its memory until the
+// response is written.
+type gate struct{ running, waiting chan struct{} }
 
 func newGate() *gate {
-	return &gate{admitted: make(chan struct{}, largeListsAtOnce+largeListsQueued), running: make(chan struct{}, largeListsAtOnce)}
+	return &gate{running: make(chan struct{}, largeListsAtOnce), waiting: make(chan struct{}, largeListsQueued)}
 }
 
-// enter waits for a turn, which lasts until ctx ends: a list takes its memory
-// until the response is written.
+// tryEnter takes a turn if one is free.
+func (g *gate) tryEnter(ctx context.Context) bool {
+	select {
+	case g.running <- struct{}{}:
+		context.AfterFunc(ctx, g.leave)
+		return true
+	default:
+		return false
+	}
+}
+
+// enter waits for a turn.
 func (g *gate) enter(ctx context.Context) error {
 	select {
-	case g.admitted <- struct{}{}:
+	case g.waiting <- struct{}{}:
+		defer func() { <-g.waiting }()
 	default:
 		return overloaded()
 	}
@@ -40,16 +49,14 @@ func (g *gate) enter(ctx context.Context) error {
 	defer cancel()
 	select {
 	case g.running <- struct{}{}:
-		context.AfterFunc(ctx, func() {
-			<-g.running
-			<-g.admitted
-		})
+		context.AfterFunc(ctx, g.leave)
 		return nil
 	case <-patience.Done():
-		<-g.admitted
 		return overloaded()
 	}
 }
+
+func (g *gate) leave() { <-g.running }
 
 func overloaded() error {
 	return apierrors.NewTooManyRequests("too many large lists at once; try again, or use a limit or a selector", retryAfter)

@@ -146,8 +146,10 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 			t.Fatalf("got %d pods", len(names))
 		}
 	}
-	for range cap(f.pods.large.admitted) {
-		f.pods.large.admitted <- struct{}{}
+	for _, places := range []chan struct{}{f.pods.large.running, f.pods.large.waiting} {
+		for range cap(places) {
+			places <- struct{}{}
+		}
 	}
 	if got := f.expect(v1Path+"/pods", http.StatusTooManyRequests, "too many large lists"); got.header.Get("Retry-After") == "" {
 		t.Error("there is no Retry-After")

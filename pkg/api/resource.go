@@ -93,12 +93,12 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	if err := r.position(&p, options); err != nil {
 		return nil, err
 	}
-	list, missing := r.collect(p, largeList)
+	list, missing := r.collect(p, func() bool { return r.large.tryEnter(ctx) })
 	if list == nil {
 		if err := r.large.enter(ctx); err != nil {
 			return nil, err
 		}
-		list, missing = r.collect(p, unbounded)
+		list, missing = r.collect(p, func() bool { return true })
 	}
 	missing.warn(ctx, len(list.Items))
 	now := mono.Now()
@@ -108,8 +108,8 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	return list, nil
 }
 
-// collect returns a page, or no list if it would hold more than most items.
-func (r *resource) collect(p page, most int) (*usage.List, missingNodes) {
+// collect returns a page, or no list if it turns out large and may not be.
+func (r *resource) collect(p page, mayBeLarge func() bool) (*usage.List, missingNodes) {
 	list := &usage.List{OfNodes: r.ofNodes}
 	list.ResourceVersion = usage.FormatVersion(p.version)
 	var missing missingNodes
@@ -124,7 +124,7 @@ func (r *resource) collect(p page, most int) (*usage.List, missingNodes) {
 		case p.limit > 0 && int64(len(list.Items)) == p.limit:
 			list.Continue = encodeToken(last, p.version)
 			return list, missing
-		case len(list.Items) == most:
+		case len(list.Items) == largeList && !mayBeLarge():
 			return nil, nil
 		default:
 			list.Append(item)

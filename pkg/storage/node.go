@@ -17,8 +17,11 @@ type Node struct {
 	keepFor time.Duration
 
 	mu sync.RWMutex
-	// series and gauges are sorted by key.
+	// keys is sorted, and says what each of series is. It stands apart so that a
+	// search touches little memory.
+	keys   []sample.Key
 	series []series
+	// gauges is sorted by key.
 	gauges []gauge
 	boot   ident.Key
 
@@ -38,7 +41,7 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.In
 		n.firstAnsweredAt = now
 	}
 	if rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot; rebooted || n.expired(now) {
-		n.series, n.gauges = nil, nil
+		n.dropValues()
 	}
 	if report.ClockMoved {
 		n.clockMovedAt = now
@@ -55,53 +58,39 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.In
 
 // alignSeries makes n.series[i] the series of samples[i], and drops all others.
 func (n *Node) alignSeries(samples []sample.Sample) {
-	if slices.EqualFunc(n.series, samples, func(e series, s sample.Sample) bool { return e.key == s.Key }) {
+	if slices.EqualFunc(n.keys, samples, func(key sample.Key, s sample.Sample) bool { return key == s.Key }) {
 		return
 	}
-	aligned := make([]series, len(samples))
+	keys, aligned := make([]sample.Key, len(samples)), make([]series, len(samples))
 	for i := range samples {
+		keys[i] = samples[i].Key
 		if known := n.find(samples[i].Key); known != nil {
 			aligned[i] = *known
 		}
 	}
-	n.series = aligned
+	n.keys, n.series = keys, aligned
 }
 
 // find returns the series of that key. A missing UID, on either side, matches
 // any UID as long as the name is unique.
 func (n *Node) find(key sample.Key) *series {
-	first := n.search(sample.Key{Pod: key.Pod, Item: key.Item})
+	i, exact := slices.BinarySearchFunc(n.keys, key, sample.Key.Compare)
+	if exact {
+		return &n.series[i]
+	}
 	named := func(i int) bool {
-		return i < len(n.series) && n.series[i].key.Pod == key.Pod && n.series[i].key.Item == key.Item
+		return 0 <= i && i < len(n.keys) && n.keys[i].Pod == key.Pod && n.keys[i].Item == key.Item
 	}
-	if !named(first) {
-		return nil
-	}
-	if named(first + 1) {
-		if i := n.search(key); named(i) && n.series[i].key.UID == key.UID {
-			return &n.series[i]
-		}
-		return nil
-	}
-	if only := &n.series[first]; only.key.UID == key.UID || only.key.UID == 0 || key.UID == 0 {
-		return only
+	switch {
+	case key.UID == 0 && named(i) && !named(i+1):
+		return &n.series[i]
+	case named(i-1) && n.keys[i-1].UID == 0 && !named(i):
+		return &n.series[i-1]
 	}
 	return nil
 }
 
-// search returns the first index whose key is not below key. The library's
-// search would copy a whole series for every comparison.
-func (n *Node) search(key sample.Key) int {
-	low, high := 0, len(n.series)
-	for low < high {
-		if middle := (low + high) / 2; n.series[middle].key.Compare(key) < 0 {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low
-}
+func (n *Node) dropValues() { n.keys, n.series, n.gauges = nil, nil, nil }
 
 // Fail notes a failed scrape. The detail may name the node's address.
 func (n *Node) Fail(why reason.Reason, detail string, now mono.Instant) {
@@ -109,7 +98,7 @@ func (n *Node) Fail(why reason.Reason, detail string, now mono.Instant) {
 	defer n.mu.Unlock()
 	n.failure, n.failureDetail = why, detail
 	if n.expired(now) {
-		n.series, n.gauges = nil, nil
+		n.dropValues()
 	}
 }
 

@@ -37,7 +37,6 @@ type point struct {
 // Invariant: anchor and latest come from one instance and one timeline, and
 // anchor is not after latest, so that their difference is real usage.
 type series struct {
-	key       sample.Key
 	start     sample.Time
 	firstSeen mono.Instant
 
@@ -60,6 +59,7 @@ type series struct {
 	// kubelet's entry is unusable.
 	withheld, fault reason.Reason
 	anchorExact     bool
+	hasUID          bool
 	kind            sample.Kind
 }
 
@@ -75,7 +75,7 @@ type arrival struct {
 
 // update is the one rule by which every window moves.
 func (e *series) update(s sample.Sample, a *arrival) {
-	e.key, e.kind = s.Key, s.Kind
+	e.hasUID, e.kind = s.Key.UID != 0, s.Kind
 	if s.Kind == sample.Node && a.machine.Windows && !s.Empty() {
 		// A Windows node's own counter grows at a tenth of the true rate.
 		s.Counter = sample.Absent
@@ -212,6 +212,6 @@ func (e *series) value(now mono.Instant) Value {
 		Reason: e.reason(now),
 		Time:   e.valueTime, Window: time.Duration(e.windowMillis) * time.Millisecond,
 		Rate: e.rate, WorkingSet: e.workingSet, Swap: e.swap,
-		Start: e.start, HasUID: e.key.UID != 0, FirstSeen: e.firstSeen, Updated: e.updated,
+		Start: e.start, HasUID: e.hasUID, FirstSeen: e.firstSeen, Updated: e.updated,
 	}
 }

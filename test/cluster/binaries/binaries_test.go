@@ -26,8 +26,8 @@ func printing(text string) string { return "#!/bin/sh\necho " + text + "\n" }
 
 func checksum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
-func published(path, content string) map[string]string {
-	return map[string]string{path: content, path + ".sha256": checksum(content)}
+func publishedKubectl(content string) map[string]string {
+	return map[string]string{kubectlPath: content, kubectlPath + ".sha256": checksum(content)}
 }
 
 // newFinder returns a finder that sees only the given programs on PATH and the given files
@@ -92,7 +92,7 @@ printf '#!/bin/sh\necho v1.34.3 conda\n' > "$5/bin/kubectl"
 		"downloads if conda dies": {path: map[string]string{"micromamba": printing("offline; exit 1")}, want: downloaded},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f, _ := newFinder(t, test.path, published(kubectlPath, downloaded))
+			f, _ := newFinder(t, test.path, publishedKubectl(downloaded))
 			f.requested = test.requested
 			wantProgram(t, f, Kubectl, test.want)
 		})
@@ -100,7 +100,7 @@ printf '#!/bin/sh\necho v1.34.3 conda\n' > "$5/bin/kubectl"
 }
 
 func TestConcurrentFindsDownloadOnce(t *testing.T) {
-	f, requests := newFinder(t, nil, published(kubectlPath, printing("v1.34.3")))
+	f, requests := newFinder(t, nil, publishedKubectl(printing("v1.34.3")))
 	var finds errgroup.Group
 	for range 8 {
 		finds.Go(func() error {
@@ -148,8 +148,8 @@ func TestFailuresNameTheCauseAndCacheNothing(t *testing.T) {
 	}{
 		"altered":         {downloads: map[string]string{kubectlPath: good + "#", kubectlPath + ".sha256": checksum(good)}, want: "SHA-256 checksum"},
 		"no checksum":     {downloads: map[string]string{kubectlPath: good}, want: "kubectl.sha256: 404"},
-		"another version": {downloads: published(kubectlPath, printing("v1.20.0")), want: "is version 1.20.0"},
-		"does not run":    {downloads: published(kubectlPath, "text"), want: "does not run"},
+		"another version": {downloads: publishedKubectl(printing("v1.20.0")), want: "is version 1.20.0"},
+		"does not run":    {downloads: publishedKubectl("text"), want: "does not run"},
 		"partial version": {requested: "1.34", want: VersionVariable + " must be a full version"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -57,12 +57,14 @@ func (p Program) companions() []Program {
 
 // versionAt runs the file at path to learn its version, which also shows that it works.
 func (p Program) versionAt(ctx context.Context, path string) (*version.Version, error) {
-	args := []string{"--version"}
+	var args []string
 	switch p {
 	case Kubectl:
 		args = []string{"version", "--client"}
 	case Helm:
 		args = []string{"version", "--short"}
+	default:
+		args = []string{"--version"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

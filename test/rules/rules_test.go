@@ -1,0 +1,73 @@
+// Package rules holds the project's own rules as tests: who may import what, and
+// what the docs must cover.
+package rules
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
+
+const module = "github.com/metricsserver/metrics-server/"
+
+// dependencies returns all that a package imports, directly or not. Our own
+// packages come without the module's path.
+func dependencies(t *testing.T, pkg string) []string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .Deps " "}}`, module+pkg).Output()
+	if err != nil || len(out) == 0 {
+		t.Fatalf("listing %s: %v", pkg, err)
+	}
+	return strings.Fields(strings.ReplaceAll(string(out), module, ""))
+}
+
+func TestDataMovesOneWay(t *testing.T) {
+	for pkg, forbidden := range map[string]string{
+		"cmd/metrics-server": `^(test/|tools/|go\.etcd\.io/etcd/server|k8s\.io/kubelet|k8s\.io/kubernetes)`,
+		"pkg/api":            `^(pkg/(scraper|server)|internal/(kubelet|decode))`,
+		"pkg/scraper":        `^(pkg/(api|server)|internal/usage|k8s\.io/(apiserver|metrics))`,
+		"pkg/storage":        `^(pkg/|internal/inventory|net/http|k8s\.io/)`,
+		"internal/decode":    `^(pkg/|internal/inventory|net/http|k8s\.io/)`,
+		"internal/inventory": `^(pkg/|k8s\.io/(apiserver|metrics))`,
+		"internal/kubelet":   `^(pkg/|internal/(inventory|decode))`,
+	} {
+		if wrong := slices.DeleteFunc(dependencies(t, pkg), func(d string) bool { return !regexp.MustCompile(forbidden).MatchString(d) }); len(wrong) > 0 {
+			t.Errorf("%s depends on %v", pkg, wrong)
+		}
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile("../../" + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func TestMainImportsOnlyTheServer(t *testing.T) {
+	if imports := regexp.MustCompile(regexp.QuoteMeta(module)+`[\w/]+`).FindAllString(read(t, "cmd/metrics-server/main.go"), -1); !slices.Equal(imports, []string{module + "pkg/server"}) {
+		t.Errorf("main imports %v", imports)
+	}
+}
+
+func TestTheModuleCanBeInstalled(t *testing.T) {
+	if regexp.MustCompile(`(?m)^(replace|exclude)\b`).MatchString(read(t, "go.mod")) {
+		t.Error("go install refuses a module with replace or exclude lines")
+	}
+}
+
+func TestEveryReasonHasAnEntry(t *testing.T) {
+	page := read(t, "docs/troubleshooting.md")
+	for why := range reason.All() {
+		if why.Cause() == "" || why.Advice() == "" || !strings.Contains(page, "\n| `"+why.String()+"` |") {
+			t.Errorf("reason %d (%s) lacks its wording, or its entry in docs/troubleshooting.md", why, why)
+		}
+	}
+}
