@@ -27,6 +27,8 @@ linters:
       default-signifies-exhaustive: true
     gocognit:
       min-complexity: 35
+    misspell:
+      ignore-rules: [creater] # a field of k8s.io/apiserver
     nolintlint:
       require-explanation: true
       require-specific: true

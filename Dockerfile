@@ -7,7 +7,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
-RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
+RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -buildvcs=false -tags grpcnotrace \
       -ldflags "-s -w -buildid= -X main.version=$VERSION" -o /image/metrics-server ./cmd/metrics-server \
     && mkdir -m 1777 /image/tmp
 

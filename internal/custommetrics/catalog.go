@@ -32,7 +32,7 @@ func (s *subject) key(figure sample.Figure) sample.Key {
 	if s.pod == nil {
 		return sample.Key{Item: figure.Own()}
 	}
-	return usage.KeyOf(s.pod, figure.Of(s.claim))
+	return usage.KeyOf(s.values, s.pod, figure.Of(s.claim))
 }
 
 // reading is one value of one metric. If why is set, nothing else is.
@@ -64,7 +64,7 @@ func gauge(figure sample.Figure, window time.Duration) metric {
 // rate gives a counter's growth per second, in units of that many counts.
 func rate(figure sample.Figure, unit float64) metric {
 	return func(s *subject) reading {
-		v := s.values.Value(s.key(figure), s.now)
+		v := s.values.Extra(s.key(figure), s.now)
 		return reading{why: v.Reason, time: v.Time, window: v.Window, value: float64(v.Rate) / unit}
 	}
 }
@@ -73,7 +73,7 @@ func cores(container sample.Figure) metric { return rate(container, 1e9) }
 
 func workingSet(container sample.Figure) metric {
 	return func(s *subject) reading {
-		v := s.values.Value(s.key(container), s.now)
+		v := s.values.Extra(s.key(container), s.now)
 		return reading{why: v.Reason, time: v.Time, value: float64(v.WorkingSet)}
 	}
 }

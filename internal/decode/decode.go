@@ -20,8 +20,8 @@ const (
 	bufferSize = 32 << 10
 	maxDepth   = 64
 	// Past openSamples, only the pods that Options.Bound names are kept.
-	openSamples = 8192
-	maxSamples  = 2 * openSamples
+	openSamples = 1024
+	maxSamples  = 16384
 	// A pod has a few times as many gauges as samples.
 	gaugesPerSample = 4
 )
@@ -46,7 +46,7 @@ type Options struct {
 	// Storage asks for ephemeral storage, and Custom for all other figures.
 	Storage, Custom bool
 	// Bound reports whether a pod is bound to this node. It is only asked about
-	// very long replies, since a new pod may be reported before we know of it.
+	// long replies, since a new pod may be reported before we know of it.
 	Bound func(pod ident.Key) bool
 }
 

@@ -128,6 +128,7 @@ func TestRefusedReplies(t *testing.T) {
 		"one huge pod":   {summary, `{"pods":[` + podJSON("p", strings.Repeat(`{"name":"a"},`, maxSamples)+goodContainer) + `]}`, ErrTooLarge},
 		"HTML as text":   {resource, "<html>\n", ErrMalformed},
 		"provider error": {resource, "resource_scrape_error 1\n", ErrProvider},
+		"endless node":   {resource, strings.Repeat("node_memory_working_set_bytes 1 2000\n", maxNodeLines+1), ErrTooLarge},
 		"endless lines":  {resource, strings.Repeat(goodLines, maxSamples*linesPerSample), ErrTooLarge},
 	} {
 		if err := c.read(new(Decoder), strings.NewReader(c.reply), nodeA(), &sample.Report{}); !errors.Is(err, c.want) {

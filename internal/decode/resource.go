@@ -15,19 +15,22 @@ import (
 // linesPerSample is four for the container, and one for its pod.
 const linesPerSample = 5
 
+// maxNodeLines leaves room for repeats of the node's three lines.
+const maxNodeLines = 1024
+
 // Resource reads a reply of /metrics/resource into report.
 func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Report) error {
 	report.Reset()
 	report.ExactTimes = true
 	d.lines = d.lines[:0]
 	defer func() {
-		if cap(d.lines) > openSamples {
+		if cap(d.lines) > 2*openSamples*linesPerSample {
 			d.lines = nil
 		}
 	}()
 
 	w := window{source: reply, data: d.buffer[:0]}
-	recognized := false
+	recognized, nodeLines := false, 0
 	for {
 		text, whole, more := w.nextLine()
 		if !more {
@@ -37,10 +40,15 @@ func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Repo
 		recognized = recognized || verdict != ignored
 		// The numbers of a line that was cut off would be wrong.
 		l.garbled = l.garbled || !whole
-		switch {
-		case verdict == ignored:
-		case verdict == unattributed:
+		if verdict == parsed && l.pod == 0 {
+			nodeLines++
+		}
+		switch overlong := text == nil; {
+		case overlong, verdict == unattributed:
 			report.BadEntries++
+		case verdict == ignored:
+		case nodeLines > maxNodeLines:
+			return fmt.Errorf("%w: more than %d lines about the node itself", ErrTooLarge, maxNodeLines)
 		case l.family == scrapeErrorFamily:
 			if l.value > 0 {
 				return ErrProvider
@@ -63,7 +71,7 @@ func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Repo
 }
 
 // nextLine returns the next line, which is valid until the next call. A line is
-// not whole if the reply ends within it; one longer than the buffer comes back empty.
+// not whole if the reply ends within it; one longer than the buffer comes back nil.
 func (w *window) nextLine() (text []byte, whole, more bool) {
 	for searched, overlong := 0, false; ; {
 		unread := w.data[w.pos:]

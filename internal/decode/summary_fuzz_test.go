@@ -26,7 +26,7 @@ func readBothWays(t *testing.T, read format, reply []byte, options Options) (*sa
 	var whole, dripped sample.Report
 	err := read(new(Decoder), bytes.NewReader(reply), options, &whole)
 	drippedErr := read(new(Decoder), iotest.OneByteReader(bytes.NewReader(reply)), options, &dripped)
-	if (err == nil) != (drippedErr == nil) || err == nil && !(slices.Equal(whole.Samples, dripped.Samples) && slices.Equal(whole.Gauges, dripped.Gauges)) {
+	if (err == nil) != (drippedErr == nil) || err == nil && (!slices.Equal(whole.Samples, dripped.Samples) || !slices.Equal(whole.Gauges, dripped.Gauges)) {
 		t.Fatalf("read whole: %v, %+v\nread by the byte: %v, %+v", err, whole, drippedErr, dripped)
 	}
 	return &whole, err

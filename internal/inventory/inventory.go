@@ -36,8 +36,9 @@ type Inventory struct {
 	// nodes is sorted by name.
 	nodes []*Node
 
-	podsMu sync.RWMutex
-	pods   podIndex
+	podsMu   sync.RWMutex
+	pods     podIndex
+	departed departed
 
 	nodesSynced, podsSynced atomic.Bool
 }

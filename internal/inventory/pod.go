@@ -22,6 +22,8 @@ type Pod struct {
 	Claims []string
 	// Seen is when we learned of this pod, or mono.LongAgo if it was in the first list.
 	Seen mono.Instant
+	// ReusesName is whether we knew an earlier pod of this name.
+	ReusesName bool
 }
 
 type podFacts struct {
@@ -137,7 +139,7 @@ func (p *Pod) succeed(old *Pod, now mono.Instant) (changed bool) {
 	samePod := old != nil && old.UID == p.UID
 	p.Seen = now
 	if samePod {
-		p.Seen = old.Seen
+		p.Seen, p.ReusesName = old.Seen, old.ReusesName
 	}
 	for i := range p.Running {
 		c := &p.Running[i]
@@ -164,6 +166,7 @@ func (inv *Inventory) putPod(pod *Pod) {
 	}
 	inv.podsMu.Lock()
 	old := inv.pods.get(pod.Position())
+	pod.ReusesName = old != nil || inv.departed.has(pod.Key)
 	changed := pod.succeed(old, now)
 	if changed {
 		inv.pods.put(old, pod)
@@ -179,6 +182,7 @@ func (inv *Inventory) DeletePod(namespace, name string) {
 	inv.podsMu.Lock()
 	if old := inv.pods.get(Position{namespace, name}); old != nil {
 		inv.pods.remove(old)
+		inv.departed.add(old.Key, mono.Now())
 	}
 	inv.podsMu.Unlock()
 	inv.announcePod(namespace, name)

@@ -32,6 +32,7 @@ const (
 	AmbiguousSample
 	StaleSample
 	UnreliableCounter
+	NoFullSummary
 	HostNetwork
 	NotMounted
 
@@ -88,6 +89,8 @@ var wordings = [Count]wording{
 		"restart the kubelet"},
 	UnreliableCounter: {"unreliable_counter", "a Windows node's CPU counter is wrong, and its kubelet gave no rate",
 		"let metrics-server read the Summary: grant it get on nodes/stats"},
+	NoFullSummary: {"no_full_summary", "this figure needs the kubelet's full Summary, which fails or cannot be read",
+		"grant metrics-server get on nodes/stats, and see the kubelet's logs"},
 	HostNetwork: {"host_network", "the pod uses the host's network, and so has no traffic of its own",
 		"use the node's network metrics"},
 	NotMounted: {"not_mounted", "no running pod uses the claim",
@@ -106,7 +109,10 @@ func (r Reason) Advice() string { return wordings[r].advice }
 // All yields every reason but None.
 func All() iter.Seq[Reason] {
 	return func(yield func(Reason) bool) {
-		for r := None + 1; r < Count && yield(r); r++ {
+		for r := None + 1; r < Count; r++ {
+			if !yield(r) {
+				return
+			}
 		}
 	}
 }

@@ -110,6 +110,11 @@ type Machine struct {
 type Report struct {
 	Samples []Sample
 	Gauges  []Gauge
+	// Origin names the endpoint, if it is not the kubelet's own. Counters of
+	// different origins have nothing to do with each other.
+	Origin ident.Key
+	// LacksExtras is set if the reply is not the full Summary, which was wanted.
+	LacksExtras bool
 	// ExactTimes is false if times are cut to whole seconds.
 	ExactTimes bool
 	// ClockMoved is set if the kubelet's clock was set since its last reply.

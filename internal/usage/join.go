@@ -106,9 +106,10 @@ func (j *Join) NodeOf(pod *inventory.Pod) (*storage.Node, reason.Reason) {
 	return nil, reason.WaitingForScrape
 }
 
-// KeyOf returns the key under which the kubelet reports a part of a pod.
-func KeyOf(pod *inventory.Pod, item ident.Key) sample.Key {
-	if pod.MirrorUID != 0 {
+// KeyOf returns the key under which the kubelet reports a part of a running pod.
+func KeyOf(values *storage.Node, pod *inventory.Pod, item ident.Key) sample.Key {
+	// Some providers report a static pod under its mirror pod's own UID.
+	if pod.MirrorUID != 0 && !values.Reports(sample.Key{Pod: pod.Key, Item: pod.Running[0].Key, UID: pod.UID}) {
 		return sample.Key{Pod: pod.Key, Item: item, UID: pod.MirrorUID}
 	}
 	return sample.Key{Pod: pod.Key, Item: item, UID: pod.UID}
@@ -123,7 +124,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 	allSwap, allStorage := true, true
 	for i := range pod.Running {
 		container := &pod.Running[i]
-		v := values.Value(KeyOf(pod, container.Key), now)
+		v := values.Value(KeyOf(values, pod, container.Key), now)
 		if v.Reason == reason.None && isPredecessor(&v, pod, container) {
 			v.Reason = reason.WaitingForSecondSample
 		}
@@ -136,7 +137,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 		// The earliest time and the longest window cover the start of every rate.
 		item.Time, item.Window, item.Updated = min(item.Time, v.Time), max(item.Window, v.Window), min(item.Updated, v.Updated)
 		u := Usage{Name: container.Name, NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap}
-		u.Storage = j.storageUsed(values, KeyOf(pod, sample.EphemeralStorage.Of(container.Key)), now)
+		u.Storage = j.storageUsed(values, KeyOf(values, pod, sample.EphemeralStorage.Of(container.Key)), now)
 		allSwap, allStorage = allSwap && u.Swap != sample.Absent, allStorage && u.Storage != sample.Absent
 		item.Usages = append(item.Usages, u)
 	}
@@ -152,16 +153,20 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 	return Absence{}
 }
 
-// isPredecessor reports whether a value belongs to an earlier instance of the
+// isPredecessor reports whether a value covers an earlier instance of the
 // container, or to an earlier pod of the same name. Both clocks must say so, each
 // on its own: we had the sample before we knew of the successor, and the kubelet
-// dates it before the successor's start.
+// dates it, or its window, before the successor's start.
 func isPredecessor(v *storage.Value, pod *inventory.Pod, container *inventory.Container) bool {
 	if v.Updated < container.Seen && v.Time < container.Started {
 		return true
 	}
+	// Without a start time, only the pod's status shows a restart within the window.
+	if v.Start == 0 && v.FirstSeen < container.Seen && container.Started <= v.Time && v.Time.Sub(container.Started) < v.Window {
+		return true
+	}
 	// A mirror pod can be created again long after its containers.
-	return !v.HasUID && pod.MirrorUID == 0 && v.FirstSeen < pod.Seen && v.Start.Seconds() < pod.Started.Seconds() &&
+	return pod.ReusesName && !v.HasUID && pod.MirrorUID == 0 && v.FirstSeen < pod.Seen && v.Start.Seconds() < pod.Started.Seconds() &&
 		(v.Start != 0 || v.Updated < pod.Seen)
 }
 

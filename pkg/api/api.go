@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -101,6 +102,9 @@ func (a *API) ServerConfig(version string) *genericapiserver.Config {
 	v2.IgnorePrefixes = append(v2.IgnorePrefixes, custommetrics.PathPrefix)
 	v3.IgnorePrefixes = append(v3.IgnorePrefixes, custommetrics.PathPrefix)
 	config.OpenAPIConfig, config.OpenAPIV3Config = v2, v3
+	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
+		return exposeResponse(genericapiserver.DefaultBuildHandlerChain(handler, c))
+	}
 	return config
 }
 

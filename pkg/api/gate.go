@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,7 +31,7 @@ func newGate() *gate {
 func (g *gate) tryEnter(ctx context.Context) bool {
 	select {
 	case g.running <- struct{}{}:
-		context.AfterFunc(ctx, g.leave)
+		g.hold(ctx)
 		return true
 	default:
 		return false
@@ -49,14 +50,32 @@ func (g *gate) enter(ctx context.Context) error {
 	defer cancel()
 	select {
 	case g.running <- struct{}{}:
-		context.AfterFunc(ctx, g.leave)
+		g.hold(ctx)
 		return nil
 	case <-patience.Done():
 		return overloaded()
 	}
 }
 
-func (g *gate) leave() { <-g.running }
+// hold keeps a turn until ctx ends. The response must end by then too, or a client
+// that stops reading would pin the list in memory with its turn given up.
+func (g *gate) hold(ctx context.Context) {
+	context.AfterFunc(ctx, func() { <-g.running })
+	deadline, limited := ctx.Deadline()
+	if w, ok := ctx.Value(responseKey{}).(http.ResponseWriter); ok && limited && ctx.Err() == nil {
+		// It fails only on a connection that is already gone.
+		_ = http.NewResponseController(w).SetWriteDeadline(deadline)
+	}
+}
+
+type responseKey struct{}
+
+// exposeResponse lets the gate reach the response, which REST storage is not given.
+func exposeResponse(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		next.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), responseKey{}, w)))
+	})
+}
 
 func overloaded() error {
 	return apierrors.NewTooManyRequests("too many large lists at once; try again, or use a limit or a selector", retryAfter)

@@ -2,12 +2,18 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -155,6 +161,31 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 		t.Error("there is no Retry-After")
 	}
 	f.expect(v1Path+"/pods?limit=500", http.StatusOK, `"continue"`)
+}
+
+func TestAClientThatStopsReadingIsCutOffWithItsTurn(t *testing.T) {
+	ended := make(chan error, 1)
+	server := httptest.NewServer(exposeResponse(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		err := newGate().enter(ctx)
+		for err == nil {
+			_, err = w.Write(make([]byte, 1<<20))
+		}
+		ended <- err
+	})))
+	defer server.Close()
+	client := must(net.Dial("tcp", server.Listener.Addr().String()))
+	defer func() { _ = client.Close() }()
+	must(io.WriteString(client, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
+	select {
+	case err := <-ended:
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+	case <-time.After(time.Minute):
+		t.Error("the response is still being written")
+	}
 }
 
 func TestTheGateHandsOverTurnsAndGivesUp(t *testing.T) {

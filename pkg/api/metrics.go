@@ -48,7 +48,7 @@ func (g gaps) Collect(collected chan<- prometheus.Metric) {
 		pods[absence.Reason]++
 	}
 	for why := range reason.All() {
-		if why == reason.NotRunning || why == reason.HostNetwork || why == reason.NotMounted {
+		if why == reason.NotRunning || why == reason.NoFullSummary || why == reason.HostNetwork || why == reason.NotMounted {
 			continue
 		}
 		if why != reason.OutsideSelector && why != reason.NodeUnknown {

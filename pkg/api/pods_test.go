@@ -89,9 +89,26 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			f.report("a", using(old, "app", 1), using(p, "app", 10), using(p, "side", 20), using(old, "side", 2))
 		}, "app=10m side=20m"},
 		"its predecessor, in a source without UIDs": {func(f *fixture, p *corev1.Pod) {
+			f.inventory.SetPod(p)
 			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
-			p.Status.StartTime = new(metav1.Unix(sampled.Seconds()-60, 0))
+			f.inventory.DeletePod(p.Namespace, p.Name)
+			p.UID, p.Status.StartTime = "new", new(metav1.Unix(sampled.Seconds()-60, 0))
 		}, "waiting_for_second_sample"},
+		"older than its API object, with no predecessor": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
+			p.CreationTimestamp = metav1.Unix(sampled.Seconds()-60, 0)
+		}, "app=10m side=20m"},
+		"restarted within the window, in a source without start times": {func(f *fixture, p *corev1.Pod) {
+			f.inventory.SetPod(p)
+			side := using(p, "side", 20)
+			side.Start = 0
+			f.report("a", using(p, "app", 10), side)
+			p.Status.ContainerStatuses[0].State = running(sampled - 5000)
+		}, "waiting_for_second_sample"},
+		"a static pod under its mirror's own UID": {func(f *fixture, p *corev1.Pod) {
+			both(f, p)
+			p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+		}, "app=10m side=20m"},
 		"itself, in a source without UIDs": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
 			p.Status.StartTime = new(metav1.Unix(started.Seconds(), 0))

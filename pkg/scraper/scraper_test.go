@@ -225,7 +225,7 @@ func TestOneRefusalOfTheTokenCostsNoScrape(t *testing.T) {
 
 func TestAFailingFullSummaryCostsOnlyTheExtras(t *testing.T) {
 	r := newRig(t, func(c *Config) { slowly(c); c.EphemeralStorage = true })
-	for fault, want := range map[simkubelet.Fault]reason.Reason{simkubelet.Healthy: reason.None, simkubelet.FullSummaryFails: reason.NotReported} {
+	for fault, want := range map[simkubelet.Fault]reason.Reason{simkubelet.Healthy: reason.None, simkubelet.FullSummaryFails: reason.NoFullSummary} {
 		name := "n" + string(fault)
 		r.addNode(name, fault)
 		r.awaits(name, reason.None)

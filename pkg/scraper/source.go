@@ -87,10 +87,12 @@ func isRefusal(err error) bool {
 		failure.Status == http.StatusMethodNotAllowed || failure.Status == http.StatusNotImplemented)
 }
 
+func (f *fetch) wantsExtras() bool { return f.config.EphemeralStorage || f.config.CustomMetrics }
+
 func (f *fetch) summary(ctx context.Context) error {
 	f.source = SourceSummary
 	request := kubelet.Request{Path: summaryPath, Accept: "application/json"}
-	if f.config.EphemeralStorage || f.config.CustomMetrics {
+	if f.wantsExtras() {
 		// The full form waits for filesystems; half the time is kept for the reduced one.
 		request.Deadline = f.job.start.Add(f.config.Timeout / 2)
 		err := f.get(ctx, request, (*decode.Decoder).Summary, true)
@@ -127,9 +129,13 @@ func (f *fetch) get(ctx context.Context, request kubelet.Request, read decodeFun
 			return err
 		}
 		space.report.ClockMoved = t.link.ClockMoved()
+		space.report.LacksExtras = !full && f.wantsExtras()
+		if f.source == SourceResource && request.Path != resourcePath {
+			space.report.Origin = ident.Of(request.Path)
+		}
+		t.values.Record(&space.report, machine, mono.Now())
 		f.hasBadEntries = space.report.BadEntries > 0
 		f.metrics.badEntries.Add(float64(space.report.BadEntries))
-		t.values.Record(&space.report, machine, mono.Now())
 		return nil
 	})
 	f.metrics.responseBytes[f.source].Add(float64(received))
@@ -137,9 +143,13 @@ func (f *fetch) get(ctx context.Context, request kubelet.Request, read decodeFun
 }
 
 // boundPods returns a test for the node's pods that costs nothing until it is used.
+// Until the pods are listed, any pod may be one of them.
 func (f *fetch) boundPods() func(ident.Key) bool {
 	var bound map[ident.Key]bool
 	return func(key ident.Key) bool {
+		if !f.config.Inventory.Synced() {
+			return true
+		}
 		if bound == nil {
 			bound = map[ident.Key]bool{}
 			for pod := range f.config.Inventory.Pods(inventory.PodQuery{Node: f.target.name}) {

@@ -146,8 +146,9 @@ func newServer(serving context.Context, o *options, p *parts, version string) (*
 		}
 	}
 	p.self.content.Store(&config.SecureServing.Cert)
+	apiChain := config.BuildHandlerChainFunc
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		return shedConnections(serving, p.peer.recognize(genericapiserver.DefaultBuildHandlerChain(handler, c)))
+		return shedConnections(serving, p.peer.recognize(apiChain(handler, c)))
 	}
 	addHealthChecks(config, p)
 

@@ -51,13 +51,13 @@ func (n *Node) Gauge(key sample.Key, now mono.Instant) (sample.Gauge, reason.Rea
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	g := findGauge(n.gauges, key)
+	g := findGauge(n.extras.gauges, key)
 	switch {
-	case g == nil || n.expired(now):
-		return sample.Gauge{}, n.absence(now)
+	case g == nil || n.extrasExpired(now):
+		return sample.Gauge{}, n.extraAbsence(now)
 	case g.ambiguous:
 		return sample.Gauge{}, reason.AmbiguousSample
-	case now.Sub(g.updated) > maxStandstill:
+	case n.extras.answeredAt.Sub(g.updated) > maxStandstill:
 		return sample.Gauge{}, reason.StaleSample
 	}
 	return g.Gauge, reason.None

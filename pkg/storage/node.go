@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -16,14 +15,10 @@ import (
 type Node struct {
 	keepFor time.Duration
 
-	mu sync.RWMutex
-	// keys is sorted, and says what each of series is. It stands apart so that a
-	// search touches little memory.
-	keys   []sample.Key
-	series []series
-	// gauges is sorted by key.
-	gauges []gauge
-	boot   ident.Key
+	mu           sync.RWMutex
+	usage        table
+	extras       extras
+	boot, origin ident.Key
 
 	firstAnsweredAt, answeredAt, clockMovedAt mono.Instant
 
@@ -31,66 +26,31 @@ type Node struct {
 	failureDetail string
 }
 
-// Record takes a kubelet's reply. It reorders the report, and keeps no part of it.
+// Record takes a kubelet's reply. It reorders the report, adds to its count of bad
+// entries, and keeps no part of it.
 func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.Instant) {
-	samples := distinct(report.Samples)
+	usage, rest := splitExtras(report.Samples)
+	usage, rest = distinct(usage), distinct(rest)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.answeredAt == mono.LongAgo {
 		n.firstAnsweredAt = now
 	}
-	if rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot; rebooted || n.expired(now) {
+	rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
+	if rebooted || n.origin != report.Origin || n.expired(now) {
 		n.dropValues()
 	}
 	if report.ClockMoved {
 		n.clockMovedAt = now
 	}
-	n.boot, n.answeredAt, n.failure, n.failureDetail = machine.Boot, now, reason.None, ""
+	n.boot, n.origin, n.answeredAt, n.failure, n.failureDetail = machine.Boot, report.Origin, now, reason.None, ""
 
-	n.alignSeries(samples)
 	a := arrival{now: now, machine: machine, exactTimes: report.ExactTimes, clockSettled: n.clockMovedAt.Add(samplePeriod)}
-	for i := range samples {
-		n.series[i].update(samples[i], &a)
-	}
-	n.gauges = nextGauges(n.gauges, report.Gauges, now)
+	report.BadEntries += n.usage.record(usage, &a) + n.recordExtras(report, rest, &a)
 }
 
-// alignSeries makes n.series[i] the series of samples[i], and drops all others.
-func (n *Node) alignSeries(samples []sample.Sample) {
-	if slices.EqualFunc(n.keys, samples, func(key sample.Key, s sample.Sample) bool { return key == s.Key }) {
-		return
-	}
-	keys, aligned := make([]sample.Key, len(samples)), make([]series, len(samples))
-	for i := range samples {
-		keys[i] = samples[i].Key
-		if known := n.find(samples[i].Key); known != nil {
-			aligned[i] = *known
-		}
-	}
-	n.keys, n.series = keys, aligned
-}
-
-// find returns the series of that key. A missing UID, on either side, matches
-// any UID as long as the name is unique.
-func (n *Node) find(key sample.Key) *series {
-	i, exact := slices.BinarySearchFunc(n.keys, key, sample.Key.Compare)
-	if exact {
-		return &n.series[i]
-	}
-	named := func(i int) bool {
-		return 0 <= i && i < len(n.keys) && n.keys[i].Pod == key.Pod && n.keys[i].Item == key.Item
-	}
-	switch {
-	case key.UID == 0 && named(i) && !named(i+1):
-		return &n.series[i]
-	case named(i-1) && n.keys[i-1].UID == 0 && !named(i):
-		return &n.series[i-1]
-	}
-	return nil
-}
-
-func (n *Node) dropValues() { n.keys, n.series, n.gauges = nil, nil, nil }
+func (n *Node) dropValues() { n.usage, n.extras = table{}, extras{answeredAt: mono.LongAgo} }
 
 // Fail notes a failed scrape. The detail may name the node's address.
 func (n *Node) Fail(why reason.Reason, detail string, now mono.Instant) {
@@ -112,21 +72,32 @@ func (n *Node) absence(now mono.Instant) reason.Reason {
 	case n.expired(now):
 		return reason.WaitingForScrape
 	}
+	if own := n.usage.find(sample.Key{}); own != nil && own.fault == reason.WrongNode {
+		return reason.WrongNode
+	}
 	return reason.NotReported
 }
 
-// Value returns the value under key. The zero key is the node's own.
+// Value returns a container's value. The zero key is the node's own.
 func (n *Node) Value(key sample.Key, now mono.Instant) Value {
 	if n == nil {
 		return Value{Reason: reason.WaitingForScrape}
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	e := n.find(key)
+	e := n.usage.find(key)
 	if e == nil || n.expired(now) {
 		return Value{Reason: n.absence(now)}
 	}
-	return e.value(now)
+	return e.value(n.answeredAt)
+}
+
+// Reports says whether the last reply held the container under exactly that UID.
+func (n *Node) Reports(key sample.Key) bool {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	e := n.usage.find(key)
+	return e != nil && e.hasUID
 }
 
 // Failure returns why the last scrape failed, or reason.None.
@@ -155,10 +126,9 @@ func (n *Node) Tally(now mono.Instant) Tally {
 	if n.expired(now) {
 		return tally
 	}
-	for i := range n.series {
-		e := &n.series[i]
-		switch why := e.reason(now); {
-		case e.kind != sample.Node && e.kind != sample.Container:
+	for i := range n.usage.series {
+		e := &n.usage.series[i]
+		switch why := e.reason(n.answeredAt); {
 		case why == reason.WaitingForSecondSample && e.firstSeen == n.firstAnsweredAt:
 			tally.Warming++
 		case why == reason.None && e.kind == sample.Node:

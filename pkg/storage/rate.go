@@ -30,7 +30,8 @@ func faultOf(s *sample.Sample, a *arrival) reason.Reason {
 		}
 		return reason.None
 	}
-	isNode, noCPU := s.Kind == sample.Node, s.Counter == sample.Absent && s.Rate == sample.Absent
+	// A zero rate also means "unknown", and without a counter nothing tells which.
+	isNode, noCPU := s.Kind == sample.Node, s.Counter == sample.Absent && s.Rate <= 0
 	switch {
 	case s.Empty():
 		return reason.RuntimeReportsNothing
@@ -53,6 +54,11 @@ func rateCeiling(kind sample.Kind, machine sample.Machine) int64 {
 		return maxCores * core
 	}
 	return max(4*machine.Cores, 64) * core
+}
+
+// exceedsCapacity reports whether a counter is too high to have begun at zero age ago.
+func exceedsCapacity(counter int64, age time.Duration, machine sample.Machine) bool {
+	return machine.Cores > 0 && float64(counter)/core > float64(machine.Cores)*(age.Seconds()+1)
 }
 
 // kubeletRateIsKnown reports whether the kubelet's own rate can stand alone. A

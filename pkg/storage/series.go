@@ -80,10 +80,17 @@ func (e *series) update(s sample.Sample, a *arrival) {
 		// A Windows node's own counter grows at a tenth of the true rate.
 		s.Counter = sample.Absent
 	}
+	if s.Kind == sample.Container && s.Counter == 0 && s.Rate > 0 {
+		// Kubelets put a zero where the runtime gave no counter.
+		s.Counter = sample.Absent
+	}
 	if e.fault = faultOf(&s, a); e.fault != reason.None {
 		return
 	}
 
+	if e.start == 0 && s.Start <= e.anchor.time {
+		e.start = s.Start
+	}
 	startChanged := e.start != 0 && s.Start != 0 && s.Start.Seconds() != e.start.Seconds()
 	counted := s.Counter != sample.Absent && e.latest.counter != sample.Absent
 	fell := counted && s.Counter < e.latest.counter-counterRounding
@@ -92,7 +99,7 @@ func (e *series) update(s sample.Sample, a *arrival) {
 	newer := s.Time.Seconds() > e.latest.time.Seconds()
 
 	switch {
-	case e.latest.time == 0:
+	case e.latest.time == 0, e.start == 0 && s.Start != 0:
 		e.begin(&s, a, true)
 	case startChanged && s.Start > e.start:
 		// If we saw the counter running after this start, and it went on, then
@@ -101,8 +108,7 @@ func (e *series) update(s sample.Sample, a *arrival) {
 	case startChanged:
 		e.ignoreUnlessLasting(&s, a, true)
 	case older && rose:
-		// Later by the counter, earlier by the clock: the clock was set back.
-		e.rebase(&s, a)
+		e.suspectClock(&s, a)
 	case older:
 		e.ignoreUnlessLasting(&s, a, e.latest.time.Sub(s.Time) > maxReordering)
 	case !newer:
@@ -121,7 +127,8 @@ func (e *series) begin(s *sample.Sample, a *arrival, zeroAtStart bool) {
 	e.start, e.firstSeen, e.withheld = s.Start, a.now, reason.WaitingForSecondSample
 	age := s.Time.Sub(s.Start)
 	young := s.Start != 0 && 0 <= age && age <= youngAge
-	if !young || !zeroAtStart || s.Kind != sample.Container || s.Counter == sample.Absent || a.now < a.clockSettled {
+	if !young || !zeroAtStart || s.Kind != sample.Container || s.Counter == sample.Absent || a.now < a.clockSettled ||
+		exceedsCapacity(s.Counter, age, a.machine) {
 		e.rebase(s, a)
 		return
 	}
@@ -134,10 +141,6 @@ func (e *series) begin(s *sample.Sample, a *arrival, zeroAtStart bool) {
 // value stays unless the kubelet's own rate can replace it.
 func (e *series) rebase(s *sample.Sample, a *arrival) {
 	e.moveAnchor(s, a)
-	if s.Counter == 0 && s.Kind != sample.Traffic {
-		// Kubelets put a zero where the runtime gave no counter.
-		e.doubtFrom = 1
-	}
 	if kubeletRateIsKnown(s) {
 		e.publish(s, a, s.Rate, samplePeriod)
 	}
@@ -149,6 +152,17 @@ func (e *series) restartUnannounced(s *sample.Sample, a *arrival) {
 	before := e.latest.counter
 	e.moveAnchor(s, a)
 	e.doubtFrom, e.firstSeen, e.withheld = before, a.now, reason.WaitingForSecondSample
+}
+
+// suspectClock handles a sample that is later by the counter and earlier by the
+// clock. Either it is garbage or the clock was set back; no window may span it.
+func (e *series) suspectClock(s *sample.Sample, a *arrival) {
+	switch {
+	case a.now < a.clockSettled, e.stray != 0 && s.Time.Sub(e.stray) >= minWindow:
+		e.rebase(s, a)
+	case e.stray == 0 || s.Time < e.stray:
+		e.stray, e.doubtFrom = s.Time, 1
+	}
 }
 
 // ignoreUnlessLasting passes over a sample from the past or from an earlier
@@ -184,6 +198,10 @@ func (e *series) moveAnchor(s *sample.Sample, a *arrival) {
 	e.anchor = point{s.Time, s.Counter}
 	e.latest, e.anchorSeen, e.anchorExact = e.anchor, a.now, a.exactTimes
 	e.doubtFrom, e.stray = 0, 0
+	if s.Counter == 0 && s.Kind != sample.Traffic {
+		// A zero may be made up, and the next counter would then read as a spike.
+		e.doubtFrom = 1
+	}
 }
 
 func (e *series) publish(s *sample.Sample, a *arrival, rate int64, window time.Duration) {
@@ -195,21 +213,22 @@ func (e *series) publish(s *sample.Sample, a *arrival, rate int64, window time.D
 	e.rate, e.workingSet, e.swap, e.windowMillis = rate, s.WorkingSet, s.Swap, uint32(window.Milliseconds())
 }
 
-// reason says why the series has no value at this moment, if it has none.
-func (e *series) reason(now mono.Instant) reason.Reason {
+// reason says why the series has no value, if it has none. A sample can only be
+// seen to stand still in a reply, so its age counts up to the last one.
+func (e *series) reason(lastReply mono.Instant) reason.Reason {
 	switch {
 	case e.fault != reason.None:
 		return e.fault
-	case now.Sub(e.anchorSeen) > maxStandstill+youngAge,
-		e.withheld == reason.None && now.Sub(e.updated) > maxStandstill:
+	case lastReply.Sub(e.anchorSeen) > maxStandstill+youngAge,
+		e.withheld == reason.None && lastReply.Sub(e.updated) > maxStandstill:
 		return reason.StaleSample
 	}
 	return e.withheld
 }
 
-func (e *series) value(now mono.Instant) Value {
+func (e *series) value(lastReply mono.Instant) Value {
 	return Value{
-		Reason: e.reason(now),
+		Reason: e.reason(lastReply),
 		Time:   e.valueTime, Window: time.Duration(e.windowMillis) * time.Millisecond,
 		Rate: e.rate, WorkingSet: e.workingSet, Swap: e.swap,
 		Start: e.start, HasUID: e.hasUID, FirstSeen: e.firstSeen, Updated: e.updated,

@@ -105,8 +105,28 @@ func TestTheUpdateRule(t *testing.T) {
 			serves(old(0, 0, 100), 100, 30), withholds(old(15, 1e9, none), reason.InvalidSample), serves(old(25, 1e9+1000, none), 100, 10),
 		},
 		"an earlier instance is passed over": {serves(reading(0, 10, 1000, none), 100, 10), serves(old(20, 0, 900), 100, 10)},
-		"a clock set back":                   {serves(old(0, 0, 100), 100, 30), serves(old(-3600, 1500, none), 100, 30), serves(old(-3590, 3500, none), 200, 10)},
-		"a clock set forward":                {serves(old(0, 0, 100), 100, 30), serves(old(3600, 1500, none), 100, 30), serves(old(3610, 3500, none), 200, 10)},
+		"a clock set back": {
+			serves(old(0, 0, 100), 100, 30), serves(old(-3600, 1500, none), 100, 30), serves(old(-3590, 3000, none), 100, 30), serves(old(-3580, 5000, none), 200, 10),
+		},
+		"an older sample with a higher counter": {
+			serves(old(0, 0, 100), 100, 30), serves(old(-5, 9000, 900), 100, 30), serves(old(10, 9500, none), 100, 30), serves(old(20, 11500, none), 200, 10),
+		},
+		"a lasting zero is no baseline": {
+			waits(reading(longAgo, 0, 0, none)), serves(reading(longAgo, 15, 0, none), 0, 15), serves(reading(longAgo, 30, 9e4, 300), 300, 30),
+		},
+		"a zero counter beside a rate is no counter": {serves(reading(0, 10, 0, 300), 300, 30), serves(reading(0, 25, 0, 400), 400, 30)},
+		"a start that appears within the window": {
+			waits(with(reading(0, 0, 100, none), func(s *sample.Sample) { s.Start = 0 })), serves(reading(5, 15, 9000, none), 900, 10),
+		},
+		"a start that appears, then changes": {
+			waits(with(reading(0, 0, 100, none), func(s *sample.Sample) { s.Start = 0 })), serves(reading(longAgo, 10, 200, none), 10, 10), serves(reading(15, 25, 9000, none), 900, 10),
+		},
+		"a young container cannot have used more than the node has": {waits(reading(0, 10, 3e5, none))},
+		"a zero rate without a counter is unknown": {
+			serves(with(old(0, 0, 100), func(s *sample.Sample) { s.Counter = none }), 100, 30),
+			withholds(with(old(15, 0, 0), func(s *sample.Sample) { s.Counter = none }), reason.InvalidSample),
+		},
+		"a clock set forward": {serves(old(0, 0, 100), 100, 30), serves(old(3600, 1500, none), 100, 30), serves(old(3610, 3500, none), 200, 10)},
 		"a restart after the clock was set back": {
 			serves(reading(0, 10, 1000, none), 100, 10), serves(reading(-3600, -3590, 2000, 200), 100, 10), serves(reading(-3600, -3575, 5000, 200), 200, 30),
 		},
@@ -219,6 +239,53 @@ func TestASampleThatStandsStillIsServedForTenMinutes(t *testing.T) {
 	}
 	if got := k.says(reading(longAgo, 700, 1e6+70000, none)); got.Reason != reason.None || got.Rate != 100*millicore {
 		t.Errorf("once it moves again, got %+v", got)
+	}
+}
+
+func TestALongResolutionIsNoStandstill(t *testing.T) {
+	node := New(time.Hour).Add("n")
+	node.Record(&sample.Report{Samples: []sample.Sample{reading(longAgo, 0, 1e6, 100)}}, sample.Machine{}, 0)
+	if got := node.Value(appKey(), mono.Instant(0).Add(59*time.Minute)); got.Reason != reason.None {
+		t.Errorf("got %s", got.Reason)
+	}
+}
+
+func TestNoWindowSpansTwoEndpoints(t *testing.T) {
+	k := newKubelet()
+	k.says(nodeReading(0, 1000, none))
+	k.reply(sample.Report{Origin: ident.Of("/elsewhere"), Samples: []sample.Sample{nodeReading(15, 9000, none)}})
+	if got := k.node.Value(sample.Key{}, k.now); got.Reason != reason.WaitingForSecondSample {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestExtrasOutliveAFailingFullSummaryForThreeResolutions(t *testing.T) {
+	k, key := newKubelet(), sample.Key{Item: sample.NetworkSent.Own()}
+	for second := range int64(2) {
+		traffic := with(reading(longAgo, second*10, second, none), func(s *sample.Sample) { s.Key, s.Kind = key, sample.Traffic })
+		k.reply(sample.Report{Samples: []sample.Sample{traffic}, Gauges: []sample.Gauge{{Key: key, Time: at(0)}}})
+	}
+	for i, want := range []reason.Reason{reason.None, reason.None, reason.None, reason.NoFullSummary} {
+		k.reply(sample.Report{LacksExtras: true, Samples: []sample.Sample{nodeReading(int64(i)*15, 1e6, 100)}})
+		_, gaugeReason := k.node.Gauge(key, k.now)
+		if got := k.node.Extra(key, k.now); got.Reason != want || gaugeReason != want || k.node.Value(sample.Key{}, k.now).Reason != reason.None {
+			t.Errorf("after %d reduced replies: got %s and %s, want %s", i+1, got.Reason, gaugeReason, want)
+		}
+	}
+}
+
+func TestAnotherNodesReplyExplainsThePodsToo(t *testing.T) {
+	k := newKubelet()
+	k.says(with(nodeReading(0, 1e6, 100), func(s *sample.Sample) { s.Fault = reason.WrongNode }))
+	if got := k.node.Value(appKey(), k.now); got.Reason != reason.WrongNode {
+		t.Errorf("got %s", got.Reason)
+	}
+}
+
+func TestAnImpossibleSampleIsCounted(t *testing.T) {
+	report := sample.Report{Samples: []sample.Sample{with(reading(longAgo, 0, 1e6, 100), func(s *sample.Sample) { s.WorkingSet = 1 << 60 })}}
+	if newKubelet().node.Record(&report, sample.Machine{}, 0); report.BadEntries != 1 {
+		t.Errorf("got %d bad entries", report.BadEntries)
 	}
 }
 

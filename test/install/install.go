@@ -83,7 +83,8 @@ func (o *Operator) run(ctx context.Context, input, program string, args ...strin
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	cmd.Env = append(o.KubectlCommand(ctx).Env,
+	cmd.Env = o.KubectlCommand(ctx).Env
+	cmd.Env = append(cmd.Env,
 		"PATH="+filepath.Dir(o.Binaries[binaries.Kubectl])+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"HELM_CACHE_HOME="+o.Dir, "HELM_CONFIG_HOME="+o.Dir, "HELM_DATA_HOME="+o.Dir)
 	if err := cmd.Run(); err != nil {

@@ -144,7 +144,7 @@ func (n realNode) testHelmCertificate(t *testing.T) {
 		fmt.Sprintf(`--patch={"spec": {"caBundle": %q}}`, base64.StdEncoding.EncodeToString(n.CA.CertPEM)))
 	eventually(t, func() error {
 		if err := n.queryEverything(t.Context()); err == nil || !strings.Contains(err.Error(), "unknown authority") {
-			return fmt.Errorf("with a wrong authority, a request gave: %v", err)
+			return fmt.Errorf("with a wrong authority, a request gave: %s", fmt.Sprint(err))
 		}
 		return nil
 	})

@@ -51,9 +51,10 @@ func (f testFleet) get(ctx context.Context, node *Node, path, token string) (a a
 		f.t.Fatal(err)
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
-	if a.Response, a.err = f.transport.RoundTrip(request); a.err == nil {
-		a.body, a.err = io.ReadAll(a.Body)
-		_ = a.Body.Close()
+	response, err := f.transport.RoundTrip(request)
+	if a.Response, a.err = response, err; err == nil {
+		a.body, a.err = io.ReadAll(response.Body)
+		_ = response.Body.Close()
 	}
 	return a
 }

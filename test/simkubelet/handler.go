@@ -129,6 +129,7 @@ func writeBody(w io.Writer, body []byte, endpoint Endpoint, fault Fault) error {
 				return err
 			}
 		}
+	default:
 	}
 	_, err := w.Write(body)
 	return err

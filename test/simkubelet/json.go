@@ -21,7 +21,8 @@ func (w *jsonWriter) member(key string) {
 	if w.empty {
 		start, w.empty = 1, false
 	}
-	out := append(w.out, lineBreak[start:2+w.depth]...)
+	out := w.out
+	out = append(out, lineBreak[start:2+w.depth]...)
 	if key != "" {
 		out = append(append(append(out, '"'), key...), `": `...)
 	}

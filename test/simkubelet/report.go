@@ -76,6 +76,7 @@ func (r *report) addContainer(name string, live reading, fault Fault) {
 			old, c = c, old
 		}
 		r.containers = append(r.containers, old)
+	default:
 	}
 	r.containers = append(r.containers, c)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -99,7 +100,7 @@ func (j *judge) round(ctx context.Context) (missing int, err error) {
 	if len(nodeGaps) > 0 && len(nodeResult.Warnings()) == 0 {
 		j.violate("the node list", fmt.Errorf("it lacks %d nodes and has no warning", len(nodeGaps)))
 	}
-	gaps := append(nodeGaps, podGaps...)
+	gaps := slices.Concat(nodeGaps, podGaps)
 	for _, i := range rand.Perm(len(gaps))[:min(len(gaps), gapsPerRound)] {
 		j.violate(gaps[i].path, j.explainGap(ctx, gaps[i]))
 	}

@@ -24,7 +24,7 @@ func compile(ctx context.Context, mainPackage, architecture, version string) (pr
 	build := exec.CommandContext(ctx, "go", "build", "-ldflags", "-s -w -buildid= -X main.version="+version, "-o", file, mainPackage)
 	build.Env = append(os.Environ(),
 		"GOOS=linux", "GOARCH="+architecture, "GOAMD64=v1", "GOARM64=v8.0",
-		"CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false")
+		"CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false -tags=grpcnotrace")
 	if output, err := build.CombinedOutput(); err != nil {
 		return program, fmt.Errorf("compiling for linux/%s: %w\n%s", architecture, err, output)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,7 +59,7 @@ func (t *Templates) Node(node *simkubelet.Node) *corev1.Node {
 	maps.Copy(object.Labels, own.Labels)
 	maps.Copy(object.Status.Capacity, own.Status.Capacity)
 	maps.Copy(object.Status.Allocatable, own.Status.Allocatable)
-	object.Status.Addresses = append(own.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name()})
+	object.Status.Addresses = append(slices.Clip(own.Status.Addresses), corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name()})
 	object.Status.DaemonEndpoints = own.Status.DaemonEndpoints
 	return object
 }

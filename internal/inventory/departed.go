@@ -1,0 +1,31 @@
+package inventory
+
+import (
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/mono"
+)
+
+// departedFor is how long a kubelet may go on reporting a deleted pod as if it ran.
+const departedFor = 10 * time.Minute
+
+// departed remembers the names of deleted pods for at least departedFor, and for
+// under twice that while deletions go on. Its user locks it.
+type departed struct {
+	recent, older map[ident.Key]struct{}
+	rotated       mono.Instant
+}
+
+func (d *departed) add(pod ident.Key, now mono.Instant) {
+	if d.recent == nil || now.Sub(d.rotated) > departedFor {
+		d.recent, d.older, d.rotated = map[ident.Key]struct{}{}, d.recent, now
+	}
+	d.recent[pod] = struct{}{}
+}
+
+func (d *departed) has(pod ident.Key) bool {
+	_, recent := d.recent[pod]
+	_, older := d.older[pod]
+	return recent || older
+}

@@ -1,0 +1,65 @@
+package storage
+
+import (
+	"slices"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// table holds the series of the last reply. Its user locks it.
+type table struct {
+	// keys is sorted, and says what each of series is. It stands apart so that a
+	// search touches little memory.
+	keys   []sample.Key
+	series []series
+}
+
+// record takes distinct, sorted samples, and counts those that only it finds invalid.
+//
+// A series that the reply leaves out is dropped at once: without a UID or a start
+// time, that gap is all that tells a container from its successor.
+func (t *table) record(samples []sample.Sample, a *arrival) (invalid int) {
+	t.align(samples)
+	for i := range samples {
+		t.series[i].update(samples[i], a)
+		if samples[i].Fault == reason.None && t.series[i].fault == reason.InvalidSample {
+			invalid++
+		}
+	}
+	return invalid
+}
+
+// align makes t.series[i] the series of samples[i], and drops all others.
+func (t *table) align(samples []sample.Sample) {
+	if slices.EqualFunc(t.keys, samples, func(key sample.Key, s sample.Sample) bool { return key == s.Key }) {
+		return
+	}
+	keys, aligned := make([]sample.Key, len(samples)), make([]series, len(samples))
+	for i := range samples {
+		keys[i] = samples[i].Key
+		if known := t.find(samples[i].Key); known != nil {
+			aligned[i] = *known
+		}
+	}
+	t.keys, t.series = keys, aligned
+}
+
+// find returns the series of that key. A missing UID, on either side, matches
+// any UID as long as the name is unique.
+func (t *table) find(key sample.Key) *series {
+	i, exact := slices.BinarySearchFunc(t.keys, key, sample.Key.Compare)
+	if exact {
+		return &t.series[i]
+	}
+	named := func(i int) bool {
+		return 0 <= i && i < len(t.keys) && t.keys[i].Pod == key.Pod && t.keys[i].Item == key.Item
+	}
+	switch {
+	case key.UID == 0 && named(i) && !named(i+1):
+		return &t.series[i]
+	case named(i-1) && t.keys[i-1].UID == 0 && !named(i):
+		return &t.series[i-1]
+	}
+	return nil
+}
