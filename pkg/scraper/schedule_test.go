@@ -70,10 +70,14 @@ func TestReplicasAgreeOnEachNodesPhase(t *testing.T) {
 		startReplica()
 		time.Sleep(resolution)
 		synctest.Wait()
+		mu.Lock()
 		scrapes = 0
+		mu.Unlock()
 		time.Sleep(4 * resolution)
 		synctest.Wait()
 
+		mu.Lock()
+		defer mu.Unlock()
 		distinct := map[time.Duration]bool{}
 		for _, phase := range phases {
 			distinct[phase] = true
