@@ -137,6 +137,9 @@ func (s *scanner) more(bracket byte) bool {
 
 // member steps to the value of an object's next member, and sets s.key.
 func (s *scanner) member() bool {
+	if s.plainMember() {
+		return true
+	}
 	if !s.more('}') {
 		return false
 	}
@@ -151,6 +154,35 @@ func (s *scanner) member() bool {
 		return false
 	}
 	s.pos++
+	return true
+}
+
+// plainMember is member for the way in which kubelets write nearly all of them:
+// on a line of its own, with a short, plain name. Otherwise it does nothing.
+func (s *scanner) plainMember() bool {
+	const longest = 2 + 16 + 1 + len(s.keyBuffer) + 3
+	if len(s.data)-s.pos < longest {
+		return false
+	}
+	line := s.data[s.pos : s.pos+longest]
+	at := 0
+	if !s.opened {
+		at = 1
+	}
+	if line[at] != '\n' || !s.opened && line[0] != ',' {
+		return false
+	}
+	indent := bits.TrailingZeros64(binary.LittleEndian.Uint64(line[at+1:])^eightSpaces) / 8
+	if indent == 8 {
+		indent += bits.TrailingZeros64(binary.LittleEndian.Uint64(line[at+9:])^eightSpaces) / 8
+	}
+	first := at + 1 + indent + 1
+	end := plainEnd(line[:first+len(s.keyBuffer)], first)
+	if line[first-1] != '"' || string(line[end:end+3]) != `": ` {
+		return false
+	}
+	s.keyBuffer = [len(s.keyBuffer)]byte(line[first:])
+	s.key, s.pos, s.opened = s.keyBuffer[:end-first], s.pos+end+3, false
 	return true
 }
 
@@ -272,43 +304,4 @@ func (s *scanner) number() ([]byte, presence) {
 		return nil, s.other()
 	}
 	return s.word(), present
-}
-
-// isStructural holds the bytes that matter while a value is skipped.
-var isStructural = [256]bool{'"': true, '{': true, '}': true, '[': true, ']': true}
-
-// skipNested passes over the object or array that starts at the current byte.
-func (s *scanner) skipNested() {
-	for nesting := 0; ; {
-		data, pos := s.data, s.pos
-		for pos < len(data) && !isStructural[data[pos]] {
-			pos++
-			if pos+8 <= len(data) {
-				pos += bits.TrailingZeros64(binary.LittleEndian.Uint64(data[pos:])^eightSpaces) / 8
-			}
-		}
-		s.pos = pos
-		if pos == len(data) {
-			if !s.fill() {
-				s.failSyntax("a closing bracket")
-				return
-			}
-			continue
-		}
-		switch data[pos] {
-		case '"':
-			s.skipString()
-		case '{', '[':
-			s.pos++
-			if nesting++; s.depth+nesting > maxDepth {
-				s.fail(fmt.Errorf("%w: nested more than %d deep", ErrTooLarge, maxDepth))
-				return
-			}
-		default:
-			s.pos++
-			if nesting--; nesting == 0 {
-				return
-			}
-		}
-	}
 }

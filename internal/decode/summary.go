@@ -18,6 +18,9 @@ type summaryReader struct {
 	// sawPressure is whether any stall time is above zero. Kernels without
 	// pressure accounting make the kubelet report zeros throughout.
 	sawPressure bool
+	// Neighbouring figures mostly share their time, so the last one read is kept.
+	lastTimeText [len("2006-01-02T15:04:05Z")]byte
+	lastTime     sample.Time
 }
 
 // Summary reads a reply of /stats/summary into report.
@@ -309,9 +312,16 @@ func (r *summaryReader) time() (sample.Time, presence) {
 	if state != present {
 		return 0, state
 	}
+	if r.lastTime != 0 && string(text) == string(r.lastTimeText[:]) {
+		return r.lastTime, present
+	}
 	var t time.Time
 	if t.UnmarshalText(text) != nil {
 		return 0, wrongType
 	}
-	return sample.TimeOf(t), present
+	at := sample.TimeOf(t)
+	if len(text) == len(r.lastTimeText) {
+		r.lastTimeText, r.lastTime = [len(r.lastTimeText)]byte(text), at
+	}
+	return at, present
 }

@@ -3,13 +3,14 @@ package inventory
 import (
 	"context"
 	"net"
+	"syscall"
 	"time"
 )
 
 const (
 	// batchInterval is how long watch events may wait to be read together. Waking
 	// up for each costs several times as much as decoding it.
-	batchInterval = 100 * time.Millisecond
+	batchInterval = 200 * time.Millisecond
 	// A burst of more than maxBatchBytes is followed by no pause.
 	maxBatchBytes = 512 << 10
 )
@@ -29,10 +30,23 @@ func dialBatching(ctx context.Context, network, address string) (net.Conn, error
 	return &batchingConn{Conn: conn}, nil
 }
 
+// wakeAt sets how many bytes must be waiting before the kernel wakes Go's poller,
+// which it does for each packet even while nobody reads.
+func (c *batchingConn) wakeAt(waiting int) {
+	if socket, ok := c.Conn.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			// Where the option is lacking, the poller only wakes more often.
+			_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, waiting) })
+		}
+	}
+}
+
 func (c *batchingConn) Read(p []byte) (int, error) {
 	if c.drained {
 		if c.burst < maxBatchBytes {
+			c.wakeAt(maxBatchBytes)
 			time.Sleep(batchInterval)
+			c.wakeAt(1)
 		}
 		c.burst = 0
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// flushAt is above the 128 KiB that a first write needs to switch on compression.
-const flushAt = 129 << 10
+// flushAt makes the first write of a large list switch on compression.
+const flushAt = compressAbove + 1<<10
 
 type listWriter func(out *output, list *usage.List, kind schema.GroupVersionKind)
 

@@ -125,6 +125,33 @@ func TestFormats(t *testing.T) {
 	}
 }
 
+func TestOnlyLargeListsAreCompressed(t *testing.T) {
+	f := newFixture(t, Config{}).populate(2000)
+	for query, want := range map[string]bool{"": true, "?limit=10": false, "?continue=garbage": false} {
+		for _, format := range []string{"application/json", "application/vnd.kubernetes.protobuf", "application/yaml"} {
+			var sizes [2]int
+			var statuses [2]int
+			for i, client := range []*http.Transport{{}, {DisableCompression: true}} {
+				request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, f.url+v1Path+"/pods"+query, nil))
+				request.Header.Set("Accept", format)
+				response, err := client.RoundTrip(request)
+				if err != nil {
+					t.Fatal(err)
+				}
+				sizes[i], statuses[i] = len(must(io.ReadAll(response.Body))), response.StatusCode
+				_ = response.Body.Close()
+				client.CloseIdleConnections()
+				if response.Uncompressed != (want && !client.DisableCompression) {
+					t.Errorf("%s as %s: compressed is %t", query, format, response.Uncompressed)
+				}
+			}
+			if sizes[0] != sizes[1] || statuses[0] != statuses[1] {
+				t.Errorf("%s as %s: with and without gzip, got %d bytes and the statuses %d", query, format, sizes, statuses)
+			}
+		}
+	}
+}
+
 func TestTheWarningOnNodeListsIsBounded(t *testing.T) {
 	f := newFixture(t, Config{}).populate(2)
 	f.addNode("unwanted", map[string]string{"ignored": ""})

@@ -14,6 +14,10 @@ const (
 	// slot is the grain of the schedule. Starting scrapes in small bursts costs
 	// about half the CPU of waking up for each.
 	slot = 250 * time.Millisecond
+	// A small cluster uses only one slot a second, as long as that makes bursts of
+	// at most maxCoarseBurst: there, waking up costs as much as the scrapes.
+	coarseSlot     = time.Second
+	maxCoarseBurst = 64
 	// minStartsPerSlot paces the first scrapes of a large cluster, whose
 	// handshakes would otherwise time one another out.
 	minStartsPerSlot = 192
@@ -42,23 +46,35 @@ func (s *Scraper) schedule(ctx context.Context, scrapes *sync.WaitGroup) {
 		case <-s.wake:
 		case <-timer.C:
 			started = 0
-			timer.Reset(untilPhase(time.Now(), slot, 0))
 		}
-		started = s.startDue(ctx, scrapes, started)
+		var pause time.Duration
+		started, pause = s.startDue(ctx, scrapes, started)
+		timer.Reset(pause)
 	}
 }
 
-// startDue adds to the scrapes started in this slot, and returns their new number.
-func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup, started int) int {
+// grain is the distance between two phases. The caller holds the lock.
+func (s *Scraper) grain() time.Duration {
+	slots := s.config.Resolution / coarseSlot
+	if slots >= 10 && s.config.Resolution%coarseSlot == 0 && len(s.targets) <= maxCoarseBurst*int(slots) {
+		return coarseSlot
+	}
+	return slot
+}
+
+// startDue adds to the scrapes started in this slot. It returns their new number,
+// and the time until the next slot that matters.
+func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup, started int) (int, time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastPass = mono.Now()
 	// The timer and the phases follow different clocks, which may differ slightly.
 	horizon := s.lastPass.Add(slot / 10)
 	limit := max(minStartsPerSlot, 2*len(s.targets)*int(slot)/int(s.config.Resolution))
+	grain := s.grain()
 	for _, t := range s.targets {
 		if started >= limit {
-			break
+			return started, untilPhase(time.Now(), slot, 0)
 		}
 		if t.abort != nil || t.due > horizon {
 			continue
@@ -67,13 +83,13 @@ func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup, started
 		job := job{node: t.node, addresses: t.addresses, due: min(t.due, s.lastPass), start: time.Now()}
 		scrapeCtx, abort := context.WithCancel(ctx)
 		t.abort, t.startedAt = abort, s.lastPass
-		t.due = s.lastPass.Add(slot/2 + untilPhase(job.start.Add(slot/2), s.config.Resolution, phaseOf(t.name, s.config.Resolution)))
+		t.due = s.lastPass.Add(slot/2 + untilPhase(job.start.Add(slot/2), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(grain)))
 		scrapes.Go(func() {
 			defer abort()
 			s.finish(scrapeCtx, t, job, s.scrape(scrapeCtx, t, job))
 		})
 	}
-	return started
+	return started, untilPhase(time.Now(), grain, 0)
 }
 
 // phaseOf spreads nodes over the resolution, alike in every replica.

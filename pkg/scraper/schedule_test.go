@@ -82,7 +82,7 @@ func TestReplicasAgreeOnEachNodesPhase(t *testing.T) {
 		for _, phase := range phases {
 			distinct[phase] = true
 		}
-		if scrapes != 2*4*nodes || len(distinct) < nodes/2 {
+		if scrapes != 2*4*nodes || len(distinct) < 10 {
 			t.Errorf("got %d scrapes at %d phases", scrapes, len(distinct))
 		}
 		if err := first.CheckTimely(); err != nil {

@@ -145,6 +145,7 @@ func newServer(serving context.Context, o *options, p *parts, version string) (*
 			return nil, fmt.Errorf("setting up %s: %w", step.what, err)
 		}
 	}
+	config.Authentication.Authenticator = rememberFrontProxy(config.Authentication.RequestHeaderConfig, config.Authentication.Authenticator)
 	p.self.content.Store(&config.SecureServing.Cert)
 	apiChain := config.BuildHandlerChainFunc
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {

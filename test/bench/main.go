@@ -47,6 +47,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/metricsserver/metrics-server/test/bench/testbed"
 )
@@ -154,7 +155,13 @@ func run(ctx context.Context) (err error) {
 	}
 	// One failed run does not cost the others' figures.
 	var results []result
-	for _, c := range contenders {
+	for i, c := range contenders {
+		if i > 0 && !contenders[i-1].quick && !o.quick && o.churnCycles > 0 {
+			// Containers that the last run's churn has just started would let this one turn ready early.
+			if err := testbed.Pause(ctx, cycles(1)+5*time.Second); err != nil {
+				return err
+			}
+		}
 		t := trial{options: o, contender: c, bed: bed, population: population, figures: map[figure]float64{}}
 		if failure := t.run(ctx); failure != nil {
 			testbed.Progress("%s: FAILED: %v", c.name, failure)
