@@ -68,6 +68,7 @@ func (l *listed[Record]) GetObjectKind() schema.ObjectKind { return schema.Empty
 func (l *listed[Record]) DeepCopyObject() runtime.Object   { return l }
 
 func (f *feed[Object, Record]) list(ctx context.Context, request *rest.Request) (runtime.Object, error) {
+	start := time.Now()
 	body, err := request.Stream(ctx)
 	if err != nil {
 		return nil, err
@@ -80,6 +81,7 @@ func (f *feed[Object, Record]) list(ctx context.Context, request *rest.Request) 
 	if err != nil {
 		return nil, fmt.Errorf("reading the list of %s: %w", f.resource, err)
 	}
+	klog.FromContext(ctx).V(1).Info("Listed", "resource", f.resource, "count", len(list.Items), "took", time.Since(start))
 	return list, nil
 }
 

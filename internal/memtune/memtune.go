@@ -20,6 +20,10 @@ const (
 	// small one needs a floor, or requests would set off a collection each.
 	minHeadroom        = 12 << 20
 	minHeadroomPercent = 20
+	// Requests do make garbage. While collections come less than busyInterval
+	// apart, more headroom spares most of their cost.
+	busyHeadroomPercent = 60
+	busyInterval        = 3 * time.Second
 	// limitShare leaves room for what the runtime does not count.
 	limitShare = 0.9
 	// limitInterval is how often a container's limit is read, since it can be resized.
@@ -31,14 +35,15 @@ func Run(ctx context.Context) {
 	var percent int
 	var limit uint64
 	var limitRead time.Time
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	var pace collectionPace
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
 	wait.UntilWithContext(ctx, func(context.Context) {
 		if os.Getenv("GOMEMLIMIT") == "" && time.Since(limitRead) >= limitInterval {
 			limit, limitRead = followLimit(limit), time.Now()
 		}
 		if os.Getenv("GOGC") == "" {
-			metrics.Read(live)
-			if wanted := percentFor(live[0].Value.Uint64()); wanted != percent {
+			metrics.Read(heap)
+			if wanted := percentFor(heap[0].Value.Uint64(), pace.busy(heap[1].Value.Uint64(), time.Now())); wanted != percent {
 				percent = wanted
 				debug.SetGCPercent(percent)
 			}
@@ -47,8 +52,26 @@ func Run(ctx context.Context) {
 }
 
 // percentFor moves in steps of ten, since each change stops the world.
-func percentFor(liveBytes uint64) int {
-	return int(min(max(100*minHeadroom/max(liveBytes, 1)/10*10, minHeadroomPercent), 100))
+func percentFor(liveBytes uint64, busy bool) int {
+	floor := uint64(minHeadroomPercent)
+	if busy {
+		floor = busyHeadroomPercent
+	}
+	return int(min(max(100*minHeadroom/max(liveBytes, 1)/10*10, floor), 100))
+}
+
+// collectionPace follows how often the collector runs. The zero value is idle.
+type collectionPace struct {
+	cycles         uint64
+	last, previous time.Time
+}
+
+func (p *collectionPace) busy(cycles uint64, now time.Time) bool {
+	if cycles > p.cycles {
+		p.previous, p.last = p.last, now
+	}
+	p.cycles = cycles
+	return p.last.Sub(p.previous) < busyInterval && now.Sub(p.last) < busyInterval
 }
 
 // followLimit returns the container's memory limit, having applied it if it changed.

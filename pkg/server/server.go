@@ -146,6 +146,7 @@ func newServer(serving context.Context, o *options, p *parts, version string) (*
 		}
 	}
 	config.Authentication.Authenticator = rememberFrontProxy(config.Authentication.RequestHeaderConfig, config.Authentication.Authenticator)
+	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
 	p.self.content.Store(&config.SecureServing.Cert)
 	apiChain := config.BuildHandlerChainFunc
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
