@@ -28,11 +28,13 @@ soak:
 	go run ./test/soak $(ARGS)
 
 FUZZTIME ?= 1m
+# Shrinking each new input, some as large as a recording, would take most of the time.
+FUZZ = go test -run '^$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 0 -fuzz
 fuzz:
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzSummary ./internal/decode
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzResource ./internal/decode
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzPodList ./internal/inventory
-	go test -run '^$$' -fuzztime $(FUZZTIME) -fuzz FuzzPodWatch ./internal/inventory
+	$(FUZZ) FuzzSummary ./internal/decode
+	$(FUZZ) FuzzResource ./internal/decode
+	$(FUZZ) FuzzPodList ./internal/inventory
+	$(FUZZ) FuzzPodWatch ./internal/inventory
 
 lint:
 	go mod tidy -diff

@@ -27,9 +27,13 @@ func FuzzResource(f *testing.F) {
 	exotic := regexp.MustCompile(`(?m)^[ \t]*(\{|[\w:]*[^\w: \t{#\n])|[{,][ \t]*(\w+"|"[^"]*"[^=]|"[^"=]*\\)`)
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		report, err := readBothWays(t, (*Decoder).Resource, reply, nodeA())
+		// Checked first, since the library panics on some of those.
+		if len(reply) > bufferSize || exotic.Match(reply) {
+			return
+		}
 		parser := expfmt.NewTextParser(model.UTF8Validation)
 		families, libraryErr := parser.TextToMetricFamilies(bytes.NewReader(reply))
-		if libraryErr != nil || len(reply) > bufferSize || exotic.Match(reply) {
+		if libraryErr != nil {
 			return
 		}
 		lines, ok := referenceLines(families)
