@@ -22,7 +22,9 @@ const (
 	minHeadroomPercent = 20
 	// Requests do make garbage. While collections come less than busyInterval
 	// apart, more headroom spares most of their cost.
+	busyHeadroom        = 20 << 20
 	busyHeadroomPercent = 60
+	maxHeadroomPercent  = 150
 	busyInterval        = 3 * time.Second
 	// limitShare leaves room for what the runtime does not count.
 	limitShare = 0.9
@@ -53,11 +55,11 @@ func Run(ctx context.Context) {
 
 // percentFor moves in steps of ten, since each change stops the world.
 func percentFor(liveBytes uint64, busy bool) int {
-	floor := uint64(minHeadroomPercent)
+	var headroom, floor uint64 = minHeadroom, minHeadroomPercent
 	if busy {
-		floor = busyHeadroomPercent
+		headroom, floor = busyHeadroom, busyHeadroomPercent
 	}
-	return int(min(max(100*minHeadroom/max(liveBytes, 1)/10*10, floor), 100))
+	return int(min(max(100*headroom/max(liveBytes, 1)/10*10, floor), maxHeadroomPercent))
 }
 
 // collectionPace follows how often the collector runs. The zero value is idle.

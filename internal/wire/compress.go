@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bufio"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,8 +17,8 @@ const compressAbove = 128 << 10
 // library's place: its compressor takes as long as all the rest of a list.
 func Compress(next http.Handler, applies func(*http.Request) bool) http.Handler {
 	compressors := &sync.Pool{New: func() any {
-		compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
-		return compressor
+		deflater, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+		return &compressor{Writer: deflater, out: bufio.NewWriterSize(nil, 64<<10)}
 	}}
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if !acceptsGzip(request.Header) || !applies(request) {
@@ -37,13 +38,19 @@ func acceptsGzip(header http.Header) bool {
 	return slices.ContainsFunc(strings.Split(header.Get("Accept-Encoding"), ","), func(coding string) bool { return strings.TrimSpace(coding) == "gzip" })
 }
 
+// compressor gathers its output, since each write to HTTP/2 waits for a frame to be sent.
+type compressor struct {
+	*gzip.Writer
+	out *bufio.Writer
+}
+
 // compressing holds back the header until the first write shows the response's size.
 type compressing struct {
 	http.ResponseWriter
 	compressors *sync.Pool
 	status      int
 	begun       bool
-	compressor  *gzip.Writer
+	compressor  *compressor
 }
 
 func (c *compressing) WriteHeader(status int) { c.status = status }
@@ -56,8 +63,9 @@ func (c *compressing) begin(firstWrite int) {
 	if firstWrite > compressAbove {
 		c.Header().Set("Content-Encoding", "gzip")
 		c.Header().Add("Vary", "Accept-Encoding")
-		c.compressor, _ = c.compressors.Get().(*gzip.Writer)
-		c.compressor.Reset(c.ResponseWriter)
+		c.compressor, _ = c.compressors.Get().(*compressor)
+		c.compressor.out.Reset(c.ResponseWriter)
+		c.compressor.Reset(c.compressor.out)
 	}
 	c.ResponseWriter.WriteHeader(c.status)
 }
@@ -71,9 +79,10 @@ func (c *compressing) Write(p []byte) (int, error) {
 
 func (c *compressing) finish() {
 	if c.begin(0); c.compressor != nil {
-		// It fails only if the client is gone.
+		// These fail only if the client is gone.
 		_ = c.compressor.Close()
-		c.compressor.Reset(nil)
+		_ = c.compressor.out.Flush()
+		c.compressor.out.Reset(nil)
 		c.compressors.Put(c.compressor)
 	}
 }

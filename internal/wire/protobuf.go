@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -29,13 +30,23 @@ const (
 	wrappedValue field = 1
 )
 
+const (
+	maxHeld     = 3 << 20
+	typicalItem = 400
+)
+
 func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) {
 	var meta []byte
 	meta, out.err = list.ListMeta.Marshal()
-	// The envelope states the list's size first. Encoding twice is cheaper than
-	// holding the result.
-	size := 1 + protowire.SizeBytes(len(meta))
-	for _, item := range list.Items {
+	// The envelope states the list's size first. Items past maxHeld are encoded
+	// twice, which costs less than holding them.
+	rest := list.Items
+	out.held = slices.Grow(out.held[:0], min(len(rest)*typicalItem, maxHeld+flushAt))
+	for ; len(rest) > 0 && len(out.held) < maxHeld; rest = rest[1:] {
+		out.held = appendProtobufItem(out.held, rest[0], &out.labels)
+	}
+	size := 1 + protowire.SizeBytes(len(meta)) + len(out.held)
+	for _, item := range rest {
 		out.buffer = appendProtobufItem(out.buffer[:0], item, &out.labels)
 		size += len(out.buffer)
 	}
@@ -44,8 +55,12 @@ func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) 
 	b = closeField(typeKind.text(typeAPIVersion.text(b, kind.GroupVersion().String()), kind.Kind), start)
 	b = protowire.AppendVarint(append(b, envelopeBody.tag(protowire.BytesType)), uint64(size))
 	out.buffer = listMeta.text(b, string(meta))
-	for i := 0; i < len(list.Items) && out.proceed(); i++ {
-		out.buffer = appendProtobufItem(out.buffer, list.Items[i], &out.labels)
+	for held := out.held; len(held) > 0 && out.proceed(); {
+		n := min(len(held), flushAt-len(out.buffer))
+		out.buffer, held = append(out.buffer, held[:n]...), held[n:]
+	}
+	for i := 0; i < len(rest) && out.proceed(); i++ {
+		out.buffer = appendProtobufItem(out.buffer, rest[i], &out.labels)
 	}
 }
 

@@ -72,7 +72,7 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 	}
 	out, _ := e.buffers.Get().(*output)
 	defer e.buffers.Put(out)
-	*out = output{to: w, buffer: out.buffer[:0], labels: labelCache{encoded: out.labels.encoded}}
+	*out = output{to: w, buffer: out.buffer[:0], held: out.held, labels: labelCache{encoded: out.labels.encoded}}
 	e.write(out, list, e.version.WithKind(kind))
 	out.flush()
 	out.to = nil
@@ -83,6 +83,8 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 type output struct {
 	to     io.Writer
 	buffer []byte
+	// held keeps protobuf items until the list's size is known.
+	held   []byte
 	err    error
 	labels labelCache
 }

@@ -97,6 +97,16 @@ func TestListsAreThoseOfTheLibrary(t *testing.T) {
 	}
 }
 
+func TestAListTooLargeToHoldIsTheLibrarysToo(t *testing.T) {
+	factory, list := library(), typicalList(maxHeld/150)
+	format := formats(factory)[protobuf]
+	got := runtime.EncodeOrDie(Serializer(factory).EncoderForVersion(format, v1beta1.SchemeGroupVersion), list)
+	want := runtime.EncodeOrDie(factory.EncoderForVersion(format, v1beta1.SchemeGroupVersion), list.Object())
+	if len(got) < maxHeld+flushAt || runtime.EncodeOrDie(format, decode(t, format, got)) != want {
+		t.Errorf("its %d bytes are too few, or decode to another list", len(got))
+	}
+}
+
 func decode(t *testing.T, format runtime.Decoder, wire string) runtime.Object {
 	t.Helper()
 	object, err := runtime.Decode(format, []byte(wire))

@@ -3,9 +3,11 @@ package storage
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -73,6 +75,27 @@ func isTrue(v Value, life []truth, exact bool) bool {
 		}
 	}
 	return false
+}
+
+func TestSearchFindsWhatABinarySearchDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		shift := random.IntN(2) * 60
+		randomKey := func() sample.Key {
+			return sample.Key{Pod: ident.Key(random.Uint64() >> shift), Item: ident.Key(random.IntN(3))}
+		}
+		var known table
+		for range random.IntN(100) {
+			known.keys = append(known.keys, randomKey())
+		}
+		slices.SortFunc(known.keys, sample.Key.Compare)
+		for _, key := range append(slices.Clone(known.keys), randomKey(), randomKey(), sample.Key{}) {
+			want, wantFound := slices.BinarySearchFunc(known.keys, key, sample.Key.Compare)
+			if got, found := known.search(key); got != want || found != wantFound {
+				t.Fatalf("%v in %v: got %d, %t; want %d, %t", key, known.keys, got, found, want, wantFound)
+			}
+		}
+	}
 }
 
 func TestEveryValueOfARandomHistoryIsTrue(t *testing.T) {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
@@ -45,10 +46,25 @@ func (t *table) align(samples []sample.Sample) {
 	t.keys, t.series = keys, aligned
 }
 
+// search returns where key is or would be. Keys are hashes, so a pod's place can be
+// guessed; a list of all pods spends its time waiting for the memory that this touches.
+func (t *table) search(key sample.Key) (int, bool) {
+	guess, _ := bits.Mul64(uint64(key.Pod), uint64(len(t.keys)))
+	low, high := int(guess), int(guess)
+	for step := 2; low > 0 && t.keys[low-1].Pod >= key.Pod; step *= 2 {
+		low = max(low-step, 0)
+	}
+	for step := 2; high < len(t.keys) && t.keys[high].Pod <= key.Pod; step *= 2 {
+		high = min(high+step, len(t.keys))
+	}
+	i, exact := slices.BinarySearchFunc(t.keys[low:high], key, sample.Key.Compare)
+	return low + i, exact
+}
+
 // find returns the series of that key. A missing UID, on either side, matches
 // any UID as long as the name is unique.
 func (t *table) find(key sample.Key) *series {
-	i, exact := slices.BinarySearchFunc(t.keys, key, sample.Key.Compare)
+	i, exact := t.search(key)
 	if exact {
 		return &t.series[i]
 	}
