@@ -72,7 +72,7 @@ securityContext:
 resources:
   requests:
     cpu: 20m
-    memory: 100Mi
+    memory: 128Mi
 
 livenessProbe:
   httpGet: {path: /livez, port: https, scheme: HTTPS}

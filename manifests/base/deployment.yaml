@@ -49,7 +49,7 @@ spec:
           resources:
             requests:
               cpu: 20m
-              memory: 100Mi
+              memory: 128Mi
           securityContext:
             runAsNonRoot: true
             runAsUser: 1000
