@@ -39,8 +39,8 @@ func addHealthChecks(config *genericapiserver.Config, p *parts) {
 	timely := check("metric-collection-timely", p.scraper.CheckTimely)
 	ready := []healthz.HealthChecker{
 		check("metric-storage-ready", p.readiness.check), check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
+		check("authentication-sync", authenticationLoaded(config)),
 	}
-	ready = append(ready, check("authentication-sync", authenticationLoaded(config)))
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
 	config.HealthzChecks = append(append(config.HealthzChecks, ready...), timely)
 	// Probes may name this check on /livez too. It passes there, because a restart

@@ -7,7 +7,7 @@ import (
 )
 
 // extras is what only the full Summary gives. It can fail while CPU and memory
-// go on, so it ages by itself.
+// go on, so it ages by itself. The zero value holds nothing.
 type extras struct {
 	table
 	// gauges is sorted by key.
@@ -31,7 +31,7 @@ func splitExtras(samples []sample.Sample) (usage, rest []sample.Sample) {
 
 func (n *Node) recordExtras(report *sample.Report, samples []sample.Sample, a *arrival) (invalid int) {
 	if n.extrasExpired(a.now) {
-		n.extras = extras{answeredAt: mono.LongAgo}
+		n.extras = extras{}
 	}
 	if n.extras.lacking = report.LacksExtras; report.LacksExtras {
 		return 0

@@ -50,7 +50,7 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.In
 	report.BadEntries += n.usage.record(usage, &a) + n.recordExtras(report, rest, &a)
 }
 
-func (n *Node) dropValues() { n.usage, n.extras = table{}, extras{answeredAt: mono.LongAgo} }
+func (n *Node) dropValues() { n.usage, n.extras = table{}, extras{} }
 
 // Fail notes a failed scrape. The detail may name the node's address.
 func (n *Node) Fail(why reason.Reason, detail string, now mono.Instant) {

@@ -25,6 +25,8 @@ const (
 	maxReordering = time.Minute
 	// counterRounding absorbs what a counter loses by being written as a float.
 	counterRounding = 1000
+	// anyCounter, as a series' doubtFrom, doubts the anchor at the next counter above zero.
+	anyCounter = 1
 )
 
 type point struct {
@@ -47,7 +49,7 @@ type series struct {
 	// doubtFrom, if set, is the counter at or above which the next sample would
 	// show that the anchor was a glitch and not a restart.
 	doubtFrom int64
-	// stray is the time of the last sample ignored for being in the past.
+	// stray is the earliest time in a run of samples ignored for being in the past.
 	stray sample.Time
 
 	valueTime              sample.Time
@@ -158,10 +160,10 @@ func (e *series) restartUnannounced(s *sample.Sample, a *arrival) {
 // clock. Either it is garbage or the clock was set back; no window may span it.
 func (e *series) suspectClock(s *sample.Sample, a *arrival) {
 	switch {
-	case a.now < a.clockSettled, e.stray != 0 && s.Time.Sub(e.stray) >= minWindow:
+	case a.now < a.clockSettled, e.straysAdvance(s):
 		e.rebase(s, a)
-	case e.stray == 0 || s.Time < e.stray:
-		e.stray, e.doubtFrom = s.Time, 1
+	case e.beginsStrays(s):
+		e.stray, e.doubtFrom = s.Time, anyCounter
 	}
 }
 
@@ -169,11 +171,17 @@ func (e *series) suspectClock(s *sample.Sample, a *arrival) {
 // instance. If such samples keep advancing, they are the present after all.
 func (e *series) ignoreUnlessLasting(s *sample.Sample, a *arrival, mayBePresent bool) {
 	switch {
-	case mayBePresent && e.stray != 0 && s.Time.Sub(e.stray) >= minWindow:
+	case mayBePresent && e.straysAdvance(s):
 		e.begin(s, a, false)
-	case e.stray == 0 || s.Time < e.stray:
+	case e.beginsStrays(s):
 		e.stray = s.Time
 	}
+}
+
+func (e *series) beginsStrays(s *sample.Sample) bool { return e.stray == 0 || s.Time < e.stray }
+
+func (e *series) straysAdvance(s *sample.Sample) bool {
+	return e.stray != 0 && s.Time.Sub(e.stray) >= minWindow
 }
 
 func (e *series) anchorInDoubt(s *sample.Sample, a *arrival) bool {
@@ -200,7 +208,7 @@ func (e *series) moveAnchor(s *sample.Sample, a *arrival) {
 	e.doubtFrom, e.stray = 0, 0
 	if s.Counter == 0 && s.Kind != sample.Traffic {
 		// A zero may be made up, and the next counter would then read as a spike.
-		e.doubtFrom = 1
+		e.doubtFrom = anyCounter
 	}
 }
 

@@ -28,7 +28,6 @@ func New(resolution time.Duration) *Store {
 // Add returns a new, empty Node, which replaces any of that name.
 func (s *Store) Add(name string) *Node {
 	node := &Node{keepFor: s.keepFor, answeredAt: mono.LongAgo, clockMovedAt: mono.LongAgo}
-	node.dropValues()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.nodes[name] = node
