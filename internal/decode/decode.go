@@ -93,21 +93,6 @@ func (w *window) failure() error {
 	return w.readErr
 }
 
-// parseDigits reads a whole number of digits alone that fits an int64.
-func parseDigits(text []byte) (int64, bool) {
-	if len(text) == 0 || len(text) > 19 {
-		return 0, false
-	}
-	var n uint64
-	for _, c := range text {
-		if c-'0' > 9 {
-			return 0, false
-		}
-		n = n*10 + uint64(c-'0')
-	}
-	return int64(n), int64(n) >= 0
-}
-
 // swapEvidence decides which swap figures of a reply are true. Some kubelets
 // fill in a zero for every container, in all but the full Summary.
 type swapEvidence struct {

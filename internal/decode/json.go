@@ -137,9 +137,49 @@ func (s *scanner) more(bracket byte) bool {
 
 // member steps to the value of an object's next member, and sets s.key.
 func (s *scanner) member() bool {
-	if s.plainMember() {
-		return true
+	// Kubelets write each member, and each closing bracket, on a line of its own,
+	// and names are short and plain. All else is left to anyMember.
+	if len(s.data)-s.pos < len(memberLine{}) {
+		return s.anyMember()
 	}
+	line, at := (*memberLine)(s.data[s.pos:]), 0
+	if line[0] == ',' {
+		at = 1
+	}
+	if line[at] != '\n' {
+		return s.anyMember()
+	}
+	indent := bits.TrailingZeros64(line.word(at+1)^eightSpaces) / 8
+	if indent == 8 {
+		indent += bits.TrailingZeros64(line.word(at+9)^eightSpaces) / 8
+	}
+	first := at + 1 + indent + 1
+	switch {
+	case line[first-1] == '}' && at == 0:
+		s.pos, s.depth, s.opened = s.pos+first, s.depth-1, false
+		return false
+	case line[first-1] != '"' || s.opened != (at == 0):
+		return s.anyMember()
+	}
+	for end := first; end < first+len(s.keyBuffer); end += 8 {
+		if found := notPlain(line.word(end)); found != 0 {
+			if end += bits.TrailingZeros64(found) / 8; string(line[end:end+3]) != `": ` {
+				break
+			}
+			s.keyBuffer = [len(s.keyBuffer)]byte(line[first:])
+			s.key, s.pos, s.opened = s.keyBuffer[:end-first], s.pos+end+3, false
+			return true
+		}
+	}
+	return s.anyMember()
+}
+
+// memberLine holds a comma, a line break, 16 spaces, a quoted name and a colon.
+type memberLine [64]byte
+
+func (l *memberLine) word(at int) uint64 { return binary.LittleEndian.Uint64(l[at : at+8]) }
+
+func (s *scanner) anyMember() bool {
 	if !s.more('}') {
 		return false
 	}
@@ -157,42 +197,18 @@ func (s *scanner) member() bool {
 	return true
 }
 
-// plainMember is member for the way in which kubelets write nearly all of them:
-// on a line of its own, with a short, plain name. Otherwise it does nothing.
-func (s *scanner) plainMember() bool {
-	const longest = 2 + 16 + 1 + len(s.keyBuffer) + 3
-	if len(s.data)-s.pos < longest {
-		return false
-	}
-	line := s.data[s.pos : s.pos+longest]
-	at := 0
-	if !s.opened {
-		at = 1
-	}
-	if line[at] != '\n' || !s.opened && line[0] != ',' {
-		return false
-	}
-	indent := bits.TrailingZeros64(binary.LittleEndian.Uint64(line[at+1:])^eightSpaces) / 8
-	if indent == 8 {
-		indent += bits.TrailingZeros64(binary.LittleEndian.Uint64(line[at+9:])^eightSpaces) / 8
-	}
-	first := at + 1 + indent + 1
-	end := plainEnd(line[:first+len(s.keyBuffer)], first)
-	if line[first-1] != '"' || string(line[end:end+3]) != `": ` {
-		return false
-	}
-	s.keyBuffer = [len(s.keyBuffer)]byte(line[first:])
-	s.key, s.pos, s.opened = s.keyBuffer[:end-first], s.pos+end+3, false
-	return true
+// notPlain sets the top bit of the first quote, backslash or non-ASCII byte of
+// word, and of none before it.
+func notPlain(word uint64) uint64 {
+	quotes, backslashes := word^('"'*eightOnes), word^('\\'*eightOnes)
+	return ((quotes - eightOnes) | (backslashes - eightOnes) | word) & (0x80 * eightOnes)
 }
 
 // plainEnd returns the index of the first quote, backslash or non-ASCII byte at
 // or after pos, or the length of data.
 func plainEnd(data []byte, pos int) int {
 	for ; pos+8 <= len(data); pos += 8 {
-		word := binary.LittleEndian.Uint64(data[pos:])
-		quotes, backslashes := word^('"'*eightOnes), word^('\\'*eightOnes)
-		if found := ((quotes - eightOnes) | (backslashes - eightOnes) | word) & (0x80 * eightOnes); found != 0 {
+		if found := notPlain(binary.LittleEndian.Uint64(data[pos:])); found != 0 {
 			return pos + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -208,6 +224,15 @@ func (s *scanner) text() ([]byte, presence) {
 	if s.peek() != '"' {
 		return nil, s.other()
 	}
+	data, first := s.data, s.pos+1
+	if end := plainEnd(data, first); end < len(data) && data[end] == '"' {
+		s.pos = end + 1
+		return data[first:end], present
+	}
+	return s.anyText()
+}
+
+func (s *scanner) anyText() ([]byte, presence) {
 	for length, plain := 1, true; ; {
 		end := plainEnd(s.data, min(s.pos+length, len(s.data)))
 		length = max(length, end-s.pos)
@@ -271,6 +296,15 @@ var endsWord = func() (table [256]bool) {
 // word reads a number or a bare word. The result is valid until the scanner is
 // next used. A word longer than the buffer comes back empty.
 func (s *scanner) word() []byte {
+	data := s.data[s.pos:]
+	if length := leadingDigits(data); length > 0 && length < len(data) && endsWord[data[length]] {
+		s.pos += length
+		return data[:length]
+	}
+	return s.anyWord()
+}
+
+func (s *scanner) anyWord() []byte {
 	length, overlong := 0, false
 	for {
 		data := s.data[s.pos:]

@@ -2,56 +2,111 @@ package decode
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"math/bits"
 )
 
-// nextBracket returns the index of the first bracket or backslash at or after
-// pos, or the length of data. It may also stop at other rare bytes.
-func nextBracket(data []byte, pos int) int {
-	// With bit 5 set, all five lie at or above '{', and adding 5 sets their top bit.
-	for ; pos+8 <= len(data); pos += 8 {
-		word := binary.LittleEndian.Uint64(data[pos:])
-		if found := ((word | 0x20*eightOnes) + 5*eightOnes) & (0x80 * eightOnes); found != 0 {
-			return pos + bits.TrailingZeros64(found)/8
-		}
-	}
-	for pos < len(data) && data[pos]|0x20 < '{' {
-		pos++
-	}
-	return pos
+// nesting follows the brackets of one kind through a value that is skipped. In
+// valid JSON those of the other kind cannot change where it ends.
+type nesting struct {
+	opening, closing byte
+	level, limit     int
 }
 
-// skipNested passes over the object or array that starts at the current byte. Over
-// half of a Summary is skipped, so it goes from bracket to bracket, and learns
-// from the number of quotes between them whether it is in a string.
+// step counts a bracket, and reports whether the skip goes on.
+func (n *nesting) step(bracket byte) bool {
+	if bracket == n.opening {
+		n.level++
+	} else {
+		n.level--
+	}
+	return 0 < n.level && n.level <= n.limit
+}
+
+// skipNested passes over the object or array that starts at the current byte.
 func (s *scanner) skipNested() {
-	inString, escaped := false, false
-	for nesting := 0; s.pos < len(s.data) || s.fill(); {
-		if escaped {
-			s.pos, escaped = s.pos+1, false
+	const openingToClosing = '}' - '{'
+	opening := s.data[s.pos]
+	n := nesting{opening: opening, closing: opening + openingToClosing, level: 1, limit: maxDepth - s.depth}
+	s.pos++
+	for s.skipIndented(&n) && s.skipAny(&n) {
+	}
+	if n.level > n.limit {
+		s.fail(fmt.Errorf("%w: nested more than %d deep", ErrTooLarge, maxDepth))
+	}
+}
+
+// skipIndented leaps from bracket to bracket for as long as each ends its line, as
+// a kubelet's do. No string holds a line break, so such a bracket is in none. Over
+// half of a Summary is skipped this way. It reports whether the skip goes on.
+func (s *scanner) skipIndented(n *nesting) bool {
+	for rest := s.data[s.pos:]; ; {
+		closing := bytes.IndexByte(rest, n.closing)
+		if closing < 0 || !endsLine(rest[closing+1:]) {
+			return true
+		}
+		level := n.level
+		for before := rest[:closing]; ; level++ {
+			opening := bytes.IndexByte(before, n.opening)
+			if opening < 0 {
+				break
+			}
+			if before = before[opening+1:]; !endsLine(before) || level == n.limit {
+				return true
+			}
+		}
+		s.pos, rest, n.level = s.pos+closing+1, rest[closing+1:], level-1
+		if n.level == 0 {
+			return false
+		}
+	}
+}
+
+func endsLine(after []byte) bool {
+	return len(after) > 1 && (after[0] == '\n' || after[0] == ',' && after[1] == '\n')
+}
+
+// skipAny goes through any JSON, until the skip ends or a closing bracket ends a
+// line. It reports whether the skip goes on.
+func (s *scanner) skipAny(n *nesting) bool {
+	var text quoting
+	for s.pos < len(s.data) || s.fill() {
+		if s.pos += text.pass(s.data[s.pos:], n); s.pos == len(s.data) {
 			continue
 		}
-		end := nextBracket(s.data, s.pos)
-		inString = inString != (bytes.Count(s.data[s.pos:end], []byte{'"'})%2 == 1)
-		if s.pos = end; end == len(s.data) {
+		for len(s.data)-s.pos < len("},\n") && s.fill() {
+		}
+		bracket, atLineEnd := s.data[s.pos], endsLine(s.data[s.pos+1:])
+		s.pos, text.escaped = s.pos+1, false
+		// A string that lacks its end must read as in skipIndented.
+		if text.inString && !atLineEnd {
 			continue
 		}
-		s.pos++
-		switch c := s.data[end]; {
-		case inString:
-			escaped = c == '\\'
-		case c == '{', c == '[':
-			if nesting++; s.depth+nesting > maxDepth {
-				s.fail(fmt.Errorf("%w: nested more than %d deep", ErrTooLarge, maxDepth))
-				return
-			}
-		case c == '}', c == ']':
-			if nesting--; nesting == 0 {
-				return
-			}
+		if more := n.step(bracket); !more || atLineEnd && bracket == n.closing {
+			return more
 		}
 	}
 	s.failSyntax("a closing bracket")
+	return false
+}
+
+// quoting follows where strings begin and end. A line break ends any.
+type quoting struct{ inString, escaped bool }
+
+// pass returns how many bytes of data come before the next of n's brackets.
+func (q *quoting) pass(data []byte, n *nesting) int {
+	for i, c := range data {
+		switch {
+		case c == n.opening, c == n.closing:
+			return i
+		case c == '\n':
+			*q = quoting{}
+		case q.escaped:
+			q.escaped = false
+		case c == '"':
+			q.inString = !q.inString
+		case c == '\\':
+			q.escaped = q.inString
+		}
+	}
+	return len(data)
 }

@@ -3,7 +3,6 @@ package decode
 import (
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
@@ -18,9 +17,7 @@ type summaryReader struct {
 	// sawPressure is whether any stall time is above zero. Kernels without
 	// pressure accounting make the kubelet report zeros throughout.
 	sawPressure bool
-	// Neighbouring figures mostly share their time, so the last one read is kept.
-	lastTimeText [len("2006-01-02T15:04:05Z")]byte
-	lastTime     sample.Time
+	lastDay     day
 }
 
 // Summary reads a reply of /stats/summary into report.
@@ -298,30 +295,4 @@ func (r *summaryReader) amount(into *int64) (sound bool) {
 	}
 	*into = n
 	return true
-}
-
-// sampleTime reports false for a time that is given and is not believable.
-func (r *summaryReader) sampleTime(into *sample.Time) (sound bool) {
-	at, state := r.time()
-	*into = at
-	return at != 0 || state == null
-}
-
-func (r *summaryReader) time() (sample.Time, presence) {
-	text, state := r.text()
-	if state != present {
-		return 0, state
-	}
-	if r.lastTime != 0 && string(text) == string(r.lastTimeText[:]) {
-		return r.lastTime, present
-	}
-	var t time.Time
-	if t.UnmarshalText(text) != nil {
-		return 0, wrongType
-	}
-	at := sample.TimeOf(t)
-	if len(text) == len(r.lastTimeText) {
-		r.lastTimeText, r.lastTime = [len(r.lastTimeText)]byte(text), at
-	}
-	return at, present
 }
