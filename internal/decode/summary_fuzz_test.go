@@ -40,6 +40,7 @@ func FuzzSummary(f *testing.F) {
 	f.Add([]byte(`{"pods":[` + podJSON("a\"\u00e9", goodContainer) + `],"x":["\\",{"y":null}]}`))
 	f.Add([]byte(`{"pods":[{"podRef":{"name":"\u0061","namespace":"n"},"io":{"time":` + goodTime + `,"psi":{"some":{"total":1,"avg60":2.5}}},` +
 		`"network":{"time":` + goodTime + `,"rxBytes":4},"volume":[{"time":` + goodTime + `,"usedBytes":1,"capacityBytes":3,"pvcRef":{"name":"c","namespace":"n"}}]}]}`))
+	f.Add([]byte(indented(f, `{"x":{"a":"}","b":[{"c":"\"{"},"],"]},"pods":[`+podJSON("p", goodContainer)+`]}`)))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		report, err := readBothWays(t, (*Decoder).Summary, reply, everything())
 		var summary stats.Summary
