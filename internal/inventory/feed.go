@@ -29,19 +29,21 @@ type feed[Object, Record any] struct {
 	put       func(Record)
 	remove    func(*Object)
 	replace   func([]Record)
+	// cutOff makes the next list come in pages. One reply costs least, but a busy
+	// kube-apiserver may never finish it within its request timeout.
+	cutOff bool
 }
 
+const pageSize = 5000
+
 func (f *feed[Object, Record]) run(ctx context.Context, lists, watches rest.Interface) {
-	request := func(client rest.Interface, options *metav1.ListOptions) *rest.Request {
-		return client.Get().Resource(f.resource).VersionedParams(options, scheme.ParameterCodec)
-	}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return f.list(ctx, request(lists, &options))
+			return f.list(ctx, lists, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
-			body, err := request(watches, &options).Stream(ctx)
+			body, err := f.request(watches, &options).Stream(ctx)
 			if err != nil {
 				return nil, err
 			}
@@ -67,22 +69,42 @@ type listed[Record any] struct{ record Record }
 func (l *listed[Record]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 func (l *listed[Record]) DeepCopyObject() runtime.Object   { return l }
 
-func (f *feed[Object, Record]) list(ctx context.Context, request *rest.Request) (runtime.Object, error) {
-	start := time.Now()
+func (f *feed[Object, Record]) request(client rest.Interface, options *metav1.ListOptions) *rest.Request {
+	return client.Get().Resource(f.resource).VersionedParams(options, scheme.ParameterCodec)
+}
+
+func (f *feed[Object, Record]) list(ctx context.Context, client rest.Interface, options metav1.ListOptions) (runtime.Object, error) {
+	start, list := time.Now(), &internalversion.List{}
+	if f.cutOff {
+		// With a resource version, kube-apiserver may ignore the limit.
+		options = metav1.ListOptions{Limit: pageSize}
+	}
+	for more := true; more; more = f.cutOff && list.Continue != "" {
+		if err := f.addPage(ctx, f.request(client, &options), list); err != nil {
+			return nil, err
+		}
+		options.Continue = list.Continue
+	}
+	f.cutOff = false
+	klog.FromContext(ctx).V(1).Info("Listed", "resource", f.resource, "count", len(list.Items), "took", time.Since(start))
+	return list, nil
+}
+
+func (f *feed[Object, Record]) addPage(ctx context.Context, request *rest.Request, list *internalversion.List) error {
 	body, err := request.Stream(ctx)
 	if err != nil {
-		return nil, err
+		f.cutOff = f.cutOff || apierrors.IsTimeout(err)
+		return err
 	}
 	defer func() { _ = body.Close() }()
-	list := &internalversion.List{}
 	list.ListMeta, err = readList(body, f.unmarshal, func(object *Object) {
 		list.Items = append(list.Items, &listed[Record]{f.slim(object)})
 	})
 	if err != nil {
-		return nil, fmt.Errorf("reading the list of %s: %w", f.resource, err)
+		f.cutOff = true
+		return fmt.Errorf("reading the list of %s: %w", f.resource, err)
 	}
-	klog.FromContext(ctx).V(1).Info("Listed", "resource", f.resource, "count", len(list.Items), "took", time.Since(start))
-	return list, nil
+	return nil
 }
 
 func (f *feed[Object, Record]) Add(item any) error { return f.Update(item) }

@@ -76,7 +76,10 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	// Compressing a list of all pods costs kube-apiserver more than sending it.
 	config.DisableCompression = true
 	config.QPS, config.Burst = 50, 100
-	lists, err := corev1client.NewForConfig(config)
+	listConfig := rest.CopyConfig(config)
+	// Over HTTP/2, kube-apiserver hands every pod from one goroutine to another.
+	listConfig.NextProtos = []string{"http/1.1"}
+	lists, err := corev1client.NewForConfig(listConfig)
 	if err != nil {
 		return fmt.Errorf("creating the client that lists nodes and pods: %w", err)
 	}

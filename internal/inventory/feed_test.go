@@ -1,0 +1,81 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+)
+
+// busyAPIServer fails every list of all pods at once, and gives pages of one pod.
+// The first token for the last page has expired.
+func busyAPIServer(pods int, fail func(w http.ResponseWriter, wholeList []byte)) http.HandlerFunc {
+	info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+	encode := func(list runtime.Object) []byte {
+		return []byte(runtime.EncodeOrDie(scheme.Codecs.EncoderForVersion(info.Serializer, corev1.SchemeGroupVersion), list))
+	}
+	var all []corev1.Pod
+	for i := range pods {
+		all = append(all, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: fmt.Sprint("p", i)}})
+	}
+	var expired atomic.Bool
+	return func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		next, _ := strconv.Atoi(query.Get("continue"))
+		switch {
+		case query.Has("watch"):
+			<-r.Context().Done()
+		case r.URL.Path == "/api/v1/nodes":
+			_, _ = w.Write(encode(&corev1.NodeList{}))
+		case query.Has("resourceVersion") || !query.Has("limit"):
+			fail(w, encode(&corev1.PodList{Items: all}))
+		case next == pods-1 && !expired.Swap(true):
+			w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
+			w.WriteHeader(http.StatusGone)
+			_, _ = w.Write(encode(&metav1.Status{Status: metav1.StatusFailure, Code: http.StatusGone, Reason: metav1.StatusReasonExpired}))
+		default:
+			page := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}, Items: all[next : next+1]}
+			if next+1 < pods {
+				page.Continue = strconv.Itoa(next + 1)
+			}
+			_, _ = w.Write(encode(page))
+		}
+	}
+}
+
+func TestAListThatIsCutOffIsReadInPages(t *testing.T) {
+	const pods = 3
+	for name, fail := range map[string]func(http.ResponseWriter, []byte){
+		"half sent": func(w http.ResponseWriter, list []byte) { _, _ = w.Write(list[:len(list)/2]) },
+		"timed out": func(w http.ResponseWriter, _ []byte) { w.WriteHeader(http.StatusGatewayTimeout) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server, inv := httptest.NewServer(busyAPIServer(pods, fail)), New(Options{})
+			var running sync.WaitGroup
+			t.Cleanup(func() { running.Wait(); server.Close() })
+			running.Go(func() {
+				if err := inv.Run(t.Context(), &rest.Config{Host: server.URL}); err != nil {
+					t.Error(err)
+				}
+			})
+			err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return inv.Synced(), nil })
+			if got := len(slices.Collect(inv.Pods(PodQuery{}))); err != nil || got != pods {
+				t.Errorf("got %d of %d pods: %v", got, pods, err)
+			}
+		})
+	}
+}
