@@ -60,7 +60,7 @@ func (j *Join) fillNode(item *Item, node *inventory.Node, now mono.Instant) Abse
 	if !node.Selected {
 		return Absence{Reason: reason.OutsideSelector}
 	}
-	values := j.Store.Node(node.Name)
+	values := j.Store.NodeByHandle(item.Node)
 	v := values.Value(sample.Key{}, now)
 	if v.Reason != reason.None {
 		if failure, detail := values.Failure(); failure == v.Reason {
@@ -94,7 +94,7 @@ func (j *Join) NodeOf(pod *inventory.Pod) (*storage.Node, reason.Reason) {
 	if len(pod.Running) == 0 {
 		return nil, reason.NotRunning
 	}
-	if values := j.Store.Node(pod.Node.Value()); values != nil {
+	if values := j.Store.NodeByHandle(pod.Node); values != nil {
 		return values, reason.None
 	}
 	switch node := j.Inventory.Node(pod.Node.Value()); {

@@ -39,23 +39,20 @@ type point struct {
 // Invariant: anchor and latest come from one instance and one timeline, and
 // anchor is not after latest, so that their difference is real usage.
 type series struct {
-	start     sample.Time
-	firstSeen mono.Instant
-
 	// anchor is where the next window begins.
-	anchor     point
-	anchorSeen mono.Instant
-	latest     point
+	anchor point
+	latest point
 	// doubtFrom, if set, is the counter at or above which the next sample would
 	// show that the anchor was a glitch and not a restart.
 	doubtFrom int64
 	// stray is the earliest time in a run of samples ignored for being in the past.
 	stray sample.Time
 
-	valueTime              sample.Time
-	updated                mono.Instant
-	rate, workingSet, swap int64
-	windowMillis           uint32
+	// What a reader needs lies together from here on, in as few cache lines as can be.
+	start, valueTime               sample.Time
+	firstSeen, anchorSeen, updated mono.Instant
+	rate, workingSet, swap         int64
+	windowMillis                   uint32
 
 	// withheld says why there is no value; fault hides the value only while the
 	// kubelet's entry is unusable.

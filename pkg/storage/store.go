@@ -3,6 +3,7 @@ package storage
 import (
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
@@ -16,13 +17,14 @@ const keptResolutions = 3
 type Store struct {
 	keepFor time.Duration
 
-	mu    sync.RWMutex
-	nodes map[string]*Node
+	mu sync.RWMutex
+	// nodes is keyed by handle, which pods hold too: a lookup then reads no text.
+	nodes map[unique.Handle[string]]*Node
 }
 
 // New returns an empty store for nodes that are scraped once every resolution.
 func New(resolution time.Duration) *Store {
-	return &Store{keepFor: keptResolutions * resolution, nodes: map[string]*Node{}}
+	return &Store{keepFor: keptResolutions * resolution, nodes: map[unique.Handle[string]]*Node{}}
 }
 
 // Add returns a new, empty Node, which replaces any of that name.
@@ -30,7 +32,7 @@ func (s *Store) Add(name string) *Node {
 	node := &Node{keepFor: s.keepFor, answeredAt: mono.LongAgo, clockMovedAt: mono.LongAgo}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.nodes[name] = node
+	s.nodes[unique.Make(name)] = node
 	return node
 }
 
@@ -38,11 +40,14 @@ func (s *Store) Add(name string) *Node {
 func (s *Store) Remove(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.nodes, name)
+	delete(s.nodes, unique.Make(name))
 }
 
 // Node returns the named node, or nil, which reads as not yet scraped.
-func (s *Store) Node(name string) *Node {
+func (s *Store) Node(name string) *Node { return s.NodeByHandle(unique.Make(name)) }
+
+// NodeByHandle is Node for a name that is already interned.
+func (s *Store) NodeByHandle(name unique.Handle[string]) *Node {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.nodes[name]
