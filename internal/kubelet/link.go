@@ -82,6 +82,10 @@ func (l *Link) Get(ctx context.Context, r Request, read func(io.Reader) error) (
 		URL:    &url.URL{Scheme: l.client.scheme(), Host: l.node, Path: r.Path, RawQuery: r.Query},
 		Header: http.Header{"Accept": {r.Accept}, "Accept-Encoding": {"gzip"}},
 	}).WithContext(context.WithValue(ctx, linkKey{}, l))
+	if agent := l.client.config.REST.UserAgent; agent != "" {
+		// Its wrapper would copy the request to add it.
+		request.Header.Set("User-Agent", agent)
+	}
 
 	response, err := l.client.transport.RoundTrip(request) //nolint:bodyclose // closing would read the rest; finish ends the request
 	if err != nil {

@@ -18,9 +18,13 @@ const (
 	// at most maxCoarseBurst: there, waking up costs as much as the scrapes.
 	coarseSlot     = time.Second
 	maxCoarseBurst = 64
-	// minStartsPerSlot paces the first scrapes of a large cluster, whose
-	// handshakes would otherwise time one another out.
-	minStartsPerSlot = 192
+	// Due nodes are scraped a few at a time, which keeps a burst from holding up
+	// requests, and a large cluster's first handshakes from timing one another out.
+	lanes = 2
+	// Slow kubelets must not hold up the rest, so each paceInterval more are started,
+	// up to one and a half times the cluster's rate and at least minStartsPerSecond.
+	paceInterval       = 20 * time.Millisecond
+	minStartsPerSecond = 400
 	// secondSampleDelay is how soon a new node is asked again while it lacks rates.
 	secondSampleDelay = 6 * time.Second
 	// secondSamplePatience is how long that goes on: kubelets sample every 10 to 30 s.
@@ -39,17 +43,14 @@ func (s *Scraper) wakeSchedule() {
 func (s *Scraper) schedule(ctx context.Context, scrapes *sync.WaitGroup) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for started := 0; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
 		case <-timer.C:
-			started = 0
 		}
-		var pause time.Duration
-		started, pause = s.startDue(ctx, scrapes, started)
-		timer.Reset(pause)
+		timer.Reset(s.startDue(ctx, scrapes))
 	}
 }
 
@@ -62,34 +63,76 @@ func (s *Scraper) grain() time.Duration {
 	return slot
 }
 
-// startDue adds to the scrapes started in this slot. It returns their new number,
-// and the time until the next slot that matters.
-func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup, started int) (int, time.Duration) {
+// startDue fills the lanes and keeps up the pace. It returns when to look again.
+func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastPass = mono.Now()
-	// The timer and the phases follow different clocks, which may differ slightly.
-	horizon := s.lastPass.Add(slot / 10)
-	limit := max(minStartsPerSlot, 2*len(s.targets)*int(slot)/int(s.config.Resolution))
-	grain := s.grain()
-	for _, t := range s.targets {
-		if started >= limit {
-			return started, untilPhase(time.Now(), slot, 0)
+	rate := max(minStartsPerSecond, 1.5*float64(len(s.targets))/s.config.Resolution.Seconds())
+	for owed := s.pace.owed(s.lastPass, rate); owed > 0 || s.running < lanes; owed-- {
+		first, found := s.take(ctx)
+		if !found {
+			break
 		}
-		if t.abort != nil || t.due > horizon {
-			continue
-		}
-		started++
-		job := job{node: t.node, addresses: t.addresses, due: min(t.due, s.lastPass), start: time.Now()}
-		scrapeCtx, abort := context.WithCancel(ctx)
-		t.abort, t.startedAt = abort, s.lastPass
-		t.due = s.lastPass.Add(slot/2 + untilPhase(job.start.Add(slot/2), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(grain)))
-		scrapes.Go(func() {
-			defer abort()
-			s.finish(scrapeCtx, t, job, s.scrape(scrapeCtx, t, job))
-		})
+		scrapes.Go(func() { s.work(ctx, first) })
 	}
-	return started, untilPhase(time.Now(), grain, 0)
+	if s.waiting.hasDue(s.lastPass) {
+		return paceInterval
+	}
+	s.pace = pace{}
+	return untilPhase(time.Now(), s.grain(), 0)
+}
+
+// work scrapes one node, and goes on to others that are due if it is in a lane.
+func (s *Scraper) work(ctx context.Context, next job) {
+	for found := true; found; {
+		s.finish(next, s.scrape(next))
+		s.mu.Lock()
+		if s.running--; s.running < lanes && ctx.Err() == nil {
+			next, found = s.take(ctx)
+		} else {
+			found = false
+		}
+		s.mu.Unlock()
+	}
+}
+
+// take begins the scrape that has been due the longest. The caller holds the lock.
+func (s *Scraper) take(ctx context.Context) (_ job, found bool) {
+	now := mono.Now()
+	if !s.waiting.hasDue(now) {
+		return job{}, false
+	}
+	t := s.waiting[0]
+	s.waiting.remove(t)
+	s.running++
+	s.pace.started++
+	next := job{target: t, node: t.node, addresses: t.addresses, due: min(t.due, now), start: time.Now()}
+	next.ctx, next.abort = context.WithCancel(ctx)
+	t.abort, t.startedAt = next.abort, now
+	t.due = now.Add(slot/2 + untilPhase(next.start.Add(slot/2), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(s.grain())))
+	return next, true
+}
+
+// pace counts the scrapes started while others have had to wait. The zero value
+// means that none wait.
+type pace struct {
+	waiting bool
+	since   mono.Instant
+	started int
+}
+
+// owed returns how many starts are lacking for a rate a second.
+func (p *pace) owed(now mono.Instant, rate float64) int {
+	if !p.waiting {
+		*p = pace{waiting: true, since: now}
+	}
+	owed := int(now.Sub(p.since).Seconds()*rate) - p.started
+	if now.Sub(p.since) >= slot {
+		// An earlier lead must not let slow kubelets stall the rest.
+		*p = pace{waiting: true, since: now, started: -max(owed, 0)}
+	}
+	return owed
 }
 
 // phaseOf spreads nodes over the resolution, alike in every replica.

@@ -24,6 +24,15 @@ import (
 
 const resolution = 15 * time.Second
 
+func addressOf(node int) string { return fmt.Sprintf("127.0.%d.%d", node/250, 1+node%250) }
+
+func nodeAt(node int, address string) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", node)},
+		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}},
+	}
+}
+
 func startOffline(t *testing.T, nodes int, dial func(address string)) *Scraper {
 	t.Helper()
 	s := must(New(Config{
@@ -36,13 +45,99 @@ func startOffline(t *testing.T, nodes int, dial func(address string)) *Scraper {
 		AddressTypes: []corev1.NodeAddressType{corev1.NodeInternalIP},
 	}))
 	for i := range nodes {
-		s.config.Inventory.SetNode(&corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)},
-			Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprint("127.0.0.", i+1)}}},
-		})
+		s.config.Inventory.SetNode(nodeAt(i, addressOf(i)))
 	}
 	go s.Run(t.Context())
 	return s
+}
+
+// dials notes when each address was dialed, and how many dials overlapped.
+type dials struct {
+	mu            sync.Mutex
+	at            map[string][]time.Time
+	open, maxOpen int
+}
+
+func (d *dials) take(ctx context.Context, address string, length time.Duration) {
+	d.mu.Lock()
+	d.at[address], d.open = append(d.at[address], time.Now()), d.open+1
+	d.maxOpen = max(d.maxOpen, d.open)
+	d.mu.Unlock()
+	select {
+	case <-time.After(length):
+	case <-ctx.Done():
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.open--
+}
+
+func TestSlowKubeletsDelayNoOtherNode(t *testing.T) {
+	const nodes, cycles = 600, 4
+	for name, c := range map[string]struct {
+		slowEvery, maxOpen int
+	}{"none": {0, lanes}, "a few": {50, nodes}, "half": {2, nodes}, "all": {1, nodes}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				d, slow, start := &dials{at: map[string][]time.Time{}}, map[string]bool{}, time.Now()
+				for i := 0; c.slowEvery > 0 && i < nodes; i += c.slowEvery {
+					slow[addressOf(i)] = true
+				}
+				startOffline(t, nodes, func(address string) {
+					length := time.Millisecond
+					if host, _, _ := net.SplitHostPort(address); slow[host] {
+						length = 9 * time.Second
+					}
+					d.take(t.Context(), address, length)
+				})
+				time.Sleep((cycles + 2) * resolution)
+				synctest.Wait()
+
+				d.mu.Lock()
+				defer d.mu.Unlock()
+				if len(d.at) != nodes || d.maxOpen > c.maxOpen {
+					t.Errorf("%d nodes were asked, up to %d at once", len(d.at), d.maxOpen)
+				}
+				for address, times := range d.at {
+					if len(times) <= cycles || times[0].Sub(start) > nodes*time.Second/minStartsPerSecond+slot {
+						t.Fatalf("%s was asked at %v", address, times)
+					}
+					for i := len(times) - cycles + 1; i < len(times); i++ {
+						if gap := times[i].Sub(times[i-1]); (gap - resolution).Abs() > slot {
+							t.Fatalf("%s was asked again after %s", address, gap)
+						}
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestAWaitingNodeCanMoveOrGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &dials{at: map[string][]time.Time{}}
+		s := startOffline(t, 20, func(address string) {
+			host, _, _ := net.SplitHostPort(address)
+			d.take(t.Context(), host, 0)
+		})
+		time.Sleep(resolution + slot/3)
+		changed := time.Now()
+		s.config.Inventory.DeleteNode("node-3")
+		s.config.Inventory.SetNode(nodeAt(7, addressOf(99)))
+		time.Sleep(2 * resolution)
+		synctest.Wait()
+
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if moved := d.at[addressOf(99)]; len(moved) == 0 || !moved[0].Equal(changed) {
+			t.Errorf("the new address was asked at %v", moved)
+		}
+		for i := range 20 {
+			if times := d.at[addressOf(i)]; times[len(times)-1].After(changed) == (i == 3 || i == 7) {
+				t.Errorf("node %d was asked at %v", i, times)
+			}
+		}
+	})
 }
 
 func TestReplicasAgreeOnEachNodesPhase(t *testing.T) {

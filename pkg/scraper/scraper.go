@@ -49,6 +49,10 @@ type Scraper struct {
 
 	mu      sync.Mutex
 	targets map[string]*target
+	// waiting holds the targets that are not being scraped, and running counts the scrapes.
+	waiting queue
+	running int
+	pace    pace
 	// lastPass is when the schedule last looked for due nodes.
 	lastPass mono.Instant
 }
@@ -86,10 +90,14 @@ func (s *Scraper) follow(name string) {
 	if t == nil {
 		t = &target{name: name, values: s.config.Store.Add(name), link: s.config.Client.Link(name), due: mono.Now()}
 		s.targets[name] = t
+		s.waiting.add(t)
 	}
 	addresses := s.addressesOf(node)
 	if t.node != nil && (!slices.Equal(addresses, t.addresses) || node.ResourcePath != t.node.ResourcePath) {
 		t.due = mono.Now()
+		if s.waiting.remove(t) {
+			s.waiting.add(t)
+		}
 	}
 	t.node, t.addresses = node, addresses
 	s.wakeSchedule()
@@ -98,6 +106,7 @@ func (s *Scraper) follow(name string) {
 // drop forgets a target. The caller holds the lock.
 func (s *Scraper) drop(t *target) {
 	delete(s.targets, t.name)
+	s.waiting.remove(t)
 	s.config.Store.Remove(t.name)
 	s.metrics.forget(t.name)
 	s.config.Published(t.name)

@@ -36,6 +36,8 @@ type target struct {
 	node      *inventory.Node
 	addresses []kubelet.Address
 	due       mono.Instant
+	// place is the index in the queue, in which it is unless a scrape is in progress.
+	place int
 	// abort is set while a scrape is in progress.
 	abort     context.CancelFunc
 	startedAt mono.Instant
@@ -46,6 +48,10 @@ type target struct {
 
 // job is what a scrape needs to know, as it was when the scrape began.
 type job struct {
+	target *target
+	// ctx ends if the node is dropped.
+	ctx       context.Context
+	abort     context.CancelFunc
 	node      *inventory.Node
 	addresses []kubelet.Address
 	due       mono.Instant
@@ -64,7 +70,8 @@ type outcome struct {
 	hasBadEntries      bool
 }
 
-func (s *Scraper) scrape(ctx context.Context, t *target, job job) outcome {
+func (s *Scraper) scrape(job job) outcome {
+	ctx, t := job.ctx, job.target
 	t.link.SetAddresses(job.addresses)
 	f := &fetch{Scraper: s, target: t, job: job, outcome: outcome{attempted: true}}
 	err := f.run(ctx)
@@ -101,11 +108,13 @@ func reasonOf(err error) reason.Reason {
 }
 
 // finish hands a target back to the schedule.
-func (s *Scraper) finish(ctx context.Context, t *target, job job, result outcome) {
+func (s *Scraper) finish(job job, result outcome) {
+	defer job.abort()
+	t := job.target
 	s.mu.Lock()
 	before := t.last
 	t.abort, t.last = nil, result
-	if ctx.Err() != nil {
+	if job.ctx.Err() != nil {
 		t.link.Close()
 		s.mu.Unlock()
 		return
@@ -116,6 +125,7 @@ func (s *Scraper) finish(ctx context.Context, t *target, job job, result outcome
 	if result.warming && time.Since(t.firstReply) < secondSamplePatience {
 		t.due = min(t.due, t.startedAt.Add(secondSampleDelay))
 	}
+	s.waiting.add(t)
 	// Under the lock, so that a dropped node's series cannot come back.
 	s.metrics.observe(t.name, job, result)
 	s.mu.Unlock()
