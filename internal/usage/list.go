@@ -18,6 +18,14 @@ type List struct {
 	usageBlock []Usage
 }
 
+// ListKind returns the kind of a list of nodes' or of pods' metrics.
+func ListKind(ofNodes bool) string {
+	if ofNodes {
+		return "NodeMetricsList"
+	}
+	return "PodMetricsList"
+}
+
 // Append adds a copy of item.
 func (l *List) Append(item *Item) {
 	blockSize := min(max(len(l.Items), 32), 1024)

@@ -19,28 +19,33 @@ type listHead struct {
 	Metadata        *metav1.ListMeta `json:"metadata"`
 }
 
-func headOf(list *usage.List, kind schema.GroupVersionKind) listHead {
-	return listHead{metav1.TypeMeta{Kind: kind.Kind, APIVersion: kind.GroupVersion().String()}, &list.ListMeta}
+func headOf(kind schema.GroupVersionKind, meta *metav1.ListMeta) listHead {
+	return listHead{metav1.TypeMeta{Kind: kind.Kind, APIVersion: kind.GroupVersion().String()}, meta}
+}
+
+const jsonTail = "]}\n"
+
+func appendJSONHead(b []byte, kind schema.GroupVersionKind, meta *metav1.ListMeta) []byte {
+	head, _ := json.Marshal(headOf(kind, meta)) //nolint:errchkjson // strings and numbers always encode
+	return append(append(b, bytes.TrimSuffix(head, []byte("}"))...), `,"items":[`...)
 }
 
 func writeJSON(out *output, list *usage.List, kind schema.GroupVersionKind) {
-	var head []byte
-	head, out.err = json.Marshal(headOf(list, kind))
-	out.buffer = append(append(out.buffer, bytes.TrimSuffix(head, []byte("}"))...), `,"items":[`...)
+	out.buffer = appendJSONHead(out.buffer, kind, &list.ListMeta)
 	for i := 0; i < len(list.Items) && out.proceed(); i++ {
 		if i > 0 {
 			out.buffer = append(out.buffer, ',')
 		}
 		out.buffer = appendJSONItem(out.buffer, list.Items[i], &out.labels)
 	}
-	out.buffer = append(out.buffer, "]}\n"...)
+	out.buffer = append(out.buffer, jsonTail...)
 }
 
 // writeIndentedJSON serves curl and browsers, for which the library would build
 // the whole list in memory several times over.
 func writeIndentedJSON(out *output, list *usage.List, kind schema.GroupVersionKind) {
 	var head, compact []byte
-	head, out.err = json.MarshalIndent(headOf(list, kind), "", "  ")
+	head, out.err = json.MarshalIndent(headOf(kind, &list.ListMeta), "", "  ")
 	out.buffer = append(append(out.buffer, bytes.TrimSuffix(head, []byte("\n}"))...), ",\n  \"items\": ["...)
 	for i := 0; i < len(list.Items) && out.proceed(); i++ {
 		if i > 0 {

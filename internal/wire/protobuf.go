@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
@@ -36,8 +37,6 @@ const (
 )
 
 func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) {
-	var meta []byte
-	meta, out.err = list.ListMeta.Marshal()
 	// The envelope states the list's size first. Items past maxHeld are encoded
 	// twice, which costs less than holding them.
 	rest := list.Items
@@ -45,16 +44,13 @@ func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) 
 	for ; len(rest) > 0 && len(out.held) < maxHeld; rest = rest[1:] {
 		out.held = appendProtobufItem(out.held, rest[0], &out.labels)
 	}
-	size := 1 + protowire.SizeBytes(len(meta)) + len(out.held)
+	size := len(out.held)
 	for _, item := range rest {
 		out.buffer = appendProtobufItem(out.buffer[:0], item, &out.labels)
 		size += len(out.buffer)
 	}
 
-	b, start := envelopeType.open(append(out.buffer[:0], "k8s\x00"...))
-	b = closeField(typeKind.text(typeAPIVersion.text(b, kind.GroupVersion().String()), kind.Kind), start)
-	b = protowire.AppendVarint(append(b, envelopeBody.tag(protowire.BytesType)), uint64(size))
-	out.buffer = listMeta.text(b, string(meta))
+	out.buffer = appendProtobufHead(out.buffer[:0], kind, &list.ListMeta, size)
 	for held := out.held; len(held) > 0 && out.proceed(); {
 		n := min(len(held), flushAt-len(out.buffer))
 		out.buffer, held = append(out.buffer, held[:n]...), held[n:]
@@ -62,6 +58,14 @@ func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) 
 	for i := 0; i < len(rest) && out.proceed(); i++ {
 		out.buffer = appendProtobufItem(out.buffer, rest[i], &out.labels)
 	}
+}
+
+func appendProtobufHead(b []byte, kind schema.GroupVersionKind, meta *metav1.ListMeta, sizeOfItems int) []byte {
+	encodedMeta, _ := meta.Marshal() // strings and numbers always encode
+	b, start := envelopeType.open(append(b, "k8s\x00"...))
+	b = closeField(typeKind.text(typeAPIVersion.text(b, kind.GroupVersion().String()), kind.Kind), start)
+	b = protowire.AppendVarint(append(b, envelopeBody.tag(protowire.BytesType)), uint64(1+protowire.SizeBytes(len(encodedMeta))+sizeOfItems))
+	return listMeta.text(b, string(encodedMeta))
 }
 
 func appendProtobufItem(b []byte, item *usage.Item, labels *labelCache) []byte {
@@ -96,15 +100,17 @@ func appendProtobufLabels(b []byte, labels inventory.Labels) []byte {
 }
 
 func (f field) usage(b []byte, u *usage.Usage) []byte {
+	const delimited = protowire.BytesType
 	for _, q := range quantitiesOf(u) {
 		if q.absent() {
 			continue
 		}
-		var entry, value, text int
-		b, entry = f.open(b)
-		b, value = entryValue.open(entryKey.text(b, string(q.name)))
-		b, text = wrappedValue.open(b)
-		b = closeField(closeField(closeField(q.appendTo(b), text), value), entry)
+		// An entry is too short for any of its lengths to need a second byte.
+		entry := len(b) + 2
+		b = append(append(b, f.tag(delimited), 0, entryKey.tag(delimited), byte(len(q.name))), q.name...)
+		text := len(b) + 4
+		b = q.appendTo(append(b, entryValue.tag(delimited), 0, wrappedValue.tag(delimited), 0))
+		b[entry-1], b[text-3], b[text-1] = byte(len(b)-entry), byte(len(b)-text+2), byte(len(b)-text)
 	}
 	return b
 }

@@ -66,14 +66,10 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 	case e.write == nil:
 		return e.Encoder.Encode(list.Object(), w)
 	}
-	kind := "PodMetricsList"
-	if list.OfNodes {
-		kind = "NodeMetricsList"
-	}
 	out, _ := e.buffers.Get().(*output)
 	defer e.buffers.Put(out)
 	*out = output{to: w, buffer: out.buffer[:0], held: out.held, labels: labelCache{encoded: out.labels.encoded}}
-	e.write(out, list, e.version.WithKind(kind))
+	e.write(out, list, e.version.WithKind(usage.ListKind(list.OfNodes)))
 	out.flush()
 	out.to = nil
 	return out.err

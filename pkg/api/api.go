@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
-	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/metrics/pkg/apis/metrics"
@@ -105,17 +103,11 @@ func (a *API) ServerConfig(version string) *genericapiserver.Config {
 	v3.IgnorePrefixes = append(v3.IgnorePrefixes, custommetrics.PathPrefix)
 	config.OpenAPIConfig, config.OpenAPIV3Config = v2, v3
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		if c.FeatureGate.Enabled(features.APIResponseCompression) {
-			handler = wire.Compress(handler, isList)
-		}
-		return exposeResponse(genericapiserver.DefaultBuildHandlerChain(handler, c))
+		direct := &directLists{api: a, library: handler, codecs: c.Serializer}
+		return exposeResponse(genericapiserver.DefaultBuildHandlerChain(direct, c))
 	}
+	config.RequestInfoResolver = selectorOnlyResolver{genericapiserver.NewRequestInfoResolver(config)}
 	return config
-}
-
-func isList(r *http.Request) bool {
-	info, known := request.RequestInfoFrom(r.Context())
-	return known && info.IsResourceRequest && info.APIGroup == metrics.GroupName && info.Verb == "list"
 }
 
 // Install adds the API to a server made from ServerConfig.

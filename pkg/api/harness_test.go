@@ -53,20 +53,25 @@ func newUnsyncedFixture(t testing.TB, config Config) *fixture {
 	config.Inventory, config.Store, config.Registerer = f.inventory, f.store, f.registry
 	f.API = must(New(config))
 
-	generic := f.ServerConfig("test")
-	generic.ExternalAddress, generic.LoopbackClientConfig = "127.0.0.1:443", &rest.Config{}
-	generic.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
-	generic.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
-	server := must(generic.Complete(nil).New("test", genericapiserver.NewEmptyDelegate()))
-	if err := f.Install(server); err != nil {
-		t.Fatal(err)
-	}
-	listener := httptest.NewServer(server.Handler)
+	listener := httptest.NewServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
 	var running sync.WaitGroup
 	running.Go(func() { f.Run(t.Context()) })
 	t.Cleanup(func() { running.Wait(); listener.Close() })
 	f.url, f.client = listener.URL, must(metricsclient.NewForConfig(&rest.Config{Host: listener.URL, QPS: -1, WarningHandler: rest.NoWarnings{}}))
 	return f
+}
+
+func (f *fixture) newServer(configure func(*genericapiserver.Config)) *genericapiserver.GenericAPIServer {
+	generic := f.ServerConfig("test")
+	generic.ExternalAddress, generic.LoopbackClientConfig = "127.0.0.1:443", &rest.Config{}
+	generic.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	generic.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
+	configure(generic)
+	server := must(generic.Complete(nil).New("test", genericapiserver.NewEmptyDelegate()))
+	if err := f.Install(server); err != nil {
+		f.t.Fatal(err)
+	}
+	return server
 }
 
 func newFixture(t testing.TB, config Config) *fixture {

@@ -16,10 +16,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/mono"
@@ -232,24 +229,4 @@ func TestTheGateHandsOverTurnsAndGivesUp(t *testing.T) {
 			t.Error(err)
 		}
 	})
-}
-
-func hpaQuery(t testing.TB) func() {
-	f := newFixture(t, Config{}).populate(6000)
-	ctx, options := request.WithNamespace(t.Context(), "x"), &internalversion.ListOptions{LabelSelector: labels.SelectorFromSet(labels.Set{"app": "app7"})}
-	return func() { must(f.pods.List(ctx, options)) }
-}
-
-func TestAnHPAQueryDoesNotAllocatePerPod(t *testing.T) {
-	if allocations := testing.AllocsPerRun(20, hpaQuery(t)); allocations > 29 {
-		t.Errorf("30 pods take %.0f allocations", allocations)
-	}
-}
-
-func BenchmarkHPAQuery(b *testing.B) {
-	query := hpaQuery(b)
-	b.ReportAllocs()
-	for b.Loop() {
-		query()
-	}
 }

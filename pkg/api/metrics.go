@@ -9,12 +9,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-func registerMetrics(registerer prometheus.Registerer, join *usage.Join) (freshness prometheus.Histogram, err error) {
-	freshness = prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "metrics_server_api_metric_freshness_seconds", Help: "Time since the arrival of the sample behind each item served.",
-		Buckets: prometheus.ExponentialBuckets(1, 1.364, 20),
-	})
-	return freshness, errors.Join(registerer.Register(freshness), registerer.Register(gaps{
+func registerMetrics(registerer prometheus.Registerer, join *usage.Join) (*freshness, error) {
+	served := newFreshness()
+	return served, errors.Join(registerer.Register(served), registerer.Register(gaps{
 		join: join,
 		nodes: prometheus.NewDesc("metrics_server_failing_nodes",
 			"Selected nodes whose last scrape failed or that have no value, by reason.", []string{"reason"}, nil),

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/metrics/pkg/apis/metrics"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/safetext"
 	"github.com/metricsserver/metrics-server/internal/usage"
@@ -32,7 +29,7 @@ type resource struct {
 	source    usage.Source
 	synced    func() error
 	large     *gate
-	freshness prometheus.Observer
+	freshness *freshness
 	// log is nil unless watches are on.
 	log *watchlog.Log
 }
@@ -79,57 +76,10 @@ func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (
 			what := fmt.Sprintf("metrics for %s %q", r.noun(), path.Join(item.Namespace, item.Name))
 			return nil, absence.NotFound(r.groupResource(), item.Name, what)
 		}
-		r.freshness.Observe(mono.Now().Sub(item.Updated).Seconds())
+		served := r.freshness.begin()
+		served.add(item)
+		r.freshness.observe(&served)
 		return item.Object(), nil
 	}
 	return nil, apierrors.NewNotFound(r.groupResource(), safetext.Line(name, maxName))
-}
-
-func (r *resource) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
-	if err := r.synced(); err != nil {
-		return nil, err
-	}
-	p := page{query: usage.NewQuery(request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector), limit: options.Limit}
-	if err := r.position(&p, options); err != nil {
-		return nil, err
-	}
-	list, missing := r.collect(p, func() bool { return r.large.tryEnter(ctx) })
-	if list == nil {
-		if err := r.large.enter(ctx); err != nil {
-			return nil, err
-		}
-		list, missing = r.collect(p, func() bool { return true })
-	}
-	missing.warn(ctx, len(list.Items))
-	now := mono.Now()
-	for _, item := range list.Items {
-		r.freshness.Observe(now.Sub(item.Updated).Seconds())
-	}
-	return list, nil
-}
-
-// collect returns a page, or no list if it turns out large and may not be.
-func (r *resource) collect(p page, mayBeLarge func() bool) (*usage.List, missingNodes) {
-	list := &usage.List{OfNodes: r.ofNodes}
-	list.ResourceVersion = usage.FormatVersion(p.version)
-	var missing missingNodes
-	last := p.query.After
-	for item, absence := range r.source(p.query) {
-		switch {
-		case absence.Reason != reason.None:
-			// Pod lists carry no warning: the HPA would log it at every sync.
-			if r.ofNodes && absence.Reason != reason.OutsideSelector {
-				missing.add(item.Name, absence.Reason)
-			}
-		case p.limit > 0 && int64(len(list.Items)) == p.limit:
-			list.Continue = encodeToken(last, p.version)
-			return list, missing
-		case len(list.Items) == largeList && !mayBeLarge():
-			return nil, nil
-		default:
-			list.Append(item)
-		}
-		last = item.Position
-	}
-	return list, missing
 }
