@@ -23,7 +23,7 @@ const (
 	// Requests do make garbage. While collections come less than busyInterval
 	// apart, more headroom spares most of their cost.
 	busyHeadroom        = 20 << 20
-	busyHeadroomPercent = 60
+	busyHeadroomPercent = 100
 	maxHeadroomPercent  = 150
 	busyInterval        = 3 * time.Second
 	// limitShare leaves room for what the runtime does not count.

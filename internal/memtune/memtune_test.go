@@ -16,7 +16,7 @@ func TestHeadroomShrinksAsTheHeapGrows(t *testing.T) {
 func TestHeadroomGrowsOnlyWhileCollectionsAreFrequent(t *testing.T) {
 	var pace collectionPace
 	start := time.Now()
-	for _, step := range []struct{ second, cycles, want int }{{0, 1, 20}, {10, 2, 20}, {11, 3, 60}, {13, 3, 60}, {14, 3, 20}, {20, 4, 20}} {
+	for _, step := range []struct{ second, cycles, want int }{{0, 1, 20}, {10, 2, 20}, {11, 3, 100}, {13, 3, 100}, {14, 3, 20}, {20, 4, 20}} {
 		busy := pace.busy(uint64(step.cycles), start.Add(time.Duration(step.second)*time.Second))
 		if got := percentFor(1<<30, busy); got != step.want {
 			t.Errorf("at second %d, got %d%%, want %d%%", step.second, got, step.want)

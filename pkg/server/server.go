@@ -15,6 +15,7 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/restclient" // for the rest_client_* metrics
 	"k8s.io/klog/v2"
 
+	"github.com/metricsserver/metrics-server/internal/cork"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/internal/memtune"
@@ -145,12 +146,13 @@ func newServer(serving context.Context, o *options, p *parts, version string) (*
 			return nil, fmt.Errorf("setting up %s: %w", step.what, err)
 		}
 	}
-	config.Authentication.Authenticator = rememberFrontProxy(config.Authentication.RequestHeaderConfig, config.Authentication.Authenticator)
+	config.Authentication.Authenticator = stackGrower{rememberFrontProxy(config.Authentication.RequestHeaderConfig, config.Authentication.Authenticator)}
 	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
+	config.SecureServing.Listener = cork.Listener(config.SecureServing.Listener)
 	p.self.content.Store(&config.SecureServing.Cert)
 	apiChain := config.BuildHandlerChainFunc
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		return shedConnections(serving, p.peer.recognize(apiChain(handler, c)))
+		return withGrownStack(shedConnections(serving, p.peer.recognize(apiChain(handler, c))))
 	}
 	addHealthChecks(config, p)
 
