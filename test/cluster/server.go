@@ -126,11 +126,13 @@ func (s *Server) WaitReady(ctx context.Context) error {
 // Get asks the server directly, as the administrator, for a path with an optional query.
 // It returns the body even when the status is an error.
 func (s *Server) Get(ctx context.Context, uri string) ([]byte, error) {
-	client, err := discovery.NewDiscoveryClientForConfig(s.Config)
+	config := rest.CopyConfig(s.Config)
+	config.Timeout = time.Minute
+	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	return client.RESTClient().Get().RequestURI(uri).MaxRetries(0).Timeout(time.Minute).DoRaw(ctx)
+	return client.RESTClient().Get().RequestURI(uri).MaxRetries(0).DoRaw(ctx)
 }
 
 // serverSet remembers a cluster's servers, so that they end with it. The zero value is empty.
