@@ -24,10 +24,19 @@ func (n *nesting) step(bracket byte) bool {
 
 // skipNested passes over the object or array that starts at the current byte.
 func (s *scanner) skipNested() {
-	const openingToClosing = '}' - '{'
-	opening := s.data[s.pos]
-	n := nesting{opening: opening, closing: opening + openingToClosing, level: 1, limit: maxDepth - s.depth}
 	s.pos++
+	s.skipInside(s.data[s.pos-1])
+}
+
+// leave passes over the members that follow a value, and their object's end.
+func (s *scanner) leave() {
+	s.depth--
+	s.skipInside('{')
+}
+
+func (s *scanner) skipInside(opening byte) {
+	const openingToClosing = '}' - '{'
+	n := nesting{opening: opening, closing: opening + openingToClosing, level: 1, limit: maxDepth - s.depth}
 	for s.skipIndented(&n) && s.skipAny(&n) {
 	}
 	if n.level > n.limit {

@@ -239,6 +239,10 @@ func (r *summaryReader) cpu(s *sample.Sample) (sound bool) {
 		default:
 			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
 		}
+		if s.Kind != sample.Node && s.Time != 0 && s.Counter != sample.Absent && s.Rate != sample.Absent {
+			r.leave()
+			break
+		}
 	}
 	r.addPressure(sample.CPUWaiting, s.Time, stalls)
 	return sound
@@ -257,6 +261,10 @@ func (r *summaryReader) memory(s *sample.Sample) (sound bool) {
 			sound = r.amount(&s.WorkingSet) && sound
 		default:
 			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
+		}
+		if s.Kind != sample.Node && at != 0 && s.WorkingSet != sample.Absent {
+			r.leave()
+			break
 		}
 	}
 	r.addPressure(sample.MemoryWaiting, at, stalls)

@@ -113,6 +113,7 @@ func (c *Client) open(ctx context.Context, address Address, node string, m *mate
 		why := classify(err, reason.KubeletUnreachable).Reason
 		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("TLS handshake with %s: %w", address, err)}}
 	}
+	forgetHandshake(secured)
 	conn.Conn, conn.records = secured, recordBufferOf(secured)
 	return attempt{conn: conn}
 }

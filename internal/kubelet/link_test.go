@@ -3,6 +3,7 @@ package kubelet
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -167,8 +168,10 @@ func TestIdleConnectionsShareNoBytesAndHoldNoBuffer(t *testing.T) {
 					t.Errorf("got %.100q [%s]", body, why)
 					return
 				}
-				if raw := link.conn.records.raw; raw == nil || raw.Cap() != 0 {
-					t.Error("the idle connection holds a buffer: has crypto/tls changed its fields?")
+				secured, _ := link.conn.Conn.(*tls.Conn)
+				raw, messages := link.conn.records.raw, privateField[bytes.Buffer](secured, "hand")
+				if raw == nil || raw.Cap() != 0 || messages == nil || len(secured.ConnectionState().PeerCertificates) > 0 {
+					t.Error("the idle connection holds a buffer or a certificate: has crypto/tls changed its fields?")
 					return
 				}
 			}

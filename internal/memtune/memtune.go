@@ -19,7 +19,7 @@ const (
 	// Scraping makes little garbage, so a large heap needs little headroom. A
 	// small one needs a floor, or requests would set off a collection each.
 	minHeadroom        = 12 << 20
-	minHeadroomPercent = 20
+	minHeadroomPercent = 30
 	// Requests do make garbage. While collections come less than busyInterval
 	// apart, more headroom spares most of their cost.
 	busyHeadroom        = 20 << 20

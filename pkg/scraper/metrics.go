@@ -64,9 +64,19 @@ func bucketsAround(resolution time.Duration) []float64 {
 	return slices.Compact(buckets)
 }
 
-func (m *metrics) observe(node string, job job, result outcome) {
-	m.duration.WithLabelValues(node).Observe(time.Since(job.start).Seconds())
-	m.lastRequest.WithLabelValues(node).Set(float64(job.start.Unix()))
+// nodeSeries spares each scrape the search for its node's series. The zero value has none yet.
+type nodeSeries struct {
+	duration    prometheus.Observer
+	lastRequest prometheus.Gauge
+}
+
+func (m *metrics) observe(job job, result outcome) {
+	t := job.target
+	if t.series.duration == nil {
+		t.series = nodeSeries{m.duration.WithLabelValues(t.name), m.lastRequest.WithLabelValues(t.name)}
+	}
+	t.series.duration.Observe(time.Since(job.start).Seconds())
+	t.series.lastRequest.Set(float64(job.start.Unix()))
 	m.requests.WithLabelValues(strconv.FormatBool(result.failure == reason.None)).Inc()
 	m.lateness.Observe(mono.Now().Sub(job.due).Seconds())
 }

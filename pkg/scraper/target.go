@@ -44,6 +44,7 @@ type target struct {
 	// last is written only at the end of a scrape, so that a scrape may read it.
 	last       outcome
 	firstReply time.Time
+	series     nodeSeries
 }
 
 // job is what a scrape needs to know, as it was when the scrape began.
@@ -127,7 +128,7 @@ func (s *Scraper) finish(job job, result outcome) {
 	}
 	s.waiting.add(t)
 	// Under the lock, so that a dropped node's series cannot come back.
-	s.metrics.observe(t.name, job, result)
+	s.metrics.observe(job, result)
 	s.mu.Unlock()
 
 	logChanges(t.name, before, result, s.config.Source)

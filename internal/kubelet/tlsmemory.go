@@ -3,6 +3,7 @@ package kubelet
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"reflect"
 	"sync"
 )
@@ -31,6 +32,17 @@ func recordBufferOf(conn *tls.Conn) recordBuffer {
 		return recordBuffer{}
 	}
 	return recordBuffer{raw: raw, plain: plain}
+}
+
+// forgetHandshake drops what crypto/tls keeps of a verified handshake, 7 KiB in
+// many small objects, and needs again only to resume or renegotiate. We do neither.
+func forgetHandshake(conn *tls.Conn) {
+	if chain := privateField[[]*x509.Certificate](conn, "peerCertificates"); chain != nil {
+		*chain = nil
+	}
+	if messages := privateField[bytes.Buffer](conn, "hand"); messages != nil && messages.Len() == 0 {
+		*messages = bytes.Buffer{}
+	}
 }
 
 func privateField[T any](conn *tls.Conn, name string) *T {
