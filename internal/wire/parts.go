@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"io"
+	"runtime"
 
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
@@ -60,6 +61,9 @@ func (b *Body) startPart(items *batch) {
 	b.parts = append(b.parts, p)
 	go func() {
 		defer close(p.done)
+		// Parts that hand the core to one another would keep requests waiting in
+		// the scheduler's global queue.
+		runtime.Gosched()
 		encoded := b.pool.buffer()
 		for i := range items.items {
 			encoded.bytes = b.format.appendItem(encoded.bytes, &items.items[i], false, &encoded.labels)
