@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"time"
@@ -34,7 +35,23 @@ type feed[Object, Record any] struct {
 	cutOff bool
 }
 
-const pageSize = 5000
+const (
+	pageSize = 5000
+	// maxSilence is above kube-apiserver's request timeout. Lists come over
+	// HTTP/1.1, which has no pings to find a dead connection.
+	maxSilence = 75 * time.Second
+)
+
+// watchedReader puts off an alarm for as long as its reads return.
+type watchedReader struct {
+	io.Reader
+	alarm *time.Timer
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	r.alarm.Reset(maxSilence)
+	return r.Reader.Read(p)
+}
 
 func (f *feed[Object, Record]) run(ctx context.Context, lists, watches rest.Interface) {
 	source := &cache.ListWatch{
@@ -91,13 +108,17 @@ func (f *feed[Object, Record]) list(ctx context.Context, client rest.Interface, 
 }
 
 func (f *feed[Object, Record]) addPage(ctx context.Context, request *rest.Request, list *internalversion.List) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	alarm := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("kube-apiserver sent nothing for %s", maxSilence)) })
+	defer alarm.Stop()
 	body, err := request.Stream(ctx)
 	if err != nil {
-		f.cutOff = f.cutOff || apierrors.IsTimeout(err)
+		f.cutOff = f.cutOff || apierrors.IsTimeout(err) || ctx.Err() != nil
 		return err
 	}
 	defer func() { _ = body.Close() }()
-	list.ListMeta, err = readList(body, f.unmarshal, func(object *Object) {
+	list.ListMeta, err = readList(watchedReader{body, alarm}, f.unmarshal, func(object *Object) {
 		list.Items = append(list.Items, &listed[Record]{f.slim(object)})
 	})
 	if err != nil {

@@ -3,13 +3,17 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 )
 
@@ -75,6 +80,32 @@ func TestAListThatIsCutOffIsReadInPages(t *testing.T) {
 			err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return inv.Synced(), nil })
 			if got := len(slices.Collect(inv.Pods(PodQuery{}))); err != nil || got != pods {
 				t.Errorf("got %d of %d pods: %v", got, pods, err)
+			}
+		})
+	}
+}
+
+func TestAListEndsWhenItsConnectionFallsSilent(t *testing.T) {
+	for _, said := range [][]string{nil, {"HTTP/1.1 200 OK\r\n\r\n", protobufMagic, "\x12"}} {
+		synctest.Test(t, func(t *testing.T) {
+			client, err := corev1client.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Dial: func(context.Context, string, string) (net.Conn, error) {
+				ours, theirs := net.Pipe()
+				go func() { _, _ = io.Copy(io.Discard, theirs) }()
+				go func() {
+					for _, text := range said {
+						time.Sleep(time.Minute)
+						_, _ = io.WriteString(theirs, text)
+					}
+				}()
+				return ours, nil
+			}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			pods, start := feed[corev1.Pod, *Pod]{resource: "pods"}, time.Now()
+			_, err = pods.list(t.Context(), client.RESTClient(), metav1.ListOptions{})
+			if took := time.Since(start); !strings.Contains(fmt.Sprint(err), "sent nothing") || took != time.Duration(len(said))*time.Minute+maxSilence || !pods.cutOff {
+				t.Errorf("after %q, got %v in %s", said, err, took)
 			}
 		})
 	}
