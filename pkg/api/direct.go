@@ -124,11 +124,7 @@ func (l *plainList) readOptions(query string) bool {
 }
 
 func (d *directLists) answer(w http.ResponseWriter, r *http.Request, l *plainList) {
-	var body *wire.Body
-	meta, err := l.resource.list(r.Context(), l.info.Namespace, &l.options, func() sink {
-		body = d.bodies.New(l.format, l.gzip)
-		return body
-	})
+	body, meta, err := listInto(r.Context(), l.resource, l.info.Namespace, &l.options, func() *wire.Body { return d.bodies.New(l.format, l.gzip) })
 	if err != nil {
 		responsewriters.ErrorNegotiated(err, d.codecs, l.version, w, r)
 		return

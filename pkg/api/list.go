@@ -15,6 +15,10 @@ import (
 // sink takes the items of a list, in order.
 type sink interface{ Append(*usage.Item) }
 
+type nowhere struct{}
+
+func (nowhere) Append(*usage.Item) {}
+
 // listing is what a list holds beside its items.
 type listing struct {
 	meta    metav1.ListMeta
@@ -24,11 +28,7 @@ type listing struct {
 }
 
 func (r *resource) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
-	var list *usage.List
-	meta, err := r.list(ctx, request.NamespaceValue(ctx), options, func() sink {
-		list = &usage.List{OfNodes: r.ofNodes}
-		return list
-	})
+	list, meta, err := listInto(ctx, r, request.NamespaceValue(ctx), options, func() *usage.List { return &usage.List{OfNodes: r.ofNodes} })
 	if err != nil {
 		return nil, err
 	}
@@ -36,25 +36,33 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	return list, nil
 }
 
-// list fills a sink from newSink. If it has to wait for a turn, it begins again with another.
-func (r *resource) list(ctx context.Context, namespace string, options *internalversion.ListOptions, newSink func() sink) (metav1.ListMeta, error) {
+// listInto fills a new sink. If it has to wait for a turn, it begins again with another.
+func listInto[S sink](ctx context.Context, r *resource, namespace string, options *internalversion.ListOptions, newSink func() S) (none S, _ metav1.ListMeta, _ error) {
 	if err := r.synced(); err != nil {
-		return metav1.ListMeta{}, err
+		return none, metav1.ListMeta{}, err
 	}
 	p := page{query: usage.NewQuery(namespace, options.LabelSelector, options.FieldSelector), limit: options.Limit}
 	if err := r.position(&p, options); err != nil {
-		return metav1.ListMeta{}, err
+		return none, metav1.ListMeta{}, err
 	}
-	found := r.collect(p, newSink(), func() bool { return r.large.tryEnter(ctx) })
-	if found == nil {
-		if err := r.large.enter(ctx); err != nil {
-			return metav1.ListMeta{}, err
+	// Under overload, a list that would have to wait encodes nothing first.
+	if r.large.hasRoom() || r.collect(p, nowhere{}, func() bool { return false }) != nil {
+		items := newSink()
+		if found := r.collect(p, items, func() bool { return r.large.tryEnter(ctx) }); found != nil {
+			return items, r.conclude(ctx, found), nil
 		}
-		found = r.collect(p, newSink(), func() bool { return true })
 	}
+	if err := r.large.enter(ctx); err != nil {
+		return none, metav1.ListMeta{}, err
+	}
+	items := newSink()
+	return items, r.conclude(ctx, r.collect(p, items, func() bool { return true })), nil
+}
+
+func (r *resource) conclude(ctx context.Context, found *listing) metav1.ListMeta {
 	found.missing.warn(ctx, found.count)
 	r.freshness.observe(&found.ages)
-	return found.meta, nil
+	return found.meta
 }
 
 // collect finds a page. It returns nil if that turns out large and may not be.

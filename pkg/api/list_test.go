@@ -17,6 +17,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/mono"
@@ -176,11 +177,27 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 			t.Fatalf("got %d pods", len(names))
 		}
 	}
-	for _, places := range []chan struct{}{f.pods.large.running, f.pods.large.waiting} {
-		for range cap(places) {
+	fill := func(places chan struct{}, count int) {
+		for range count {
 			places <- struct{}{}
 		}
 	}
+	g, waited := f.pods.large, make(chan int)
+	fill(g.running, largeListsAtOnce)
+	go func() {
+		names, _ := f.podNames("", metav1.ListOptions{})
+		waited <- len(names)
+	}()
+	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return len(g.waiting) == 1, nil }); err != nil {
+		t.Fatal(err)
+	}
+	<-g.running
+	if pods := <-waited; pods != largeList+1 {
+		t.Errorf("a list that had to wait has %d pods", pods)
+	}
+
+	fill(g.running, 1)
+	fill(g.waiting, largeListsQueued)
 	if got := f.expect(v1Path+"/pods", http.StatusTooManyRequests, "too many large lists"); got.header.Get("Retry-After") == "" {
 		t.Error("there is no Retry-After")
 	}
