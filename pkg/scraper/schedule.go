@@ -127,7 +127,8 @@ func (p *pace) owed(now mono.Instant, rate float64) int {
 	if !p.waiting {
 		*p = pace{waiting: true, since: now}
 	}
-	owed := int(now.Sub(p.since).Seconds()*rate) - p.started
+	// A pause of the whole process is not made up for at once.
+	owed := int(min(now.Sub(p.since), 2*slot).Seconds()*rate) - p.started
 	if now.Sub(p.since) >= slot {
 		// An earlier lead must not let slow kubelets stall the rest.
 		*p = pace{waiting: true, since: now, started: -max(owed, 0)}

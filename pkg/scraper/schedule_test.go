@@ -72,6 +72,15 @@ func (d *dials) take(ctx context.Context, address string, length time.Duration) 
 	d.open--
 }
 
+func isRegular(times []time.Time) bool {
+	for i := 1; i < len(times); i++ {
+		if (times[i].Sub(times[i-1]) - resolution).Abs() > slot {
+			return false
+		}
+	}
+	return true
+}
+
 func TestSlowKubeletsDelayNoOtherNode(t *testing.T) {
 	const nodes, cycles = 600, 4
 	for name, c := range map[string]struct {
@@ -99,13 +108,8 @@ func TestSlowKubeletsDelayNoOtherNode(t *testing.T) {
 					t.Errorf("%d nodes were asked, up to %d at once", len(d.at), d.maxOpen)
 				}
 				for address, times := range d.at {
-					if len(times) <= cycles || times[0].Sub(start) > nodes*time.Second/minStartsPerSecond+slot {
+					if len(times) <= cycles || times[0].Sub(start) > nodes*time.Second/minStartsPerSecond+slot || !isRegular(times[len(times)-cycles:]) {
 						t.Fatalf("%s was asked at %v", address, times)
-					}
-					for i := len(times) - cycles + 1; i < len(times); i++ {
-						if gap := times[i].Sub(times[i-1]); (gap - resolution).Abs() > slot {
-							t.Fatalf("%s was asked again after %s", address, gap)
-						}
 					}
 				}
 			})
