@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -127,4 +128,48 @@ func TestResponsesThatShareAConnectionArriveWhole(t *testing.T) {
 		clients.Wait()
 		server.Close()
 	}
+}
+
+type countingListener struct {
+	net.Listener
+	writes *atomic.Int32
+}
+
+type countingConn struct {
+	net.Conn
+	writes *atomic.Int32
+}
+
+func (l countingListener) Accept() (net.Conn, error) {
+	accepted, err := l.Listener.Accept()
+	return countingConn{accepted, l.writes}, err
+}
+
+func (c countingConn) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func TestAnHTTP2ResponseCanTakeOneWrite(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		Hold(r.Context(), func() { _, _ = w.Write(make([]byte, 8<<10)) })
+	}))
+	var writes atomic.Int32
+	server.Listener, server.EnableHTTP2 = Listener(countingListener{server.Listener, &writes}), true
+	server.StartTLS()
+	defer server.Close()
+	// The handshake, and a hold that outlasts maxDelay, add writes to some.
+	for range 100 {
+		writes.Store(0)
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
+		response, err := server.Client().Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = io.Copy(io.Discard, response.Body)
+		if _ = response.Body.Close(); writes.Load() == 1 {
+			return
+		}
+	}
+	t.Errorf("the last took %d", writes.Load())
 }

@@ -37,7 +37,8 @@ func (s *scanner) leave() {
 func (s *scanner) skipInside(opening byte) {
 	const openingToClosing = '}' - '{'
 	n := nesting{opening: opening, closing: opening + openingToClosing, level: 1, limit: maxDepth - s.depth}
-	for s.skipIndented(&n) && s.skipAny(&n) {
+	for more := true; more; {
+		more = s.skipIndented(&n) && s.skipAny(&n)
 	}
 	if n.level > n.limit {
 		s.fail(fmt.Errorf("%w: nested more than %d deep", ErrTooLarge, maxDepth))
@@ -82,7 +83,8 @@ func (s *scanner) skipAny(n *nesting) bool {
 		if s.pos += text.pass(s.data[s.pos:], n); s.pos == len(s.data) {
 			continue
 		}
-		for len(s.data)-s.pos < len("},\n") && s.fill() {
+		for more := true; more && len(s.data)-s.pos < len("},\n"); {
+			more = s.fill()
 		}
 		bracket, atLineEnd := s.data[s.pos], endsLine(s.data[s.pos+1:])
 		s.pos, text.escaped = s.pos+1, false

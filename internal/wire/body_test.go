@@ -17,8 +17,9 @@ import (
 // send hands the items over as the join does, in memory that it reuses.
 func send(t testing.TB, body *Body, list *usage.List, w *httptest.ResponseRecorder) {
 	var reused usage.Item
+	var usages []usage.Usage
 	for _, item := range list.Items {
-		usages := append(reused.Usages[:0], item.Usages...)
+		usages = append(usages[:0], item.Usages...)
 		reused, reused.Usages = *item, usages
 		body.Append(&reused)
 	}
