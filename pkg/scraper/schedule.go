@@ -20,7 +20,9 @@ const (
 	maxCoarseBurst = 64
 	// Due nodes are scraped a few at a time, which keeps a burst from holding up
 	// requests, and a large cluster's first handshakes from timing one another out.
-	lanes = 2
+	// The more there are, the more lanes pay: replies then share a wake-up.
+	minLanes     = 2
+	nodesPerLane = 600
 	// Slow kubelets must not hold up the rest, so each paceInterval more are started,
 	// up to one and a half times the cluster's rate and at least minStartsPerSecond.
 	paceInterval       = 20 * time.Millisecond
@@ -63,13 +65,16 @@ func (s *Scraper) grain() time.Duration {
 	return slot
 }
 
+// lanes is how many scrapes run at once while the pace is kept. The caller holds the lock.
+func (s *Scraper) lanes() int { return max(minLanes, len(s.targets)/nodesPerLane) }
+
 // startDue fills the lanes and keeps up the pace. It returns when to look again.
 func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastPass = mono.Now()
 	rate := max(minStartsPerSecond, 1.5*float64(len(s.targets))/s.config.Resolution.Seconds())
-	for owed := s.pace.owed(s.lastPass, rate); owed > 0 || s.running < lanes; owed-- {
+	for owed := s.pace.owed(s.lastPass, rate); owed > 0 || s.running < s.lanes(); owed-- {
 		first, found := s.take(ctx)
 		if !found {
 			break
@@ -88,7 +93,7 @@ func (s *Scraper) work(ctx context.Context, next job) {
 	for found := true; found; {
 		s.finish(next, s.scrape(next))
 		s.mu.Lock()
-		if s.running--; s.running < lanes && ctx.Err() == nil {
+		if s.running--; s.running < s.lanes() && ctx.Err() == nil {
 			next, found = s.take(ctx)
 		} else {
 			found = false
@@ -110,7 +115,12 @@ func (s *Scraper) take(ctx context.Context) (_ job, found bool) {
 	next := job{target: t, node: t.node, addresses: t.addresses, due: min(t.due, now), start: time.Now()}
 	next.ctx, next.abort = context.WithCancel(ctx)
 	t.abort, t.startedAt = next.abort, now
-	t.due = now.Add(slot/2 + untilPhase(next.start.Add(slot/2), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(s.grain())))
+	rest := slot / 2
+	if !s.config.Inventory.Synced() {
+		// Nothing is served yet, and a second scrape so soon would only delay that.
+		rest = s.config.Resolution / 2
+	}
+	t.due = now.Add(rest + untilPhase(next.start.Add(rest), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(s.grain())))
 	return next, true
 }
 

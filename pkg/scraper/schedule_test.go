@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -85,7 +86,7 @@ func TestSlowKubeletsDelayNoOtherNode(t *testing.T) {
 	const nodes, cycles = 600, 4
 	for name, c := range map[string]struct {
 		slowEvery, maxOpen int
-	}{"none": {0, lanes}, "a few": {50, nodes}, "half": {2, nodes}, "all": {1, nodes}} {
+	}{"none": {0, minLanes}, "a few": {50, nodes}, "half": {2, nodes}, "all": {1, nodes}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				d, slow, start := &dials{at: map[string][]time.Time{}}, map[string]bool{}, time.Now()
@@ -196,6 +197,29 @@ func TestAStuckScrapeFailsLiveness(t *testing.T) {
 		time.Sleep(time.Minute)
 		if s.CheckTimely() == nil {
 			t.Error("liveness still passes")
+		}
+	})
+}
+
+func TestSecondScrapesWaitOnlyWhilePodsAreBeingListed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const nodes = 20
+		var scrapes atomic.Int32
+		s := startOffline(t, nodes, func(string) { scrapes.Add(1) })
+		inHalfACycle := func() int32 {
+			time.Sleep(resolution/2 - slot)
+			synctest.Wait()
+			return scrapes.Swap(0)
+		}
+		if got := inHalfACycle(); got != nodes {
+			t.Errorf("while listing, got %d scrapes", got)
+		}
+		s.config.Inventory.Load(nil, nil)
+		for i := range nodes {
+			s.config.Inventory.SetNode(nodeAt(nodes+i, addressOf(i)))
+		}
+		if got := inHalfACycle(); got <= nodes {
+			t.Errorf("after that, got %d scrapes", got)
 		}
 	})
 }
