@@ -20,8 +20,9 @@
 //  3. HPA queries: four clients list random Deployments' pods in protobuf, back to
 //     back, for a whole number of resolutions. The CPU of the previous phase is
 //     subtracted from theirs.
-//  4. Lists of all pods, one at a time: the median time to the last byte, in
-//     protobuf and in JSON. Peak memory is the kernel's high-water mark after them.
+//  4. Lists of all pods, one at a time, once kube-apiserver is quiet: the median
+//     time to the last byte, in protobuf and in JSON. Peak memory is the kernel's
+//     high-water mark after them.
 //  5. Overload: twenty such lists at once, half in each format, while the four
 //     clients go on. The peer is spared this unless asked.
 //  6. Churn: no queries, while pods are replaced at 100 writes a second (delete,

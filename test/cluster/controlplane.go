@@ -32,6 +32,9 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 	})
 }
 
+// APIServerPID returns the process id of kube-apiserver, which must be running.
+func (c *Cluster) APIServerPID() int { return c.apiServer.PID() }
+
 // StopAPIServer kills kube-apiserver.
 func (c *Cluster) StopAPIServer() {
 	if c.apiServer != nil {
