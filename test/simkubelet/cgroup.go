@@ -47,6 +47,14 @@ type sample struct {
 	totals totals
 }
 
+// earlierSample is what two faults need of the sample before the last. A whole
+// one would make a large fleet a third larger.
+type earlierSample struct {
+	at            instant
+	rate, counter float64
+	memory        uint64
+}
+
 // housekeeping is the state of a node's sampler at one time.
 type housekeeping struct {
 	now      instant
@@ -61,12 +69,16 @@ func (h housekeeping) pause() instant { return instant(h.interval + rand.N(h.int
 type cgroup struct {
 	started, changed, due instant
 	load                  load
-	totals                totals // at changed
-	last                  sample // at started until the first one is taken
+	totals                totals        // at changed
+	last                  sample        // at started until the first one is taken
+	previous              earlierSample // at started until the second one is taken
+	serial                int           // of the last sample, from a random beginning
+	shownStart            instant       // under StartJumps; otherwise zero
 }
 
 func newCgroup(h housekeeping, started instant, l load) cgroup {
 	c := cgroup{started: started, changed: started, due: started + h.pause(), load: l, last: sample{at: started}}
+	c.previous.at, c.serial = started, rand.N(dipPeriod)
 	h.frozen = false // a cgroup with a past has been sampled in it
 	c.catchUp(h)
 	return c
@@ -82,10 +94,27 @@ func (c *cgroup) catchUp(h housekeeping) {
 		if !h.frozen {
 			next := c.exact(c.due)
 			next.CPU = (next.totals.cpu - c.last.totals.cpu) / next.at.secondsSince(c.last.at)
-			c.last = next
+			c.keep(next)
 		}
 	}
 }
+
+func (c *cgroup) keep(next sample) {
+	c.previous = earlierSample{c.last.at, c.last.CPU, c.last.totals.cpu, c.last.Memory}
+	c.last = next
+	c.serial++
+}
+
+// sampleNow takes a sample out of turn. It is kept, so that no later response goes back in time.
+func (c *cgroup) sampleNow(h housekeeping) {
+	c.catchUp(h)
+	if !h.frozen && h.now > c.last.at {
+		c.keep(c.exact(h.now))
+		c.due = h.now + h.pause()
+	}
+}
+
+func (c *cgroup) sampledTwice() bool { return c.previous.at != c.started }
 
 func (c *cgroup) exact(at instant) sample {
 	return sample{at: at, load: c.load, totals: c.totals.after(max(0, at.secondsSince(c.changed)), &c.load)}

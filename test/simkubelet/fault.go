@@ -1,7 +1,8 @@
 package simkubelet
 
 // Fault is a way in which a kubelet misbehaves. A node has one at a time. See
-// also NodeSpec.ClockSkew, Node.AddStalePod, Node.RestartContainer and Node.Reboot.
+// also NodeSpec.ClockSkew, NodeSpec.Windows, Node.AddStalePod, Node.RestartContainer
+// and Node.Reboot.
 type Fault string
 
 // The faults.
@@ -20,7 +21,36 @@ const (
 	SummaryForbidden   Fault = "summary-forbidden"   // 403 for either Summary
 	SummaryMissing     Fault = "summary-missing"     // 404 for either Summary
 	FullSummaryFails   Fault = "full-summary-fails"  // 500 for the full Summary
+	SummaryFails       Fault = "summary-fails"       // 500 for either Summary
+	SummaryEmpty       Fault = "summary-empty"       // either Summary lists pods without containers
+	SummaryHangs       Fault = "summary-hangs"       // requests for either Summary get no answer
+	NoCertificate      Fault = "no-certificate"      // the handshake ends with the alert "internal error"
+	NoTimestamps       Fault = "no-timestamps"       // samples are taken at the request, and carry no time
+	AgeAsStart         Fault = "age-as-start"        // NoTimestamps, and a container's start time holds its age
+	ZeroCPU            Fault = "zero-cpu"            // containers' counters and rates are zero
+	ZeroMemory         Fault = "zero-memory"         // containers' working sets are zero
+	StartJumps         Fault = "start-jumps"         // a container's start time keeps jumping to just before its sample
+	ZeroTwin           Fault = "zero-twin"           // each container has an all-zero twin that started a second later
+	SampledTwice       Fault = "sampled-twice"       // each container is listed as its last two samples
+	InstantRate        Fault = "instant-rate"        // samples are taken at the request, and usageNanoCores is 7.6 times the load
+	WholeSecondRate    Fault = "whole-second-rate"   // usageNanoCores divides by a time that is cut to whole seconds
+	NoRate             Fault = "no-rate"             // usageNanoCores is absent
+	CounterDips        Fault = "counter-dips"        // every eighth sample of a cgroup has a counter that is far too low
 )
+
+// Faults returns every fault but Healthy.
+func Faults() []Fault {
+	return []Fault{
+		Down, Hanging, Dripping, ServerError, Garbage, Oversize, SelfSigned, NoCertificate,
+		SummaryForbidden, SummaryMissing, FullSummaryFails, SummaryFails, SummaryEmpty, SummaryHangs,
+		ZeroContainers, ZeroCPU, ZeroMemory, Frozen, NoTimestamps, AgeAsStart, StartJumps,
+		DuplicateInstances, ZeroTwin, SampledTwice, InstantRate, WholeSecondRate, NoRate, CounterDips,
+	}
+}
+
+func (f Fault) hangs(e Endpoint) bool { return f == Hanging || f == SummaryHangs && e != Resource }
+
+func (f Fault) omitsTimes() bool { return f == NoTimestamps || f == AgeAsStart }
 
 // SetFault replaces the node's fault. Open connections are dropped where they
 // would outlast the change.
@@ -32,7 +62,8 @@ func (n *Node) SetFault(fault Fault) {
 	}
 	n.fault = fault
 	n.mu.Unlock()
-	if old != fault && (fault == Down || fault == SelfSigned || old == SelfSigned || old == Hanging || old == Dripping) {
+	refuses := fault == Down || fault == SelfSigned || fault == NoCertificate
+	if old != fault && (refuses || old == SelfSigned || old == Hanging || old == SummaryHangs || old == Dripping) {
 		n.disconnect()
 	}
 }

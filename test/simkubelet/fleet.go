@@ -101,11 +101,16 @@ func (f *Fleet) serve(l net.Listener) {
 
 func (f *Fleet) certificateFor(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	node := hello.Conn.(*connection).node
-	if node.Fault() != SelfSigned {
+	switch node.Fault() {
+	case SelfSigned:
+		certificate, err := f.untrusted.Issue(node.name, nil)
+		return &certificate, err
+	case NoCertificate:
+		// crypto/tls turns this into the alert, as it does in a kubelet.
+		return nil, errors.New("no serving certificate available for the kubelet")
+	default:
 		return &node.certificate, nil
 	}
-	certificate, err := f.untrusted.Issue(node.name, nil)
-	return &certificate, err
 }
 
 // AddNode starts a kubelet.

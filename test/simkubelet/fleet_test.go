@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 )
@@ -104,11 +105,16 @@ func TestFaultsShowAndEnd(t *testing.T) {
 	status := func(want int) func(answer) bool { return func(a answer) bool { return a.has(want) } }
 	timedOut := func(a answer) bool { return errors.Is(a.err, context.DeadlineExceeded) }
 	for fault, shows := range map[Fault]func(answer) bool{
-		Down:               func(a answer) bool { return a.err != nil },
-		Hanging:            timedOut,
-		Dripping:           timedOut,
-		ServerError:        status(http.StatusInternalServerError),
-		FullSummaryFails:   status(http.StatusInternalServerError),
+		Down:             func(a answer) bool { return a.err != nil },
+		Hanging:          timedOut,
+		Dripping:         timedOut,
+		ServerError:      status(http.StatusInternalServerError),
+		FullSummaryFails: status(http.StatusInternalServerError),
+		SummaryFails:     status(http.StatusInternalServerError),
+		SummaryHangs:     timedOut,
+		NoCertificate: func(a answer) bool {
+			return a.err != nil && strings.Contains(a.err.Error(), "remote error: tls: internal error")
+		},
 		SummaryForbidden:   status(http.StatusForbidden),
 		SummaryMissing:     status(http.StatusNotFound),
 		Garbage:            func(a answer) bool { return a.has(http.StatusOK) && !json.Valid(a.body) },
@@ -119,7 +125,7 @@ func TestFaultsShowAndEnd(t *testing.T) {
 	} {
 		node.SetFault(fault)
 		patience := time.Minute
-		if fault == Hanging || fault == Dripping {
+		if fault == Hanging || fault == SummaryHangs || fault == Dripping {
 			patience = 200 * time.Millisecond
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -130,6 +136,17 @@ func TestFaultsShowAndEnd(t *testing.T) {
 		node.SetFault(Healthy)
 		if a := f.get(t.Context(), node, "/stats/summary", "secret"); !a.has(http.StatusOK) {
 			t.Errorf("after %s: %v", fault, a.err)
+		}
+	}
+}
+
+func TestFaultsOfTheSummarySpareTheOtherEndpoint(t *testing.T) {
+	f := startFleet(t, false, Stats, Metrics)
+	node := f.add("a")
+	for _, fault := range []Fault{SummaryForbidden, SummaryMissing, SummaryFails, SummaryEmpty, SummaryHangs} {
+		node.SetFault(fault)
+		if a := f.get(t.Context(), node, "/metrics/resource", "secret"); !a.has(http.StatusOK) || !strings.Contains(string(a.body), `container="app"`) {
+			t.Errorf("%s gave %q and the error %v", fault, a.body, a.err)
 		}
 	}
 }

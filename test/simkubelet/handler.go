@@ -61,17 +61,20 @@ func (f *Fleet) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("Forbidden (verb=get, resource=nodes, subresource(s)=[%s])", subresource), status)
 	case status != http.StatusOK:
 		http.Error(w, http.StatusText(status), status)
-	case fault == Hanging:
+	case fault.hangs(endpoint):
 		<-r.Context().Done()
+		panic(http.ErrAbortHandler) // returning would send an empty 200
 	default:
-		// An error means that the client has gone, which is its right.
-		_ = f.reply(w, r, node, endpoint, fault)
+		if f.reply(w, r, node, endpoint, fault) != nil {
+			// The client is leaving, and must not take what it has for the whole response.
+			panic(http.ErrAbortHandler)
+		}
 	}
 }
 
 func (f Fault) status(e Endpoint) int {
 	switch {
-	case f == ServerError, f == FullSummaryFails && e == FullSummary:
+	case f == ServerError, f == FullSummaryFails && e == FullSummary, f == SummaryFails && e != Resource:
 		return http.StatusInternalServerError
 	case f == SummaryForbidden && e != Resource:
 		return http.StatusForbidden

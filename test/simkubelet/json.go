@@ -65,5 +65,9 @@ func (w *jsonWriter) string(key, v string) {
 
 func (w *jsonWriter) time(key string, t time.Time) {
 	w.member(key)
+	if t.IsZero() {
+		w.out = append(w.out, "null"...)
+		return
+	}
 	w.out = append(t.AppendFormat(append(w.out, '"'), time.RFC3339), '"')
 }

@@ -100,4 +100,7 @@ type NodeSpec struct {
 	HideContainerSwap bool
 	// ClockSkew is added to every time that the node reports.
 	ClockSkew time.Duration
+	// Windows makes the node's own CPU counter grow at a tenth of the true rate.
+	// Its usageNanoCores is right, under any fault that leaves it in.
+	Windows bool
 }

@@ -21,6 +21,7 @@ type Node struct {
 	skew              time.Duration
 	swapCapacity      uint64
 	hideContainerSwap bool
+	windows           bool
 	requests          [endpointCount]atomic.Uint64
 
 	mu                               sync.Mutex
@@ -45,7 +46,7 @@ const uptime = 6 * time.Hour
 func newNode(spec NodeSpec, interval time.Duration) *Node {
 	n := &Node{
 		name: spec.Name, interval: interval, skew: spec.ClockSkew, system: spec.System,
-		swapCapacity: spec.SwapCapacity, hideContainerSwap: spec.HideContainerSwap,
+		swapCapacity: spec.SwapCapacity, hideContainerSwap: spec.HideContainerSwap, windows: spec.Windows,
 		connections: map[*connection]struct{}{},
 	}
 	if n.system == (System{}) {
@@ -67,6 +68,14 @@ func (n *Node) Address() netip.AddrPort { return n.address }
 
 // ClockSkew returns how far the node's clock is ahead.
 func (n *Node) ClockSkew() time.Duration { return n.skew }
+
+// OperatingSystem returns "linux" or "windows".
+func (n *Node) OperatingSystem() string {
+	if n.windows {
+		return "windows"
+	}
+	return "linux"
+}
 
 // SwapCapacity returns the node's swap space in bytes.
 func (n *Node) SwapCapacity() uint64 { return n.swapCapacity }

@@ -9,6 +9,7 @@ import (
 // Its slices are reused from one request to the next.
 type report struct {
 	node                             *Node
+	fault                            Fault
 	now                              instant
 	system                           System
 	root, kubelet, runtime, podsRoot reading
@@ -36,15 +37,17 @@ type containerReading struct {
 	invented bool // zeros that the kubelet made up, which come without PSI
 }
 
-func readingOf(c *cgroup, h housekeeping) reading { return reading{c.started, c.read(h)} }
-
 // report fills r. The caller holds n.mu.
 func (n *Node) report(r *report) {
 	h := n.housekeeping()
 	*r = report{
-		node: n, now: h.now, system: n.system, pods: r.pods[:0], containers: r.containers[:0],
-		root: readingOf(&n.root, h), podsRoot: readingOf(&n.podsRoot, h),
-		kubelet: readingOf(&n.kubelet, h), runtime: readingOf(&n.runtime, h),
+		node: n, fault: n.fault, now: h.now, system: n.system, pods: r.pods[:0], containers: r.containers[:0],
+		root: n.fault.read(&n.root, h), podsRoot: n.fault.read(&n.podsRoot, h),
+		kubelet: n.fault.read(&n.kubelet, h), runtime: n.fault.read(&n.runtime, h),
+	}
+	if n.windows {
+		r.root.CPU = n.root.read(h).CPU
+		r.root.totals.cpu /= 10
 	}
 	// A kubelet lists pods in the order of a Go map.
 	rand.Shuffle(len(n.pods), func(i, j int) { n.pods[i], n.pods[j] = n.pods[j], n.pods[i] })
@@ -53,36 +56,33 @@ func (n *Node) report(r *report) {
 		h.frozen = h.frozen || pod.stale
 		first := len(r.containers)
 		for i := range pod.containers {
-			r.addContainer(pod.Containers[i].Name, readingOf(&pod.containers[i], h), n.fault)
+			r.addContainer(pod.Containers[i].Name, &pod.containers[i], h)
 		}
 		r.pods = append(r.pods, podReading{
-			reading: readingOf(&pod.cgroup, h), namespace: pod.Namespace, name: pod.Name, uid: pod.UID,
+			reading: n.fault.read(&pod.cgroup, h), namespace: pod.Namespace, name: pod.Name, uid: pod.UID,
 			processes: pod.Processes, volumes: pod.Volumes, first: first, end: len(r.containers),
 		})
 	}
 }
 
-func (r *report) addContainer(name string, live reading, fault Fault) {
-	c := containerReading{reading: live, name: name, pod: len(r.pods)}
-	switch fault {
-	case ZeroContainers:
-		c.sample, c.invented = sample{at: r.now}, true
-	case DuplicateInstances:
-		old := c
-		old.started, old.at = live.started-instant(time.Hour), live.started-instant(time.Minute)
-		old.CPU, old.Memory = 3, 3<<30
-		old.totals = totals{cpu: old.CPU * old.at.secondsSince(old.started)}
-		if rand.N(2) == 0 {
-			old, c = c, old
-		}
-		r.containers = append(r.containers, old)
-	default:
-	}
-	r.containers = append(r.containers, c)
-}
-
 // clock returns an instant as the node's clock shows it.
 func (r *report) clock(i instant) time.Time { return i.time().Add(r.node.skew).UTC() }
+
+// sampleTime returns the time that a sample is stamped with, or the zero time.
+func (r *report) sampleTime(at instant) time.Time {
+	if r.fault.omitsTimes() {
+		return time.Time{}
+	}
+	return r.clock(at)
+}
+
+// startTime returns the start time that a container is listed with.
+func (r *report) startTime(c *containerReading) time.Time {
+	if r.fault == AgeAsStart {
+		return (r.now - c.started).time().UTC()
+	}
+	return r.clock(c.started)
+}
 
 // reducedSwap returns a container's swap outside the full Summary.
 func (r *report) reducedSwap(c *containerReading) uint64 {

@@ -63,7 +63,7 @@ func (w *resourceWriter) containerFamilies() {
 		func(c *containerReading) (float64, instant) { return float64(c.Memory), c.at })
 	family("container_start_time_seconds", "gauge", "[STABLE] Start time of the container since unix epoch in seconds",
 		func(c *containerReading) (float64, instant) {
-			return float64(w.clock(c.started).UnixNano()) / 1e9, noTime
+			return float64(w.startTime(c).UnixNano()) / 1e9, noTime
 		})
 	family("container_swap_limit_bytes", "gauge", "[ALPHA] Current amount of the container swap limit"+swapHelp,
 		func(*containerReading) (float64, instant) { return 0, w.now })
@@ -113,7 +113,7 @@ func (w *resourceWriter) nodeSeries(value float64) {
 
 func (w *resourceWriter) point(value float64, at instant) {
 	w.out = strconv.AppendFloat(append(w.out, ' '), value, 'g', -1, 64)
-	if at != noTime {
+	if at != noTime && !w.fault.omitsTimes() {
 		w.out = strconv.AppendInt(append(w.out, ' '), w.clock(at).UnixMilli(), 10)
 	}
 	w.out = append(w.out, '\n')

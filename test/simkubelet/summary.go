@@ -43,7 +43,7 @@ func (w *summaryWriter) nodeStats() {
 		w.filesystem("containerFs", w.root.at, w.system.ImageFS, w.system.ImageFS.Used)
 		w.endObject()
 		w.object("rlimit")
-		w.time("time", w.clock(w.now))
+		w.time("time", w.sampleTime(w.now))
 		w.uint("maxpid", 4194304)
 		w.uint("curproc", uint64(300+len(w.containers)))
 		w.endObject()
@@ -69,7 +69,7 @@ func (w *summaryWriter) podStats(p *podReading) {
 	w.endObject()
 	w.time("startTime", w.clock(p.started))
 	w.array("containers")
-	for i := p.first; i < p.end; i++ {
+	for i := p.first; i < p.end && w.fault != SummaryEmpty; i++ {
 		w.containerStats(&w.containers[i])
 	}
 	w.endArray()
@@ -112,7 +112,7 @@ func (w *summaryWriter) volumes(p *podReading) (ephemeral uint64) {
 func (w *summaryWriter) containerStats(c *containerReading) {
 	w.object("")
 	w.string("name", c.name)
-	w.time("startTime", w.clock(c.started))
+	w.time("startTime", w.startTime(c))
 	w.resources(&c.sample, c.invented, !c.invented)
 	if w.full {
 		w.filesystem("rootfs", c.at, w.system.ImageFS, c.RootFS)
@@ -131,10 +131,12 @@ func (w *summaryWriter) cgroupStats(r *reading) {
 
 // resources writes the members cpu, memory and io.
 func (w *summaryWriter) resources(s *sample, withAvailable, measured bool) {
-	at := w.clock(s.at)
+	at := w.sampleTime(s.at)
 	w.object("cpu")
 	w.time("time", at)
-	w.uint("usageNanoCores", nano(s.CPU))
+	if w.fault != NoRate {
+		w.uint("usageNanoCores", nano(s.CPU))
+	}
 	w.uint("usageCoreNanoSeconds", nano(s.totals.cpu))
 	if measured {
 		w.pressure(s.CPUPressure, s.totals.CPUPressure)
@@ -195,7 +197,7 @@ func (w *summaryWriter) stall(key string, share, seconds float64) {
 
 func (w *summaryWriter) swap(at instant, used uint64, available *uint64) {
 	w.object("swap")
-	w.time("time", w.clock(at))
+	w.time("time", w.sampleTime(at))
 	if available != nil {
 		w.uint("swapAvailableBytes", *available)
 	}
@@ -205,7 +207,7 @@ func (w *summaryWriter) swap(at instant, used uint64, available *uint64) {
 
 func (w *summaryWriter) network(s *sample) {
 	w.object("network")
-	w.time("time", w.clock(s.at))
+	w.time("time", w.sampleTime(s.at))
 	w.interfaceFields(s)
 	w.array("interfaces")
 	w.object("")
@@ -231,7 +233,7 @@ func (w *summaryWriter) filesystem(key string, at instant, fs Filesystem, used u
 }
 
 func (w *summaryWriter) filesystemFields(at instant, fs Filesystem, used uint64) {
-	w.time("time", w.clock(at))
+	w.time("time", w.sampleTime(at))
 	w.uint("availableBytes", left(fs.Capacity, fs.Used))
 	w.uint("capacityBytes", fs.Capacity)
 	w.uint("usedBytes", used)

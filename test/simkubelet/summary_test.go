@@ -95,7 +95,7 @@ func TestSummaryIsWhatTheKubeletTypesWrite(t *testing.T) {
 	busy.UID, busy.Activity = "busy", Activity{Receive: 10, CPUPressure: Pressure{0.255, 0.1}}
 	busy.Volumes = append(busy.Volumes, Volume{Name: "data", Claim: "data-0"})
 	for _, pods := range [][]Pod{nil, {webPod(), busy, {UID: "no-containers"}}} {
-		for _, fault := range []Fault{Healthy, ZeroContainers, DuplicateInstances} {
+		for _, fault := range append(Faults(), Healthy) {
 			for _, endpoint := range []Endpoint{ReducedSummary, FullSummary} {
 				node := newNode(NodeSpec{Name: "a", Pods: pods}, time.Second)
 				node.SetFault(fault)

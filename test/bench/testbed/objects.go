@@ -61,6 +61,7 @@ func (t *Templates) Node(node *simkubelet.Node) *corev1.Node {
 	maps.Copy(object.Status.Allocatable, own.Status.Allocatable)
 	object.Status.Addresses = append(slices.Clip(own.Status.Addresses), corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name()})
 	object.Status.DaemonEndpoints = own.Status.DaemonEndpoints
+	object.Status.NodeInfo.OperatingSystem = node.OperatingSystem()
 	return object
 }
 

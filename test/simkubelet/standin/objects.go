@@ -25,7 +25,7 @@ func NodeObject(node *simkubelet.Node) *corev1.Node {
 	}
 	object := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name(), Labels: map[string]string{
-			SimulatedLabel: "true", corev1.LabelHostname: node.Name(), corev1.LabelOSStable: "linux",
+			SimulatedLabel: "true", corev1.LabelHostname: node.Name(), corev1.LabelOSStable: node.OperatingSystem(),
 		}},
 		Status: corev1.NodeStatus{
 			Capacity: size, Allocatable: size.DeepCopy(),
@@ -35,7 +35,7 @@ func NodeObject(node *simkubelet.Node) *corev1.Node {
 				Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
 				Message: "the kubelet is simulated", LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 			}},
-			NodeInfo: corev1.NodeSystemInfo{OperatingSystem: "linux", KubeletVersion: "v1.34.3-simulated"},
+			NodeInfo: corev1.NodeSystemInfo{OperatingSystem: node.OperatingSystem(), KubeletVersion: "v1.34.3-simulated"},
 		},
 	}
 	if swap := node.SwapCapacity(); swap > 0 {
