@@ -51,6 +51,7 @@ func (f *Fleet) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	node.requests[endpoint].Add(1)
+	w.Header().Set("Date", time.Now().Add(node.skew).UTC().Format(http.TimeFormat))
 	fault := node.Fault()
 	status := f.options.Check(r, subresource)
 	if status == http.StatusOK {
