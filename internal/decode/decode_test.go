@@ -106,7 +106,7 @@ func TestABadResourceLineCostsOnlyItself(t *testing.T) {
 	for name, reply := range map[string]string{
 		"negative": bad + "-1 1767323045000\n" + goodLines, "NaN": bad + "NaN 1767323045000\n" + goodLines,
 		"infinite": bad + "+Inf 1767323045000\n" + goodLines, "overflow": bad + "1.8e10 1767323045000\n" + goodLines,
-		"year 1": bad + "1 -62135596800000\n" + goodLines, "no time": bad + "1\n" + goodLines, "text": bad + "x 1767323045000\n" + goodLines,
+		"year 1": bad + "1 -62135596800000\n" + goodLines, "text": bad + "x 1767323045000\n" + goodLines,
 		"no labels": family + " 1 1767323045000\n" + goodLines, "open quote": family + `{pod="bad` + "\n" + goodLines,
 		"cut off": goodLines + bad + "1 17673230",
 	} {
@@ -167,10 +167,12 @@ func TestResourceRivals(t *testing.T) {
 		return fmt.Sprintf("container_cpu_usage_seconds_total%[1]s %[4]d %[3]d000\ncontainer_memory_working_set_bytes%[1]s %[4]d %[3]d000\n"+
 			"container_start_time_seconds%[1]s %[2]d\n", labels, start, at, cpu)
 	}
-	live, ended, lingering := instance(2000, 2100, 1), instance(1000, 1990, 9), instance(1000, 2099, 9)
+	live, ended, zeros := instance(2000, 2100, 1), instance(1000, 1990, 9), instance(2000, 2100, 0)
+	behind, ahead := instance(1000, 2099, 9), instance(1000, 2101, 9)
 	for reply, want := range map[string]reason.Reason{
-		live + ended: reason.None, ended + live: reason.None, live + live: reason.None,
-		live + lingering: reason.AmbiguousSample, lingering + live: reason.AmbiguousSample,
+		live + ended: reason.None, ended + live: reason.None, live + live: reason.None, live + zeros: reason.None, zeros + live: reason.None,
+		live + instance(2000, 2105, 0): reason.None, live + behind: reason.None, behind + live: reason.None,
+		live + ahead: reason.AmbiguousSample, ahead + live: reason.AmbiguousSample, live + instance(1000, 2100, 9): reason.AmbiguousSample,
 	} {
 		s, _ := find(mustRead(t, (*Decoder).Resource, reply, nodeA()), podKey("p"), ident.Of("app"))
 		if s.Fault != want || want == reason.None && (s.Counter != 1e9 || s.WorkingSet != 1 || s.Start != 2000_000) {
@@ -214,8 +216,9 @@ func TestAnotherNodesFiguresAreRefused(t *testing.T) {
 	options := everything()
 	options.NodeName = "node-b"
 	report := mustRead(t, (*Decoder).Summary, string(recordings.Read("summary-full.json")), options)
-	if node, _ := find(report, 0, 0); node.Fault != reason.WrongNode {
-		t.Errorf("the node is %+v", node)
+	report.DisownNode()
+	if node, _ := find(report, 0, 0); node.Fault != reason.WrongNode || report.OtherNode != "node-a" {
+		t.Errorf("the node %q is %+v", report.OtherNode, node)
 	}
 	if _, found := find(report, 0, sample.KubeletContainer.Own()); found {
 		t.Error("its system containers were kept")

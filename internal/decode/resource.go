@@ -108,12 +108,13 @@ func assemble(lines []line, options Options, report *sample.Report) {
 		for n < len(lines) && lines[n].pod == lines[0].pod && lines[n].container == lines[0].container {
 			n++
 		}
-		s := join(lines[:n])
+		s := sampleOf(lines[:n])
 		lines = lines[n:]
 		if s.Key.Pod != pod {
 			pod, podSwap = s.Key.Pod, sample.Absent
 		}
 		if s.Kind == sample.Container {
+			report.ListsPods = true
 			if s.Key.Item == 0 {
 				podSwap = s.Swap
 				continue
@@ -126,54 +127,4 @@ func assemble(lines []line, options Options, report *sample.Report) {
 		report.Samples = append(report.Samples, s)
 	}
 	swapEvidence{nodeHasSwap: options.HasSwap}.settle(report.Samples)
-}
-
-// join makes one sample of the lines with one set of labels.
-func join(lines []line) sample.Sample {
-	s := sample.Blank(sample.Container)
-	s.Key = sample.Key{Pod: lines[0].pod, Item: lines[0].container}
-	if s.Key.Pod == 0 {
-		s.Kind = sample.Node
-	}
-	for _, l := range lines {
-		if l.garbled && l.family != swapFamily {
-			s.Fault = reason.InvalidSample
-			return s
-		}
-		if l.family == startFamily {
-			s.Start = max(s.Start, sample.Time(l.value))
-		}
-	}
-	cpu, cpuClear := liveLine(lines, cpuFamily, s.Start)
-	memory, memoryClear := liveLine(lines, memoryFamily, s.Start)
-	if !cpuClear || !memoryClear {
-		s.Fault = reason.AmbiguousSample
-		return s
-	}
-	s.Time, s.Counter, s.WorkingSet = cpu.time, cpu.value, memory.value
-	if swap, unambiguous := liveLine(lines, swapFamily, 0); unambiguous && !swap.garbled {
-		s.Swap = swap.value
-	}
-	return s
-}
-
-// liveLine returns the family's line for the instance that started last. Nothing
-// links a line to its instance, so rivals can only be ruled out by being older
-// than that start.
-func liveLine(lines []line, f family, start sample.Time) (live line, unambiguous bool) {
-	live.value = sample.Absent
-	rivals, candidates := 0, 0
-	for _, l := range lines {
-		if l.family != f {
-			continue
-		}
-		if rivals++; rivals == 1 {
-			live = l
-		}
-		if l.time >= start && (candidates == 0 || l != live) {
-			live = l
-			candidates++
-		}
-	}
-	return live, rivals <= 1 || candidates == 1
 }

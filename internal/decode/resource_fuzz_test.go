@@ -77,7 +77,7 @@ func referenceLine(f family, s scope, m *dto.Metric) (_ line, attributed bool) {
 	}
 	value, ok := f.scale(m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetUntyped().GetValue())
 	l := line{family: f, value: value, garbled: !ok}
-	if f == cpuFamily || f == memoryFamily {
+	if m.TimestampMs != nil && (f == cpuFamily || f == memoryFamily) {
 		l.time = sample.Time(m.GetTimestampMs())
 		l.garbled = l.garbled || l.time.Seconds() <= 0 || l.time.Seconds() >= sample.MaxSeconds
 	}

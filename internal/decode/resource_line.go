@@ -121,7 +121,7 @@ func parseLine(text []byte) (line, verdict) {
 	number, err := strconv.ParseFloat(string(value), 64)
 	l.value, ok = family.scale(number)
 	l.garbled = err != nil || !ok || len(rest) > 0
-	if family == cpuFamily || family == memoryFamily {
+	if len(stamp) > 0 && (family == cpuFamily || family == memoryFamily) {
 		millis, err := strconv.ParseInt(string(stamp), 10, 64)
 		if err != nil || millis < 1000 || millis >= sample.MaxSeconds*1000 {
 			l.garbled = true

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -60,21 +61,19 @@ func (r *summaryReader) node() bool {
 	if r.enter('{') != present {
 		return false
 	}
-	firstSample, firstGauge := len(r.report.Samples), len(r.report.Gauges)
-	node, named := sample.Blank(sample.Node), ident.Key(0)
+	node := sample.Blank(sample.Node)
 	for r.member() {
 		switch string(r.key) {
 		case "nodeName":
-			named = r.name()
+			r.report.OtherNode = ""
+			if name, _ := r.text(); string(name) != r.options.NodeName {
+				r.report.OtherNode = string(name)
+			}
 		default:
 			if !r.usageMember(&node) && !r.nodeExtra() {
 				r.skip()
 			}
 		}
-	}
-	if named != 0 && named != ident.Of(r.options.NodeName) {
-		node.Fault = reason.WrongNode
-		r.report.Samples, r.report.Gauges = r.report.Samples[:firstSample], r.report.Gauges[:firstGauge]
 	}
 	// Virtual kubelets name the node, and give no figures for it.
 	if node.Fault != reason.None || node.Time != 0 || !node.Empty() {
@@ -130,6 +129,7 @@ func (r *summaryReader) pod() {
 		}
 		return
 	}
+	report.ListsPods = true
 	// The reference may come after the figures that it describes.
 	for i := firstSample; i < len(report.Samples); i++ {
 		s := &report.Samples[i]
@@ -227,11 +227,12 @@ func (r *summaryReader) usageMember(s *sample.Sample) bool {
 func (r *summaryReader) cpu(s *sample.Sample) (sound bool) {
 	state := r.enter('{')
 	sound = state != wrongType
+	var at sample.Time
 	var stalls pressure
 	for state == present && r.member() {
 		switch string(r.key) {
 		case "time":
-			sound = r.sampleTime(&s.Time) && sound
+			sound = r.sampleTime(&at) && sound
 		case "usageCoreNanoSeconds":
 			sound = r.amount(&s.Counter) && sound
 		case "usageNanoCores":
@@ -239,12 +240,13 @@ func (r *summaryReader) cpu(s *sample.Sample) (sound bool) {
 		default:
 			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
 		}
-		if s.Kind != sample.Node && s.Time != 0 && s.Counter != sample.Absent && s.Rate != sample.Absent {
+		if s.Kind != sample.Node && at != 0 && s.Counter != sample.Absent && s.Rate != sample.Absent {
 			r.leave()
 			break
 		}
 	}
-	r.addPressure(sample.CPUWaiting, s.Time, stalls)
+	s.Time = cmp.Or(at, s.Time)
+	r.addPressure(sample.CPUWaiting, at, stalls)
 	return sound
 }
 
@@ -267,6 +269,8 @@ func (r *summaryReader) memory(s *sample.Sample) (sound bool) {
 			break
 		}
 	}
+	// CPU and memory are sampled together, so this time stands in for a missing one.
+	s.Time = cmp.Or(s.Time, at)
 	r.addPressure(sample.MemoryWaiting, at, stalls)
 	return sound
 }

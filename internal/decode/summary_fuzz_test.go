@@ -81,9 +81,6 @@ func referenceSamples(summary *stats.Summary) (samples []sample.Sample) {
 	}
 	n := &summary.Node
 	node := referenceSample(sample.Node, n.StartTime, n.CPU, n.Memory, n.Swap)
-	if n.NodeName != "" && n.NodeName != "node-a" {
-		node.Fault = reason.WrongNode
-	}
 	if node.Fault != reason.None || node.Time != 0 || !node.Empty() {
 		samples = append(samples, node)
 	}
@@ -115,7 +112,9 @@ func referenceSample(kind sample.Kind, start metav1.Time, cpu *stats.CPUStats, m
 		s.Time, s.Counter, s.Rate = moment(cpu.Time), amount(cpu.UsageCoreNanoSeconds), amount(cpu.UsageNanoCores)
 	}
 	if memory != nil {
-		moment(memory.Time)
+		if at := moment(memory.Time); s.Time == 0 {
+			s.Time = at
+		}
 		s.WorkingSet = amount(memory.WorkingSetBytes)
 	}
 	if swap != nil && swap.SwapUsageBytes != nil {

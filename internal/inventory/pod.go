@@ -54,6 +54,9 @@ type Position struct{ Namespace, Name string }
 // Position returns the pod's place in lists.
 func (p *Pod) Position() Position { return Position{p.Namespace.Value(), p.Name} }
 
+// HasUID reports whether the kubelet may know the pod by that UID.
+func (p *Pod) HasUID(uid ident.Key) bool { return uid != 0 && (uid == p.UID || uid == p.MirrorUID) }
+
 // Compare orders by namespace, then name.
 func (p Position) Compare(other Position) int {
 	if p.Namespace != other.Namespace {

@@ -41,7 +41,7 @@ type attempt struct {
 // connect tries the addresses in order, beginning with the one that last worked.
 // The next is started when one fails or is slow, and the first to succeed wins,
 // so that neither a black hole nor a slow handshake uses up the timeout.
-func (l *Link) connect(ctx context.Context, m *material) (*connection, error) {
+func (l *Link) connect(ctx context.Context, m *material) (*connection, *Error) {
 	addresses := l.addresses
 	if len(addresses) == 0 {
 		return nil, &Error{Reason: reason.NoAddress, Err: errors.New("no address to try")}
@@ -86,7 +86,7 @@ func (l *Link) connect(ctx context.Context, m *material) (*connection, error) {
 
 // mostTelling prefers a failure at an address where something answered.
 func mostTelling(failures []*Error) *Error {
-	for _, why := range []reason.Reason{reason.ReachedSelf, reason.CertificateNotTrusted, reason.Unauthorized} {
+	for _, why := range []reason.Reason{reason.ReachedSelf, reason.CertificateNotTrusted, reason.NoServingCertificate, reason.Unauthorized} {
 		if i := slices.IndexFunc(failures, func(e *Error) bool { return e.Reason == why }); i >= 0 {
 			return failures[i]
 		}

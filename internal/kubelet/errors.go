@@ -18,7 +18,9 @@ type Error struct {
 	Reason reason.Reason
 	// Status is the HTTP status, if the kubelet answered with one other than 200.
 	Status int
-	Err    error
+	// NoConnection is set if no request could be sent.
+	NoConnection bool
+	Err          error
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -35,6 +37,9 @@ func classify(err error, otherwise reason.Reason) *Error {
 	case isNetwork && network.Op == "remote error" && strings.Contains(network.Error(), "certificate"):
 		// The kubelet's alert about our client certificate has no exported type.
 		why = reason.Unauthorized
+	case isNetwork && network.Op == "remote error" && strings.Contains(network.Error(), "internal error"):
+		// This is how a kubelet ends the handshake while its CSR waits for approval.
+		why = reason.NoServingCertificate
 	case otherwise == reason.KubeletUnreachable:
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		why = reason.KubeletTimeout

@@ -57,6 +57,17 @@ func (l *Link) SetAddresses(addresses []Address) {
 	}
 }
 
+// Address returns where the kubelet was last reached.
+func (l *Link) Address() Address { return l.lastWorking }
+
+// Prefer makes the next request try that address first.
+func (l *Link) Prefer(address Address) {
+	if address != l.lastWorking {
+		l.Close()
+		l.lastWorking, l.clock = address, clockWatch{}
+	}
+}
+
 // Close drops the connection. The link can still be used.
 func (l *Link) Close() {
 	if l.conn != nil {
@@ -168,9 +179,10 @@ func (l *Link) roundTrip(request *http.Request) (*http.Response, error) {
 		}
 		l.finish(false)
 	}
-	var err error
-	if l.conn, err = l.connect(request.Context(), m); err != nil {
-		return nil, err
+	var failure *Error
+	if l.conn, failure = l.connect(request.Context(), m); failure != nil {
+		failure.NoConnection = true
+		return nil, failure
 	}
 	return l.exchange(request)
 }

@@ -148,7 +148,7 @@ func TestAStepOfTheKubeletsClockIsNoticed(t *testing.T) {
 		moved bool
 	}{{time.Hour, false}, {time.Hour, false}, {time.Hour - 20*time.Second, true}, {time.Hour - 20*time.Second, false}, {time.Hour, true}} {
 		skew.Store(int64(step.skew))
-		if expect(t, link, ""); link.ClockMoved() != step.moved {
+		if expect(t, link, ""); link.Clock().Moved != step.moved {
 			t.Errorf("step %d: want moved to be %t", i, step.moved)
 		}
 	}

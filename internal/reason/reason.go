@@ -35,6 +35,10 @@ const (
 	NoFullSummary
 	HostNetwork
 	NotMounted
+	NoServingCertificate
+	ZeroCPUCounter
+	ZeroWorkingSet
+	ConflictingSample
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -95,6 +99,14 @@ var wordings = [Count]wording{
 		"use the node's network metrics"},
 	NotMounted: {"not_mounted", "no running pod uses the claim",
 		"only mounted volumes are measured"},
+	NoServingCertificate: {"no_serving_certificate", "the kubelet has no serving certificate yet",
+		"approve the node's CSR: find it with kubectl get csr, then kubectl certificate approve NAME"},
+	ZeroCPUCounter: {"zero_cpu_counter", "the CPU counter reads zero, although a process that ran has used some",
+		"check that the container runtime reports CPU stats, with crictl stats on the node"},
+	ZeroWorkingSet: {"zero_working_set", "the working set reads zero, and nothing confirms it",
+		"check that the memory cgroup is enabled, and that the container runtime reports memory stats"},
+	ConflictingSample: {"conflicting_sample", "the CPU counter stands still, while the kubelet's own rate shows use",
+		"restart the container runtime and the kubelet"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

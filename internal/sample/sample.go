@@ -4,6 +4,7 @@ package sample
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/metricsserver/metrics-server/internal/ident"
@@ -67,9 +68,9 @@ const (
 
 // Sample is one reading of a counter, with the memory figures taken beside it.
 type Sample struct {
-	Key   Key
-	Time  Time
-	Start Time
+	Key Key
+	// Time and Start are zero if the kubelet gave none.
+	Time, Start Time
 	// Counter is CPU nanoseconds, or bytes for Traffic.
 	Counter int64
 	// Rate is the kubelet's own figure for the counter's growth per second.
@@ -89,6 +90,9 @@ func Blank(kind Kind) Sample {
 // Empty reports whether the sample holds only zeros, which kubelets make up
 // when the runtime gives them nothing.
 func (s *Sample) Empty() bool { return s.Counter <= 0 && s.Rate <= 0 && s.WorkingSet <= 0 }
+
+// Complete reports whether the sample has both a counter and a working set.
+func (s *Sample) Complete() bool { return s.Fault == reason.None && s.Counter > 0 && s.WorkingSet > 0 }
 
 // Gauge is a figure that needs no second reading.
 type Gauge struct {
@@ -113,6 +117,16 @@ type Report struct {
 	// Origin names the endpoint, if it is not the kubelet's own. Counters of
 	// different origins have nothing to do with each other.
 	Origin ident.Key
+	// OtherNode is the node that the reply names, if that is not the one that was asked.
+	OtherNode string
+	// OtherMachine is set if earlier replies came from something else at another address.
+	OtherMachine bool
+	// Sent and Received are the request's times on the kubelet's clock, to within a second.
+	Sent, Received Time
+	// StartedAt returns when a container started by its pod's status, or zero. It may be nil.
+	StartedAt func(Key) Time
+	// ListsPods is set if the reply names any pod, with or without containers.
+	ListsPods bool
 	// LacksExtras is set if the reply is not the full Summary, which was wanted.
 	LacksExtras bool
 	// ExactTimes is false if times are cut to whole seconds.
@@ -125,3 +139,12 @@ type Report struct {
 
 // Reset empties the report and keeps its memory.
 func (r *Report) Reset() { *r = Report{Samples: r.Samples[:0], Gauges: r.Gauges[:0]} }
+
+// DisownNode withholds what a report says of the node itself, since another node gave it.
+func (r *Report) DisownNode() {
+	r.Samples = slices.DeleteFunc(r.Samples, func(s Sample) bool { return s.Key.Pod == 0 })
+	r.Gauges = slices.DeleteFunc(r.Gauges, func(g Gauge) bool { return g.Key.Pod == 0 })
+	node := Blank(Node)
+	node.Fault = reason.WrongNode
+	r.Samples = append(r.Samples, node)
+}

@@ -18,7 +18,6 @@ import (
 	"k8s.io/metrics/pkg/apis/metrics"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -37,8 +36,6 @@ type Item struct {
 
 	Time   sample.Time
 	Window time.Duration
-	// Updated is when the oldest of its samples arrived.
-	Updated mono.Instant
 	// Usages has one entry for each container, or one without a name for a node.
 	Usages []Usage
 }

@@ -68,7 +68,7 @@ func (j *Join) fillNode(item *Item, node *inventory.Node, now mono.Instant) Abse
 		}
 		return Absence{Reason: v.Reason}
 	}
-	item.Time, item.Window, item.Updated = v.Time, v.Window, v.Updated
+	item.Time, item.Window = v.Time, v.Window
 	item.Usages = append(item.Usages[:0], Usage{
 		NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap,
 		Storage: j.storageUsed(values, sample.Key{Item: sample.EphemeralStorage.Own()}, now),
@@ -121,7 +121,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 		return Absence{Reason: why}
 	}
 	item.Usages = item.Usages[:0]
-	allSwap, allStorage := true, true
+	allSwap, allStorage, anyMemory := true, true, false
 	for i := range pod.Running {
 		container := &pod.Running[i]
 		v := values.Value(KeyOf(values, pod, container.Key), now)
@@ -132,14 +132,19 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 			return Absence{Reason: v.Reason, Detail: "container " + container.Name.Value()}
 		}
 		if i == 0 {
-			item.Time, item.Window, item.Updated = v.Time, v.Window, v.Updated
+			item.Time, item.Window = v.Time, v.Window
 		}
 		// The earliest time and the longest window cover the start of every rate.
-		item.Time, item.Window, item.Updated = min(item.Time, v.Time), max(item.Window, v.Window), min(item.Updated, v.Updated)
+		item.Time, item.Window = min(item.Time, v.Time), max(item.Window, v.Window)
 		u := Usage{Name: container.Name, NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap}
 		u.Storage = j.storageUsed(values, KeyOf(values, pod, sample.EphemeralStorage.Of(container.Key)), now)
 		allSwap, allStorage = allSwap && u.Swap != sample.Absent, allStorage && u.Storage != sample.Absent
+		anyMemory = anyMemory || u.Memory > 0
 		item.Usages = append(item.Usages, u)
+	}
+	// A zero needs a witness: another container that shows that memory is measured.
+	if !anyMemory {
+		return Absence{Reason: reason.ZeroWorkingSet}
 	}
 	// Clients add containers up, so a resource is given for all or for none.
 	for i := range item.Usages {
@@ -161,8 +166,10 @@ func isPredecessor(v *storage.Value, pod *inventory.Pod, container *inventory.Co
 	if v.Updated < container.Seen && v.Time < container.Started {
 		return true
 	}
-	// Without a start time, only the pod's status shows a restart within the window.
-	if v.Start == 0 && v.FirstSeen < container.Seen && container.Started <= v.Time && v.Time.Sub(container.Started) < v.Window {
+	// Where the start time is missing or stays, only the pod's status shows a restart
+	// within the window. A window that runs from the instance's own start has none.
+	begin := v.Time - sample.Time(v.Window.Milliseconds())
+	if v.FirstSeen < container.Seen && begin < container.Started && container.Started <= v.Time && begin != v.Start {
 		return true
 	}
 	// A mirror pod can be created again long after its containers.

@@ -113,7 +113,7 @@ func podOn(node, namespace, name string, containers ...string) *corev1.Pod {
 
 // using returns a sample of that many millicores and as many MiB.
 func using(pod *corev1.Pod, container string, amount int64) sample.Sample {
-	s := sample.Sample{Kind: sample.Node, Start: started, Time: sampled, Counter: 1e12, Rate: amount * 1e6, WorkingSet: amount << 20, Swap: sample.Absent}
+	s := sample.Sample{Kind: sample.Node, Start: started, Time: sampled, Counter: amount * 1e9, Rate: amount * 1e6, WorkingSet: amount << 20, Swap: sample.Absent}
 	if pod != nil {
 		s.Kind = sample.Container
 		s.Key = sample.Key{Pod: ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)), Item: ident.Of(container), UID: ident.Of(string(pod.UID))}

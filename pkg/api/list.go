@@ -9,6 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -24,7 +25,8 @@ type listing struct {
 	meta    metav1.ListMeta
 	count   int
 	missing missingNodes
-	ages    ages
+	// times holds the timestamps of the items.
+	times []sample.Time
 }
 
 func (r *resource) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
@@ -61,13 +63,13 @@ func listInto[S sink](ctx context.Context, r *resource, namespace string, option
 
 func (r *resource) conclude(ctx context.Context, found *listing) metav1.ListMeta {
 	found.missing.warn(ctx, found.count)
-	r.freshness.observe(&found.ages)
+	r.freshness.observe(found.times...)
 	return found.meta
 }
 
 // collect finds a page. It returns nil if that turns out large and may not be.
 func (r *resource) collect(p page, items sink, mayBeLarge func() bool) *listing {
-	found := &listing{meta: metav1.ListMeta{ResourceVersion: usage.FormatVersion(p.version)}, ages: r.freshness.begin()}
+	found := &listing{meta: metav1.ListMeta{ResourceVersion: usage.FormatVersion(p.version)}}
 	last := p.query.After
 	for item, absence := range r.source(p.query) {
 		switch {
@@ -83,7 +85,7 @@ func (r *resource) collect(p page, items sink, mayBeLarge func() bool) *listing 
 			return nil
 		default:
 			items.Append(item)
-			found.ages.add(item)
+			found.times = append(found.times, item.Time)
 			found.count++
 		}
 		last = item.Position

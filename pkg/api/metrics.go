@@ -2,15 +2,31 @@ package api
 
 import (
 	"errors"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-func registerMetrics(registerer prometheus.Registerer, join *usage.Join) (*freshness, error) {
-	served := newFreshness()
+// freshness counts how old each served item is by its own timestamp. A node's wrong
+// clock shows in it, as it does to a client.
+type freshness struct{ prometheus.Histogram }
+
+func (f freshness) observe(served ...sample.Time) {
+	now := time.Now()
+	for _, at := range served {
+		f.Observe(now.Sub(usage.Timestamp(at).Time).Seconds())
+	}
+}
+
+func registerMetrics(registerer prometheus.Registerer, join *usage.Join) (freshness, error) {
+	served := freshness{prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name: "metrics_server_api_metric_freshness_seconds", Help: "Time of the request less the timestamp of each item served.",
+		Buckets: prometheus.ExponentialBuckets(1, 1.364, 20),
+	})}
 	return served, errors.Join(registerer.Register(served), registerer.Register(gaps{
 		join: join,
 		nodes: prometheus.NewDesc("metrics_server_failing_nodes",

@@ -1,14 +1,17 @@
 package api
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/prometheus/common/expfmt"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
 	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/mono"
@@ -44,6 +47,11 @@ func blank(s sample.Sample) sample.Sample {
 	return s
 }
 
+func withoutMemory(s sample.Sample) sample.Sample {
+	s.WorkingSet = 0
+	return s
+}
+
 func nameOnly(s sample.Sample) sample.Sample {
 	s.Key.UID = 0
 	return s
@@ -60,6 +68,17 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 		"not yet scraped":     {func(*fixture, *corev1.Pod) {}, "waiting_for_scrape"},
 		"a container missing": {func(f *fixture, p *corev1.Pod) { f.report("a", using(p, "app", 10)) }, "not_reported"},
 		"a container at zero": {func(f *fixture, p *corev1.Pod) { f.report("a", using(p, "app", 10), blank(using(p, "side", 0))) }, "runtime_reports_nothing"},
+		"no memory beside a container that has some": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", using(p, "app", 10), withoutMemory(using(p, "side", 20)))
+		}, "app=10m side=20m"},
+		"no memory in any container": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
+		}, "zero_working_set"},
+		"restarted within the window, under the same start time": {func(f *fixture, p *corev1.Pod) {
+			f.inventory.SetPod(p)
+			both(f, p)
+			p.Status.ContainerStatuses[0].State = running(sampled - 5000)
+		}, "waiting_for_second_sample"},
 		"a finished init container and one that is not in the spec": {func(f *fixture, p *corev1.Pod) {
 			p.Spec.InitContainers, p.Status.InitContainerStatuses = []corev1.Container{{Name: "init"}}, []corev1.ContainerStatus{{Name: "init", State: ended}}
 			f.report("a", using(p, "app", 10), using(p, "side", 20), blank(using(p, "init", 0)), using(p, "POD", 5))
@@ -102,7 +121,13 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			f.inventory.SetPod(p)
 			side := using(p, "side", 20)
 			side.Start = 0
+			before := side
+			before.Time, before.Counter = sampled-10_000, side.Counter-2e8
+			f.report("a", using(p, "app", 10), before)
 			f.report("a", using(p, "app", 10), side)
+			if got := f.outcome("ns", "p"); got != "app=10m side=20m" {
+				f.t.Errorf("before the restart, got %q", got)
+			}
 			p.Status.ContainerStatuses[0].State = running(sampled - 5000)
 		}, "waiting_for_second_sample"},
 		"a static pod under its mirror's own UID": {func(f *fixture, p *corev1.Pod) {
@@ -156,7 +181,15 @@ func TestARuntimeThatReportsZerosCostsThePodsAndNotTheNode(t *testing.T) {
 	pod.UID = "fd62b73d-1b5c-4fe2-8885-b0e9da1f7dc8"
 	f.addNode("node-a", nil)
 	f.inventory.SetPod(pod)
-	f.summary("node-a", string(recordings.Read("runtime-zeros-summary.json")))
+	var summary stats.Summary
+	if err := json.Unmarshal(recordings.Read("runtime-zeros-summary.json"), &summary); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		f.summary("node-a", string(must(json.Marshal(summary))))
+		summary.Node.CPU.Time.Time = summary.Node.CPU.Time.Add(10 * time.Second)
+		*summary.Node.CPU.UsageCoreNanoSeconds += 1e9
+	}
 	f.expect(v1Path+"/nodes/node-a", http.StatusOK, `"cpu":"`)
 	if got := f.outcome("default", "with-init"); got != "runtime_reports_nothing" {
 		t.Errorf("got %q", got)
@@ -164,13 +197,13 @@ func TestARuntimeThatReportsZerosCostsThePodsAndNotTheNode(t *testing.T) {
 }
 
 func TestPodsAreServedWithoutTheirNodesOwnFigures(t *testing.T) {
-	const pods = `"pods":[{"podRef":{"namespace":"ns","name":"p","uid":"p"},"containers":[{"name":"app",
-		"cpu":{"time":"2026-01-02T03:04:05Z","usageNanoCores":5000000,"usageCoreNanoSeconds":9},"memory":{"workingSetBytes":0}}]}]}`
+	const pods = `"pods":[{"podRef":{"namespace":"ns","name":"p","uid":"p"},"containers":[{"name":"app","startTime":"2026-01-02T02:04:05Z",
+		"cpu":{"time":"2026-01-02T03:04:05Z","usageNanoCores":5000000,"usageCoreNanoSeconds":18000000000},"memory":{"workingSetBytes":7}}]}]}`
 	for node, code := range map[string]string{`{"nodeName":"a"}`: "not_reported", `{"cpu":{"usageNanoCores":-1}}`: "invalid_sample"} {
 		f := newFixture(t, Config{})
 		f.inventory.SetPod(podOn("a", "ns", "p", "app"))
 		f.summary("a", `{"node":`+node+","+pods)
-		f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusOK, `{"cpu":"5m","memory":"0"}`)
+		f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusOK, `{"cpu":"5m","memory":"7"}`)
 		f.expect(v1Path+"/nodes/a", http.StatusNotFound, code)
 	}
 }

@@ -29,7 +29,7 @@ type resource struct {
 	source    usage.Source
 	synced    func() error
 	large     *gate
-	freshness *freshness
+	freshness freshness
 	// log is nil unless watches are on.
 	log *watchlog.Log
 }
@@ -76,9 +76,7 @@ func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (
 			what := fmt.Sprintf("metrics for %s %q", r.noun(), path.Join(item.Namespace, item.Name))
 			return nil, absence.NotFound(r.groupResource(), item.Name, what)
 		}
-		served := r.freshness.begin()
-		served.add(item)
-		r.freshness.observe(&served)
+		r.freshness.observe(item.Time)
 		return item.Object(), nil
 	}
 	return nil, apierrors.NewNotFound(r.groupResource(), safetext.Line(name, maxName))

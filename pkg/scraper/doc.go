@@ -5,6 +5,7 @@
 // published as soon as its reply is read. An idle node has no goroutine.
 //
 // scraper.go follows the inventory; schedule.go starts the scrapes that are due;
-// target.go is one scrape of one node; source.go chooses between the Summary and
-// /metrics/resource; metrics.go is what the scraper says about itself.
+// target.go is one scrape of one node, and fetch.go its requests; address.go chooses
+// the address and source.go the endpoint, judging responses by pods.go; metrics.go is
+// what the scraper says about itself.
 package scraper

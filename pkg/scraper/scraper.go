@@ -9,16 +9,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/metricsserver/metrics-server/internal/decode"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/internal/mono"
-	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
-
-// maxAddresses bounds the connections that one node can make us attempt.
-const maxAddresses = 16
 
 // Config holds the scraper's settings and collaborators.
 type Config struct {
@@ -41,9 +36,9 @@ type Config struct {
 
 // Scraper scrapes every selected node. It is safe for concurrent use.
 type Scraper struct {
-	config     Config
-	metrics    *metrics
-	workspaces sync.Pool
+	config    Config
+	metrics   *metrics
+	responses sync.Pool
 	// wake makes the schedule look for due nodes before its next slot.
 	wake chan struct{}
 
@@ -57,16 +52,10 @@ type Scraper struct {
 	lastPass mono.Instant
 }
 
-// workspace is the memory for reading one reply.
-type workspace struct {
-	decoder decode.Decoder
-	report  sample.Report
-}
-
 // New returns a scraper that follows the inventory, which must not be running yet.
 func New(config Config) (*Scraper, error) {
 	s := &Scraper{config: config, wake: make(chan struct{}, 1), targets: map[string]*target{}, lastPass: mono.Now()}
-	s.workspaces.New = func() any { return new(workspace) }
+	s.responses.New = func() any { return new(response) }
 	var err error
 	if s.metrics, err = newMetrics(s); err != nil {
 		return nil, err
@@ -116,22 +105,6 @@ func (s *Scraper) drop(t *target) {
 	} else {
 		t.link.Close()
 	}
-}
-
-func (s *Scraper) addressesOf(node *inventory.Node) (addresses []kubelet.Address) {
-	port := s.config.Port
-	if s.config.UseNodeStatusPort && node.Port != 0 {
-		port = node.Port
-	}
-	for _, wanted := range s.config.AddressTypes {
-		for _, listed := range node.Addresses {
-			address := kubelet.Address{Host: listed.Address, Port: port}
-			if listed.Type == wanted && address.Host != "" && len(addresses) < maxAddresses && !slices.Contains(addresses, address) {
-				addresses = append(addresses, address)
-			}
-		}
-	}
-	return addresses
 }
 
 // Run scrapes until ctx ends, and returns once all connections are closed.

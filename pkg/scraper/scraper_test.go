@@ -144,6 +144,7 @@ func TestEachFaultHasItsReasonAndHeals(t *testing.T) {
 		simkubelet.Down: reason.KubeletUnreachable, simkubelet.Hanging: reason.KubeletTimeout, simkubelet.Dripping: reason.KubeletTimeout,
 		simkubelet.ServerError: reason.KubeletError, simkubelet.Garbage: reason.BadReply, simkubelet.SelfSigned: reason.CertificateNotTrusted,
 		simkubelet.ZeroContainers: reason.RuntimeReportsNothing, simkubelet.DuplicateInstances: reason.None,
+		simkubelet.NoCertificate: reason.NoServingCertificate, simkubelet.ZeroCPU: reason.ZeroCPUCounter,
 	}
 	for fault := range faults {
 		r.addNode(string(fault), fault)
@@ -179,7 +180,7 @@ func TestAutoFallsBackAndRarelyRetriesTheSummary(t *testing.T) {
 		defer r.mu.Unlock()
 		target := r.targets["forbidding"]
 		if target.abort == nil && target.last.source != SourceSummary {
-			target.summaryRetry = time.Now()
+			target.fallback.retry = time.Now()
 		}
 		return target.last.source == SourceSummary
 	})

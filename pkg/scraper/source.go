@@ -1,28 +1,18 @@
 package scraper
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"io"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/decode"
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
-	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // Source names the kubelet endpoint to read.
 type Source uint8
 
-// The sources. SourceAuto is the Summary where a node allows it.
+// The sources. SourceAuto is the Summary where that works.
 const (
 	SourceAuto Source = iota
 	SourceSummary
@@ -31,53 +21,147 @@ const (
 
 func (s Source) String() string { return [...]string{"auto", "summary", "resource"}[s] }
 
+// The time until the other source is tried again doubles from minRetry to maxRetry.
+// A refusal gets maxRetry at once, since each costs kube-apiserver a review.
 const (
-	summaryPath  = "/stats/summary"
-	reducedQuery = "only_cpu_and_memory=true"
-	resourcePath = "/metrics/resource"
-	// summaryRetryInterval is long because each refusal costs kube-apiserver a review.
-	summaryRetryInterval = 10 * time.Minute
+	minRetry = time.Minute
+	maxRetry = 10 * time.Minute
 )
 
-// fetch is one scrape's way through the sources.
-type fetch struct {
-	*Scraper
-	target *target
-	job    job
-	outcome
+// summaryHealth is how a node's Summary has done.
+type summaryHealth uint8
+
+const (
+	// summaryWorks: it is asked for, with all the time.
+	summaryWorks summaryHealth = iota
+	// summaryFailed: /metrics/resource is asked for if it fails again.
+	summaryFailed
+	// summaryTimedOut is summaryFailed, with half the time kept for /metrics/resource.
+	summaryTimedOut
+	// summaryReplaced: /metrics/resource is read until the retry.
+	summaryReplaced
+)
+
+// fallback is a node's choice of source under SourceAuto. The zero value reads the Summary.
+type fallback struct {
+	summary summaryHealth
+	// retry is when the source that is not in use may next be tried.
+	retry time.Time
+	pause time.Duration
 }
 
-func (f *fetch) run(ctx context.Context) error {
-	t := f.target
+func (b *fallback) postpone(now time.Time, atLeast time.Duration) {
+	if now.Sub(b.retry) > maxRetry {
+		b.pause = 0
+	}
+	b.pause = min(max(2*b.pause, atLeast), maxRetry)
+	b.retry = now.Add(b.pause)
+}
+
+// fromSource reads the configured source.
+func (f *fetch) fromSource(b *fallback) (*response, error) {
 	switch {
 	case f.config.Source == SourceSummary:
-		return f.summary(ctx)
+		return f.summary(f.deadline)
 	case f.config.Source == SourceResource, f.job.node.ResourcePath != "":
-		return f.resource(ctx)
-	case f.job.start.Before(t.summaryRetry):
-		err := f.resource(ctx)
-		if !isRefusal(err) {
-			return err
-		}
-		// The rights have changed, so the Summary is worth another try.
-		t.summaryRetry = time.Time{}
-		return f.summary(ctx)
+		return f.resource()
+	case b.summary == summaryReplaced && f.job.start.Before(b.retry):
+		return f.insteadOfSummary(b)
+	}
+	return f.preferSummary(b)
+}
+
+// preferSummary rides out one failure, which the last values outlast, so that a
+// Summary that fails now and then causes no change of source.
+func (f *fetch) preferSummary(b *fallback) (*response, error) {
+	was, deadline := b.summary, f.deadline
+	if was == summaryTimedOut || was == summaryReplaced {
+		deadline = halfwayTo(f.deadline)
+	}
+	summary, err := f.summary(deadline)
+	switch {
+	case err == nil:
+		b.summary = summaryWorks
+		return f.betterOf(summary, b, was), nil
+	case !isEndpointFault(err):
+		return nil, err
+	case reasonOf(err) == reason.KubeletTimeout && deadline.Equal(f.deadline):
+		b.summary = summaryTimedOut
+		return nil, err
+	case was == summaryWorks && f.target.last.hasValues && !isRefusal(err):
+		b.summary = summaryFailed
+		return nil, err
 	}
 
-	summaryErr := f.summary(ctx)
-	wasRefused := !t.summaryRetry.IsZero()
-	if summaryErr == nil || !isRefusal(summaryErr) && !wasRefused {
-		t.summaryRetry = time.Time{}
-		return summaryErr
+	resource, resourceErr := f.resource()
+	if resourceErr != nil {
+		// The next Summary gets all the time again, in case the kubelet is only slow.
+		b.summary = summaryFailed
+		if isRefusal(err) && (reasonOf(err) != reason.Forbidden || !isRefusal(resourceErr)) {
+			return nil, resourceErr
+		}
+		return nil, err
 	}
-	err := f.resource(ctx)
-	if err == nil || wasRefused {
-		t.summaryRetry = f.job.start.Add(summaryRetryInterval)
+	pause := minRetry
+	if isRefusal(err) {
+		pause = maxRetry
 	}
-	if isRefusal(err) && reasonOf(summaryErr) == reason.Forbidden {
-		return summaryErr
+	b.summary, f.summaryFailure = summaryReplaced, err.Error()
+	b.postpone(f.job.start, pause)
+	return resource, nil
+}
+
+// betterOf returns /metrics/resource in place of a Summary that lacks the node or
+// all its containers, if it has what that has and more.
+func (f *fetch) betterOf(summary *response, b *fallback, was summaryHealth) *response {
+	has := f.coverageOf(summary)
+	if has == everything {
+		if f.job.start.Before(b.retry) {
+			b.retry = f.job.start
+		}
+		return summary
 	}
-	return err
+	if f.isFromOtherNode(summary) || was != summaryReplaced && f.job.start.Before(b.retry) {
+		return summary
+	}
+	b.postpone(f.job.start, minRetry)
+	resource, err := f.resource()
+	if err != nil {
+		return summary
+	}
+	if other := f.coverageOf(resource); other == has || other&has != has {
+		f.release(resource)
+		return summary
+	}
+	f.release(summary)
+	b.summary, f.summaryFailure = summaryReplaced, "the Summary lacks the CPU counter or working set of the node, or of all containers"
+	return resource
+}
+
+func (f *fetch) insteadOfSummary(b *fallback) (*response, error) {
+	resource, err := f.resource()
+	if !isEndpointFault(err) {
+		return resource, err
+	}
+	// Something has changed, such as the permissions, so the Summary is worth another try.
+	b.summary = summaryFailed
+	if reasonOf(err) == reason.KubeletTimeout {
+		return nil, err
+	}
+	summary, summaryErr := f.summary(f.deadline)
+	if summaryErr != nil {
+		return nil, err
+	}
+	b.summary = summaryWorks
+	return summary, nil
+}
+
+func halfwayTo(deadline time.Time) time.Time { return deadline.Add(-time.Until(deadline) / 2) }
+
+// isEndpointFault reports whether another path of the same kubelet may do better.
+func isEndpointFault(err error) bool {
+	failure, ok := errors.AsType[*kubelet.Error](err)
+	return err != nil && !(ok && (failure.NoConnection || failure.Reason == reason.Unauthorized))
 }
 
 // isRefusal reports whether the kubelet forbids or lacks what was asked for.
@@ -85,77 +169,4 @@ func isRefusal(err error) bool {
 	failure, ok := errors.AsType[*kubelet.Error](err)
 	return ok && (failure.Status == http.StatusForbidden || failure.Status == http.StatusNotFound ||
 		failure.Status == http.StatusMethodNotAllowed || failure.Status == http.StatusNotImplemented)
-}
-
-func (f *fetch) wantsExtras() bool { return f.config.EphemeralStorage || f.config.CustomMetrics }
-
-func (f *fetch) summary(ctx context.Context) error {
-	f.source = SourceSummary
-	request := kubelet.Request{Path: summaryPath, Accept: "application/json"}
-	if f.wantsExtras() {
-		// The full form waits for filesystems; half the time is kept for the reduced one.
-		request.Deadline = f.job.start.Add(f.config.Timeout / 2)
-		err := f.get(ctx, request, (*decode.Decoder).Summary, true)
-		if why := reasonOf(err); why == reason.None || why == reason.Unauthorized || isRefusal(err) {
-			return err
-		}
-		f.fullFailure = safetext.Line(err.Error(), maxDetail)
-	}
-	request.Query, request.Deadline = reducedQuery, f.job.start.Add(f.config.Timeout)
-	return f.get(ctx, request, (*decode.Decoder).Summary, false)
-}
-
-func (f *fetch) resource(ctx context.Context) error {
-	f.source = SourceResource
-	path := "/" + strings.TrimPrefix(cmp.Or(f.job.node.ResourcePath, resourcePath), "/")
-	request := kubelet.Request{Path: path, Accept: "text/plain; version=0.0.4", Deadline: f.job.start.Add(f.config.Timeout)}
-	return f.get(ctx, request, (*decode.Decoder).Resource, false)
-}
-
-type decodeFunc func(*decode.Decoder, io.Reader, decode.Options, *sample.Report) error
-
-// get fetches one reply, and records it if it could be read to its end.
-func (f *fetch) get(ctx context.Context, request kubelet.Request, read decodeFunc, full bool) error {
-	t, machine := f.target, f.job.node.Machine
-	options := decode.Options{
-		NodeName: t.name, HasSwap: machine.HasSwap, Bound: f.boundPods(),
-		Full: full, Storage: full && f.config.EphemeralStorage, Custom: full && f.config.CustomMetrics,
-	}
-	received, err := t.link.Get(ctx, request, func(reply io.Reader) error {
-		// Taken only now, so that waiting for a slow kubelet holds no buffer.
-		space, _ := f.workspaces.Get().(*workspace)
-		defer f.workspaces.Put(space)
-		if err := read(&space.decoder, reply, options, &space.report); err != nil {
-			return err
-		}
-		space.report.ClockMoved = t.link.ClockMoved()
-		space.report.LacksExtras = !full && f.wantsExtras()
-		if f.source == SourceResource && request.Path != resourcePath {
-			space.report.Origin = ident.Of(request.Path)
-		}
-		t.values.Record(&space.report, machine, mono.Now())
-		f.hasBadEntries = space.report.BadEntries > 0
-		f.metrics.badEntries.Add(float64(space.report.BadEntries))
-		return nil
-	})
-	f.metrics.responseBytes[f.source].Add(float64(received))
-	return err
-}
-
-// boundPods returns a test for the node's pods that costs nothing until it is used.
-// Until the pods are listed, any pod may be one of them.
-func (f *fetch) boundPods() func(ident.Key) bool {
-	var bound map[ident.Key]bool
-	return func(key ident.Key) bool {
-		if !f.config.Inventory.Synced() {
-			return true
-		}
-		if bound == nil {
-			bound = map[ident.Key]bool{}
-			for pod := range f.config.Inventory.Pods(inventory.PodQuery{Node: f.target.name}) {
-				bound[pod.Key] = true
-			}
-		}
-		return bound[key]
-	}
 }

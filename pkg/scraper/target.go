@@ -1,6 +1,7 @@
 package scraper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -28,9 +29,12 @@ type target struct {
 	values *storage.Node
 
 	// These belong to the scrape in progress, of which there is at most one.
-	link *kubelet.Link
-	// summaryRetry is set while the node refuses the Summary.
-	summaryRetry time.Time
+	link     *kubelet.Link
+	fallback fallback
+	// nextSearch is when the node's other addresses may next be tried.
+	nextSearch time.Time
+	// clockMoved is set until a step of the kubelet's clock has been passed to storage.
+	clockMoved bool
 
 	// These are guarded by the scraper's lock.
 	node      *inventory.Node
@@ -64,21 +68,25 @@ type outcome struct {
 	attempted bool
 	failure   reason.Reason
 	detail    string
-	source    Source
-	// fullFailure says why the reduced Summary stood in for the full one.
-	fullFailure        string
+	// source is that of the last response, or SourceAuto if there was none.
+	source Source
+	// fullFailure says why the reduced Summary stood in for the full one, and
+	// summaryFailure why /metrics/resource did for either.
+	fullFailure, summaryFailure string
+	// hurry asks for the next scrape at once.
+	hurry              bool
 	hasValues, warming bool
 	hasBadEntries      bool
 }
 
 func (s *Scraper) scrape(job job) outcome {
-	ctx, t := job.ctx, job.target
+	t := job.target
 	t.link.SetAddresses(job.addresses)
-	f := &fetch{Scraper: s, target: t, job: job, outcome: outcome{attempted: true}}
-	err := f.run(ctx)
+	f := &fetch{Scraper: s, target: t, job: job, deadline: job.start.Add(s.config.Timeout), outcome: outcome{attempted: true, source: t.last.source}}
+	err := f.run()
 	if reasonOf(err) == reason.Unauthorized && t.last.failure != reason.Unauthorized {
 		// The refusal made the credentials reload, so a rotation costs no scrape.
-		err = f.run(ctx)
+		err = f.run()
 	}
 	if s.config.Resolution > maxIdle {
 		t.link.Close()
@@ -89,6 +97,8 @@ func (s *Scraper) scrape(job job) outcome {
 	}
 	tally := t.values.Tally(mono.Now())
 	f.hasValues, f.warming = tally.Nodes+tally.Containers > 0, err == nil && tally.Warming > 0
+	// A node whose Summary hangs from the start should not wait a resolution for the other source.
+	f.hurry = !t.last.attempted && t.fallback.summary == summaryTimedOut
 	return f.outcome
 }
 
@@ -126,6 +136,9 @@ func (s *Scraper) finish(job job, result outcome) {
 	if result.warming && time.Since(t.firstReply) < secondSamplePatience {
 		t.due = min(t.due, t.startedAt.Add(secondSampleDelay))
 	}
+	if result.hurry {
+		t.due = mono.Now()
+	}
 	s.waiting.add(t)
 	// Under the lock, so that a dropped node's series cannot come back.
 	s.metrics.observe(job, result)
@@ -145,8 +158,8 @@ func logChanges(node string, before, after outcome, configured Source) {
 	if before.failure != reason.None {
 		klog.InfoS("Scraping the node again", "node", node)
 	}
-	if configured == SourceAuto && after.source != before.source && (before.attempted || after.source != SourceSummary) {
-		klog.InfoS("Changed the node's source", "node", node, "source", after.source)
+	if configured == SourceAuto && after.source != cmp.Or(before.source, SourceSummary) {
+		klog.InfoS("Changed the node's source", "node", node, "source", after.source, "summaryError", safetext.Line(after.summaryFailure, maxDetail))
 	}
 	if after.fullFailure != "" && before.fullFailure == "" {
 		klog.ErrorS(errors.New(after.fullFailure), "The full Summary fails; serving only CPU and memory for the node", "node", node)

@@ -5,8 +5,9 @@
 // it each reply or failure; rates are derived then, so that a read only copies a
 // [Value] out. Nodes share nothing: a reply can only change its own node.
 //
-// series.go has the one rule that moves a window; rate.go what makes a sample or
-// a rate believable; duplicates.go what to do when a reply names something twice.
+// Each counter is a series, which is a state machine. reading.go cleans a sample up,
+// events.go says what it is to its series, moves.go has the table of moves, and
+// series.go the actions. witness.go says when a surprising value is believed.
 //
 // Ages are measured on our clock and windows on the kubelet's. A moment on one is
 // never compared with a moment on the other.

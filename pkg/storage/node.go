@@ -21,6 +21,8 @@ type Node struct {
 	boot, origin ident.Key
 
 	firstAnsweredAt, answeredAt, clockMovedAt mono.Instant
+	// received is answeredAt on the kubelet's clock.
+	received, clockSetAt sample.Time
 
 	failure       reason.Reason
 	failureDetail string
@@ -38,15 +40,17 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.In
 		n.firstAnsweredAt = now
 	}
 	rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
-	if rebooted || n.origin != report.Origin || n.expired(now) {
+	if rebooted || report.OtherMachine || n.origin != report.Origin || n.expired(now) {
 		n.dropValues()
 	}
-	if report.ClockMoved {
+	if report.ClockMoved && n.answeredAt != mono.LongAgo {
 		n.clockMovedAt = now
+		n.clockSetAt = max(n.clockSetAt, report.Received, n.received+sample.Time(now.Sub(n.answeredAt).Milliseconds()))
 	}
+	n.received = report.Received
 	n.boot, n.origin, n.answeredAt, n.failure, n.failureDetail = machine.Boot, report.Origin, now, reason.None, ""
 
-	a := arrival{now: now, machine: machine, exactTimes: report.ExactTimes, clockSettled: n.clockMovedAt.Add(samplePeriod)}
+	a := arrival{now: now, machine: machine, report: report, clockSettled: n.clockMovedAt.Add(sample.Period), clockSetAt: n.clockSetAt}
 	report.BadEntries += n.usage.record(usage, &a) + n.recordExtras(report, rest, &a)
 }
 

@@ -60,7 +60,7 @@ func isTrue(v Value, life []truth, exact bool) bool {
 	if v.Time != end.as(index, exact).Time {
 		return false
 	}
-	if !exact && v.Rate == end.rate && v.Window == samplePeriod {
+	if !exact && v.Rate == end.rate && v.Window == sample.Period {
 		return true
 	}
 	for _, begin := range append([]truth{{instance: end.instance, time: end.start}}, life[:index]...) {
@@ -118,6 +118,7 @@ func TestEveryValueOfARandomHistoryIsTrue(t *testing.T) {
 				index = max(0, index-random.IntN(3))
 				fallthrough
 			default:
+				k.started = life[newest].start / 1000 * 1000
 				k.reply(sample.Report{ExactTimes: exact, Samples: []sample.Sample{life[index].as(index, exact)}})
 			}
 			asked++

@@ -27,8 +27,9 @@ func fiveMinutes(t *testing.T) (summaries, exact []sample.Report) {
 	decoder, options := new(decode.Decoder), decode.Options{NodeName: "node-a"}
 	for lines := json.NewDecoder(file); lines.More(); {
 		var line struct {
-			Summary  string `json:"summary"`
-			Resource string `json:"resource"`
+			ReceivedAt float64 `json:"receivedAt"`
+			Summary    string  `json:"summary"`
+			Resource   string  `json:"resource"`
 		}
 		var summary, resource sample.Report
 		for _, err := range []error{
@@ -40,6 +41,7 @@ func fiveMinutes(t *testing.T) (summaries, exact []sample.Report) {
 				t.Fatal(err)
 			}
 		}
+		summary.Sent = sample.Time(1000 * line.ReceivedAt)
 		summaries, exact = append(summaries, summary), append(exact, resource)
 	}
 	return summaries, exact
@@ -61,6 +63,9 @@ func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
 	for phase := range 3 {
 		k := newKubelet()
 		for i := phase; i < len(summaries); i += 3 {
+			if at := slices.IndexFunc(summaries[i].Samples, func(s sample.Sample) bool { return s.Key.Pod == burn.Pod }); at >= 0 {
+				k.started = summaries[i].Samples[at].Start
+			}
 			k.reply(summaries[i])
 			v := k.node.Value(burn, k.now)
 			end, begin := bySecond[v.Time.Seconds()], bySecond[v.Time.Seconds()-int64(v.Window.Seconds())]

@@ -38,7 +38,7 @@ func (t *table) align(samples []sample.Sample) {
 	}
 	keys, aligned := make([]sample.Key, len(samples)), make([]series, len(samples))
 	for i := range samples {
-		keys[i] = samples[i].Key
+		keys[i], aligned[i] = samples[i].Key, newSeries()
 		if known := t.find(samples[i].Key); known != nil {
 			aligned[i] = *known
 		}

@@ -1,0 +1,66 @@
+package sample
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
+
+// Period is the longest that a kubelet takes between two samples of a cgroup.
+const Period = 30 * time.Second
+
+// Live picks the live instance from samples of one name, whatever their order. One
+// with no data loses, and otherwise the newer wins. If nothing tells them apart,
+// the result has the fault AmbiguousSample.
+//
+// lastStart is a start that cannot be linked to its sample, or zero.
+func Live(rivals []Sample, lastStart Time) Sample {
+	live := &rivals[0]
+	for i := range rivals {
+		if rivals[i].compareAge(live) > 0 {
+			live = &rivals[i]
+		}
+	}
+	for i := range rivals {
+		if rival := &rivals[i]; *rival != *live && rival.hasData() && !live.supersedes(rival, lastStart) {
+			ambiguous := Blank(live.Kind)
+			ambiguous.Key, ambiguous.Fault = live.Key, reason.AmbiguousSample
+			return ambiguous
+		}
+	}
+	return *live
+}
+
+func (s *Sample) hasData() bool { return s.Fault == reason.None && !s.Empty() }
+
+// compareAge is positive if s is the better candidate for the live instance.
+func (s *Sample) compareAge(other *Sample) int {
+	switch {
+	case s.hasData() && !other.hasData():
+		return 1
+	case !s.hasData() && other.hasData():
+		return -1
+	}
+	return cmp.Or(cmp.Compare(s.Start, other.Start), cmp.Compare(s.Time, other.Time), cmp.Compare(s.Fault, other.Fault),
+		cmp.Compare(s.Counter, other.Counter), cmp.Compare(s.WorkingSet, other.WorkingSet))
+}
+
+// supersedes reports whether s, the better candidate, shows that old is not the live sample.
+func (s *Sample) supersedes(old *Sample, lastStart Time) bool {
+	switch {
+	case old.Start != 0 && old.Start < s.Start:
+		return true
+	case old.Time == 0 || old.Time >= s.Time:
+		return false
+	case old.Time < max(s.Start, lastStart), s.Time.Sub(old.Time) > Period:
+		// It has not been sampled since the other began, or for longer than a live one would be.
+		return true
+	}
+	// Both may still be sampled, and take turns at being the newer. Believing only one
+	// order of their counters keeps a window from running between two instances.
+	if s.Start != 0 && s.Start == old.Start {
+		return s.Counter >= old.Counter // one cgroup, sampled twice
+	}
+	return s.Counter < old.Counter
+}

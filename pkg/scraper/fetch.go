@@ -1,0 +1,115 @@
+package scraper
+
+import (
+	"cmp"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/ident"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+const (
+	summaryPath  = "/stats/summary"
+	reducedQuery = "only_cpu_and_memory=true"
+	resourcePath = "/metrics/resource"
+)
+
+// fetch is the requests of one scrape.
+type fetch struct {
+	*Scraper
+	target   *target
+	job      job
+	deadline time.Time
+	outcome
+}
+
+// response is one decoded response, in memory that is used again after release.
+type response struct {
+	source  Source
+	report  sample.Report
+	decoder decode.Decoder
+}
+
+func (f *fetch) release(r *response) {
+	if r != nil {
+		f.responses.Put(r)
+	}
+}
+
+// run records the best response that the node gives.
+func (f *fetch) run() error {
+	r, err := f.fromRightAddress()
+	if err != nil {
+		return err
+	}
+	defer f.release(r)
+	if r.report.OtherNode != "" && f.isFromOtherNode(r) {
+		r.report.DisownNode()
+	}
+	t := f.target
+	r.report.ClockMoved, t.clockMoved = t.clockMoved, false
+	r.report.StartedAt = f.startedAt
+	t.values.Record(&r.report, f.job.node.Machine, mono.Now())
+	f.source, f.hasBadEntries = r.source, r.report.BadEntries > 0
+	f.metrics.badEntries.Add(float64(r.report.BadEntries))
+	return nil
+}
+
+func (f *fetch) wantsExtras() bool { return f.config.EphemeralStorage || f.config.CustomMetrics }
+
+func (f *fetch) summary(deadline time.Time) (*response, error) {
+	request := kubelet.Request{Path: summaryPath, Accept: "application/json"}
+	if f.wantsExtras() {
+		// The full form waits for filesystems; half the time is kept for the reduced one.
+		request.Deadline = halfwayTo(deadline)
+		r, err := f.get(request, SourceSummary, true)
+		if why := reasonOf(err); why == reason.None || why == reason.Unauthorized || isRefusal(err) {
+			return r, err
+		}
+		f.fullFailure = safetext.Line(err.Error(), maxDetail)
+	}
+	request.Query, request.Deadline = reducedQuery, deadline
+	return f.get(request, SourceSummary, false)
+}
+
+func (f *fetch) resource() (*response, error) {
+	path := "/" + strings.TrimPrefix(cmp.Or(f.job.node.ResourcePath, resourcePath), "/")
+	r, err := f.get(kubelet.Request{Path: path, Accept: "text/plain; version=0.0.4", Deadline: f.deadline}, SourceResource, false)
+	if err == nil && path != resourcePath {
+		r.report.Origin = ident.Of(path)
+	}
+	return r, err
+}
+
+func (f *fetch) get(request kubelet.Request, source Source, full bool) (r *response, _ error) {
+	t := f.target
+	options := decode.Options{
+		NodeName: t.name, HasSwap: f.job.node.Machine.HasSwap, Bound: f.boundPods(),
+		Full: full, Storage: full && f.config.EphemeralStorage, Custom: full && f.config.CustomMetrics,
+	}
+	received, err := t.link.Get(f.job.ctx, request, func(body io.Reader) error {
+		// Taken only now, so that waiting for a slow kubelet holds no buffer.
+		r, _ = f.responses.Get().(*response)
+		if source == SourceSummary {
+			return r.decoder.Summary(body, options, &r.report)
+		}
+		return r.decoder.Resource(body, options, &r.report)
+	})
+	f.metrics.responseBytes[source].Add(float64(received))
+	if err != nil {
+		f.release(r)
+		return nil, err
+	}
+	clock := t.link.Clock()
+	t.clockMoved = t.clockMoved || clock.Moved
+	r.source, r.report.Sent, r.report.Received = source, clock.Sent, clock.Received
+	r.report.LacksExtras = !full && f.wantsExtras()
+	return r, nil
+}

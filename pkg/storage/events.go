@@ -1,0 +1,113 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+const (
+	// maxReordering is how far back a late sample may lie; samples that keep
+	// advancing further back than this mean that the clock was set back.
+	maxReordering = time.Minute
+	// maxWindowExcess is how far a window may exceed the time that passed for us
+	// before we conclude that the kubelet's clock was set forward.
+	maxWindowExcess = 2 * time.Minute
+	// counterRounding absorbs what a counter loses by being written as a float.
+	counterRounding = 1000
+)
+
+// classify says what a usable sample is to the series. It changes nothing.
+func (e *series) classify(r *reading) event {
+	if e.state == unseen {
+		return e.classifyLater(r)
+	}
+	lower, higher := e.compareCounter(r)
+	later := r.Time.Seconds() > e.latest.time.Seconds()
+	shift := e.startShift(r)
+	switch {
+	case shift > 0 && (lower || r.statusStart().Seconds() >= r.Start.Seconds()-1):
+		return restarted
+	case shift < 0 && (lower || !later || !r.isLiveInstanceBeside(e.start)):
+		return e.stray(r, strayed, pastLasted)
+	case later:
+		return e.classifyLater(r)
+	case r.Time.Seconds() == e.latest.time.Seconds():
+		return repeated
+	case higher && r.clockIsUnsettled():
+		return broken
+	case higher:
+		return e.stray(r, backdated, clockBack)
+	case e.latest.time.Sub(r.Time) > maxReordering:
+		return e.stray(r, strayed, pastLasted)
+	}
+	return late
+}
+
+func (e *series) classifyLater(r *reading) event {
+	lower, higher := e.compareCounter(r)
+	switch {
+	case r.Counter == sample.Absent:
+		return rateOnly
+	case e.state == unseen:
+		return advanced
+	case lower:
+		return fell
+	case e.breaksWindow(r):
+		return broken
+	case e.state&(uncounted|adrift) != 0:
+		return advanced
+	case r.Time.Sub(e.anchor.time) < minWindow:
+		return tooSoon
+	case higher || r.Rate < millicore:
+		return advanced
+	case r.Time.Sub(e.latest.time) > sample.Period:
+		return stuck
+	}
+	return stood
+}
+
+func (e *series) compareCounter(r *reading) (lower, higher bool) {
+	if r.Counter == sample.Absent || e.latest.counter == sample.Absent {
+		return false, false
+	}
+	return r.Counter < e.latest.counter-counterRounding, r.Counter > e.latest.counter+counterRounding
+}
+
+// startShift is how far the start time has moved. One that is first given counts
+// as moved only if it lies within the window.
+func (e *series) startShift(r *reading) time.Duration {
+	if e.start == 0 && r.Start > e.anchor.time {
+		return r.Start.Sub(e.anchor.time)
+	}
+	return r.startShift(e.start)
+}
+
+// stray tells a sample from the past from a run of them that keeps advancing,
+// and so is the present after all.
+func (e *series) stray(r *reading, once, lasting event) event {
+	if e.state&(straying|adrift) != 0 && r.Time.Sub(e.strayTime) >= minWindow {
+		return lasting
+	}
+	return once
+}
+
+// breaksWindow reports whether the growth from the anchor to r may be anything but use.
+func (e *series) breaksWindow(r *reading) bool {
+	regained := e.latest.counter < e.peak && e.peak <= r.Counter
+	otherClock := e.anchorSeen < r.clockSettled || (e.anchorStamp == byResponse) != (r.stamp == byResponse) ||
+		r.Time.Sub(e.anchor.time) > r.now.Sub(e.anchorSeen)+maxWindowExcess
+	return regained || otherClock || e.mayBeOtherInstance(r)
+}
+
+// mayBeOtherInstance judges a start time that changes or goes missing. The pod's status
+// may be behind, so the window only goes on if the counter rules a restart out, or a
+// witness agrees with the rate across it.
+func (e *series) mayBeOtherInstance(r *reading) bool {
+	shift, lost := e.startShift(r), e.start != 0 && r.Start == 0
+	if r.Kind != sample.Container && r.Start < e.latest.time || shift == 0 && !lost || shift > 0 && r.outranItsStart() {
+		return false
+	}
+	across := r.rateSince(e.latest)
+	return !agree(across, r.Rate, closely) && !agree(across, e.rateAcrossStart, closely)
+}

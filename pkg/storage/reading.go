@@ -1,0 +1,106 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+const (
+	// maxAge is older than any container or sample. A time before that is a duration
+	// or another unit, which some providers write in its place.
+	maxAge = 20 * 365 * 24 * time.Hour
+	// startJitter is what a start time may move by when it is worked out from an uptime.
+	startJitter = 2 * time.Second
+	// maxBytes is far above any real machine, and far below an overflow.
+	maxBytes = 1 << 50
+)
+
+// stamp says where a sample's time comes from.
+type stamp uint8
+
+const (
+	wholeSeconds stamp = iota
+	milliseconds
+	// byResponse is for a sample that had no time.
+	byResponse
+)
+
+// arrival is what all the samples of one response have in common.
+type arrival struct {
+	now     mono.Instant
+	machine sample.Machine
+	report  *sample.Report
+	// clockSettled is when the last sample stamped before a change of the
+	// kubelet's clock has been replaced.
+	clockSettled mono.Instant
+	// clockSetAt is the latest that the clock showed around that change. An earlier
+	// start may be on either side of it, and so gives no age.
+	clockSetAt sample.Time
+}
+
+func (a *arrival) clockIsUnsettled() bool { return a.now < a.clockSettled }
+
+// reading is a sample in which each field means what its name says, or is absent.
+type reading struct {
+	sample.Sample
+	*arrival
+	stamp stamp
+}
+
+// read undoes what providers are known to omit or misuse.
+func (a *arrival) read(s sample.Sample) reading {
+	r := reading{Sample: s, arrival: a}
+	switch received := a.report.Received; {
+	case r.Time == 0 || received.Sub(r.Time) > maxAge:
+		r.Time, r.stamp = received, byResponse
+	case a.report.ExactTimes:
+		r.stamp = milliseconds
+	}
+	if r.age() > maxAge {
+		r.Start = 0
+	}
+	// A Windows node's own counter grows at a tenth of the true rate. Elsewhere,
+	// kubelets put a zero where the runtime gave no counter.
+	if r.isWindowsNode() && !r.Empty() || r.Counter == 0 && r.Rate > 0 {
+		r.Counter = sample.Absent
+	}
+	return r
+}
+
+// fault says why the reading cannot be used, if it cannot.
+func (r *reading) fault() reason.Reason {
+	// A zero rate also means "unknown", and without a counter nothing tells which.
+	noCPU := r.Counter == sample.Absent && r.Rate <= 0
+	switch {
+	case r.Fault != reason.None:
+		return r.Fault
+	case r.Kind == sample.Traffic && r.Time != 0 && r.Counter != sample.Absent:
+		return reason.None
+	case r.Empty():
+		return reason.RuntimeReportsNothing
+	case noCPU && r.isWindowsNode():
+		return reason.UnreliableCounter
+	case noCPU, r.Time == 0, r.WorkingSet == sample.Absent, r.WorkingSet > maxBytes:
+		return reason.InvalidSample
+	case r.Counter == 0:
+		return reason.ZeroCPUCounter
+	case r.WorkingSet == 0 && r.Kind != sample.Container:
+		return reason.ZeroWorkingSet
+	}
+	return reason.None
+}
+
+func (r *reading) isWindowsNode() bool { return r.Kind == sample.Node && r.machine.Windows }
+
+func (r *reading) age() time.Duration { return r.Time.Sub(r.Start) }
+
+// startShift is how far the start lies from a known one, or zero if either is unknown.
+func (r *reading) startShift(known sample.Time) time.Duration {
+	if shift := r.Start.Sub(known); known != 0 && r.Start != 0 && shift.Abs() >= startJitter {
+		return shift
+	}
+	return 0
+}

@@ -1,0 +1,238 @@
+package storage
+
+import (
+	"testing"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// step is a sample and what must be served after it.
+type step struct {
+	sample             sample.Sample
+	millicores, window int64
+	why                reason.Reason
+	// status, if set, is what the pod's status says from now on.
+	status sample.Time
+	// fresh stamps the sample with the time of its request.
+	fresh bool
+}
+
+func serves(s sample.Sample, millicores, window int64) step {
+	return step{sample: s, millicores: millicores, window: window}
+}
+func withholds(s sample.Sample, why reason.Reason) step { return step{sample: s, why: why} }
+func waits(s sample.Sample) step                        { return withholds(s, reason.WaitingForSecondSample) }
+
+func (s step) startedAt(second int64) step { s.status = at(second); return s }
+func (s step) onRequest() step             { s.fresh = true; return s }
+
+// lifetime is what old has used by second 0, at 250m.
+const lifetime = -longAgo * 250
+
+func old(second, used, rate int64) sample.Sample {
+	return sampleAt(longAgo, second, lifetime+used, rate)
+}
+
+func startingAt(start int64, s sample.Sample) sample.Sample { s.Start = at(start); return s }
+func noStart(s sample.Sample) sample.Sample                 { s.Start = 0; return s }
+func noCounter(s sample.Sample) sample.Sample               { s.Counter = none; return s }
+func memory(bytes int64, s sample.Sample) sample.Sample     { s.WorkingSet = bytes; return s }
+
+func runSteps(t *testing.T, cases map[string][]step) {
+	t.Helper()
+	for name, steps := range cases {
+		t.Run(name, func(t *testing.T) {
+			k := newKubelet()
+			k.started = at(longAgo)
+			for i, want := range steps {
+				if k.lag = 5 * time.Second; want.fresh {
+					k.lag = 0
+				}
+				if want.status != 0 {
+					k.started = want.status
+				}
+				got := k.says(want.sample)
+				if got.Reason != want.why || want.why == reason.None && (got.Rate != want.millicores*millicore || got.Window != time.Duration(want.window)*time.Second) {
+					t.Fatalf("step %d: got %s, %dn over %s; want %s, %dm over %ds", i, got.Reason, got.Rate, got.Window, want.why, want.millicores, want.window)
+				}
+			}
+		})
+	}
+}
+
+func TestWindows(t *testing.T) {
+	runSteps(t, map[string][]step{
+		"its own rate refines a window":              {waits(old(0, 0, none)), serves(old(15, 3000, 210), 210, 15)},
+		"its own rate is dropped outside the bounds": {waits(old(0, 0, none)), serves(old(15, 3000, 215), 200, 15)},
+		"or if it was divided by whole seconds":      {waits(old(0, 0, none)), serves(old(10, 2700, 300), 270, 10)},
+		"an absent or zero rate uses the counter":    {waits(old(0, 0, none)), serves(old(10, 1000, 0), 100, 10)},
+		"repeated, older and close samples move nothing": {
+			waits(old(0, 0, none)), serves(old(10, 1000, none), 100, 10), serves(old(10, 1000, none), 100, 10), serves(old(5, 100, none), 100, 10),
+			serves(old(-3600, -9000, none), 100, 10), serves(old(14, 5000, none), 100, 10), serves(old(20, 6000, none), 500, 10),
+		},
+		"a change of source keeps the window": {
+			serves(old(0, 0, 250), 250, 30), serves(with(old(15, 3000, none), func(s *sample.Sample) { s.Key.UID, s.Start = 0, s.Start+123 }), 200, 15),
+		},
+		"a new UID is a new pod": {serves(old(0, 0, 250), 250, 30), waits(with(old(15, 3000, none), func(s *sample.Sample) { s.Key.UID++ }))},
+		"a clock set forward":    {serves(old(0, 0, 250), 250, 30), serves(old(3600, 1500, none), 250, 30), serves(old(3610, 3500, none), 200, 10)},
+		"a clock set back": {
+			serves(old(0, 0, 250), 250, 30), serves(old(-3600, 1500, none), 250, 30), serves(old(-3590, 3000, none), 250, 30), serves(old(-3580, 5000, none), 200, 10),
+		},
+		"an older sample with a higher counter": {
+			serves(old(0, 0, 250), 250, 30), serves(old(-5, 9000, 900), 250, 30), serves(old(10, 9500, none), 250, 30), serves(old(20, 11500, none), 200, 10),
+		},
+	})
+}
+
+func TestTheKubeletsOwnRateNeedsAWitness(t *testing.T) {
+	runSteps(t, map[string][]step{
+		"the counter agrees":                        {serves(old(0, 0, 260), 260, 30).onRequest()},
+		"it covers the last second":                 {waits(old(0, 0, 1900)).onRequest(), serves(old(15, 3750, 1900), 250, 15).onRequest()},
+		"it may, and is only near the counter":      {waits(old(0, 0, 400)).onRequest()},
+		"a sampler's need only be near the counter": {serves(old(0, 0, 400), 400, 30)},
+		"but no further":                            {waits(old(0, 0, 1900))},
+		"no start, and so no average":               {waits(noStart(old(0, 0, 250)))},
+		"a zero needs an idle life":                 {waits(old(0, 0, 0)), serves(old(10, 0, 0), 0, 10)},
+		"a zero after an idle life":                 {serves(sampleAt(longAgo, 0, 30, 0), 0, 30)},
+		"without a counter, the last rate": {
+			waits(noCounter(old(0, 0, 250))), serves(noCounter(old(15, 0, 300)), 300, 30), waits(noCounter(old(30, 0, 1900))), serves(noCounter(old(45, 0, 1800)), 1800, 30),
+		},
+		"a zero counter beside a rate is no counter": {waits(sampleAt(0, 10, 0, 300)).startedAt(0), serves(sampleAt(0, 25, 0, 400), 400, 30)},
+		"a counter that is missing once": {
+			serves(old(0, 0, 250), 250, 30), serves(noCounter(old(15, 0, 260)), 260, 30), serves(old(30, 7500, 240), 240, 30), serves(old(40, 9500, none), 200, 10),
+		},
+		"a zero rate without a counter is unknown": {withholds(noCounter(old(15, 0, 0)), reason.InvalidSample)},
+	})
+}
+
+func TestAZeroNeedsAWitness(t *testing.T) {
+	zeroCPU := func(second int64) step { return withholds(sampleAt(longAgo, second, 0, 0), reason.ZeroCPUCounter) }
+	runSteps(t, map[string][]step{
+		"a counter that stays zero": {zeroCPU(0), zeroCPU(15), zeroCPU(30), waits(old(45, 0, none)), serves(old(55, 2500, none), 250, 10)},
+		"or reads zero once":        {serves(old(0, 0, 250), 250, 30), zeroCPU(15), serves(old(30, 6000, none), 200, 30)},
+		"zeros hide the value but keep the window": {
+			serves(old(0, 0, 250), 250, 30), withholds(memory(0, sampleAt(longAgo, 15, 0, 0)), reason.RuntimeReportsNothing), serves(old(30, 6000, none), 200, 30),
+		},
+		"a counter that stands beside a rate": {
+			serves(old(0, 0, 250), 250, 30), serves(old(15, 0, 250), 250, 30), serves(old(30, 0, 250), 250, 30),
+			withholds(old(45, 0, 250), reason.ConflictingSample), serves(old(60, 15000, none), 250, 60),
+		},
+		"a rate that lags a container going idle":  {serves(old(0, 0, 250), 250, 30), serves(old(15, 0, 250), 250, 30), serves(old(30, 0, 0), 0, 30)},
+		"a zero working set is left to the pod":    {serves(memory(0, old(0, 0, 250)), 250, 30)},
+		"no working set is invalid":                {withholds(memory(none, old(0, 0, 250)), reason.InvalidSample)},
+		"a node's zero working set has no witness": {withholds(memory(0, nodeReading(0, lifetime, 250)), reason.ZeroWorkingSet)},
+		"a working set that falls to zero": {
+			serves(old(0, 0, 250), 250, 30), withholds(memory(0, old(10, 1000, none)), reason.ZeroWorkingSet), serves(memory(0, old(20, 2000, none)), 100, 10),
+		},
+	})
+}
+
+func TestAStartNeedsAWitness(t *testing.T) {
+	young := func(start, second, used int64) sample.Sample { return sampleAt(start, second, used, none) }
+	runSteps(t, map[string][]step{
+		"the status dates a young container":      {serves(sampleAt(0, 10, 1000, 900), 100, 10).startedAt(1)},
+		"or its own rate does":                    {serves(sampleAt(0, 10, 1000, 100), 100, 10)},
+		"or nothing does":                         {waits(sampleAt(0, 10, 25800, 250)), serves(sampleAt(0, 20, 28300, none), 250, 10)},
+		"not before five seconds":                 {waits(sampleAt(0, 4, 400, 900)).startedAt(0), serves(young(0, 8, 1600), 200, 8)},
+		"not for more than the node has":          {waits(young(0, 10, 3e5)).startedAt(0)},
+		"a restart":                               {serves(old(0, 0, 250), 250, 30), serves(young(5, 15, 1000), 100, 10).startedAt(5)},
+		"a restart that the status does not show": {serves(old(0, 0, 250), 250, 30), waits(young(5, 15, 1000)), serves(young(5, 25, 3000), 200, 10)},
+		"a restart whose counter overtakes the old": {
+			serves(young(0, 10, 100), 10, 10).startedAt(0), serves(young(15, 25, 9000), 900, 10).startedAt(15),
+		},
+		"the same, while the status is behind": {
+			serves(young(0, 10, 2000), 200, 10).startedAt(0), serves(young(15, 25, 2500), 200, 10), serves(young(15, 35, 5000), 250, 10),
+		},
+		"a counter that is carried over a restart": {
+			serves(young(0, 60, 15000), 250, 60).startedAt(0), waits(young(65, 75, 18750)).startedAt(65), serves(young(65, 85, 21250), 250, 10),
+		},
+		"a start that jumps": {
+			serves(sampleAt(-100, 0, 25000, 250), 250, 30).startedAt(-100), serves(young(4, 15, 28750), 250, 30), serves(young(4, 30, 32500), 250, 15),
+			serves(young(40, 45, 36250), 250, 15), serves(young(-100, 60, 40000), 250, 15),
+		},
+		"one that jumps, beside the kubelet's own rate": {
+			serves(sampleAt(-100, 0, 25000, 250), 250, 30).startedAt(-100), serves(sampleAt(4, 15, 28750, 251), 251, 15),
+		},
+		"one that the counter rules out": {serves(old(0, 0, 250), 250, 30), serves(startingAt(9, old(15, 3000, none)), 200, 15)},
+		"one that is always the sample's time": {
+			waits(startingAt(0, old(0, 0, 250))), serves(startingAt(15, old(15, 3000, none)), 200, 15), serves(startingAt(30, old(30, 6000, none)), 200, 15),
+		},
+		"one that jitters": {serves(old(0, 0, 250), 250, 30), serves(startingAt(longAgo-1, old(15, 3000, none)), 200, 15)},
+		"one that holds an age": {
+			waits(startingAt(100-origin, old(0, 0, none))), serves(startingAt(115-origin, old(15, 3000, none)), 200, 15),
+		},
+		"one that appears within the window": {waits(noStart(young(0, 0, 100))), serves(young(5, 15, 9000), 900, 10).startedAt(5)},
+		"one that appears, then changes": {
+			waits(noStart(young(0, 0, 100))), serves(young(longAgo, 10, 200), 10, 10), serves(young(15, 25, 9000), 900, 10).startedAt(15),
+		},
+		"an earlier instance is passed over": {serves(young(0, 10, 1000), 100, 10).startedAt(0), serves(old(20, 0, 900), 100, 10), serves(young(0, 30, 5000), 200, 20)},
+		"a restart after the clock was set back": {
+			serves(young(0, 10, 1000), 100, 10).startedAt(0), serves(sampleAt(-3600, -3590, 2000, 200), 100, 10), serves(sampleAt(-3600, -3575, 5000, 200), 200, 25),
+		},
+	})
+}
+
+func TestAFallOrALeapNeedsAWitness(t *testing.T) {
+	runSteps(t, map[string][]step{
+		"a restart under the same start": {
+			serves(old(0, 0, 250), 250, 30), waits(sampleAt(longAgo, 15, 1000, 99000)), serves(sampleAt(longAgo, 25, 3500, none), 250, 10),
+		},
+		"one that changes the load": {
+			serves(old(0, 0, 250), 250, 30), waits(sampleAt(longAgo, 15, 1000, none)), waits(sampleAt(longAgo, 25, 2000, none)), serves(sampleAt(longAgo, 35, 3000, none), 100, 10),
+		},
+		"a restart within the shortest window": {
+			waits(sampleAt(longAgo, 0, 100, none)), waits(sampleAt(longAgo, 3, 900, none)), waits(sampleAt(longAgo, 6, 500, none)),
+		},
+		"a dip is no baseline": {
+			serves(old(0, 0, 250), 250, 30), waits(old(15, -9000, none)), waits(old(30, 3000, none)), serves(old(40, 4000, none), 100, 10),
+		},
+		"nor is a long one": {
+			serves(old(0, 0, 250), 250, 30), waits(old(15, -9000, none)), waits(old(25, -9000, none)),
+			waits(old(40, 4000, none)), serves(old(50, 6000, none), 200, 10),
+		},
+		"a leap is refused": {
+			serves(old(0, 0, 250), 250, 30), withholds(old(15, 1e9, none), reason.InvalidSample), serves(old(25, 1e9+1000, none), 100, 10),
+		},
+		"use above the node's capacity, until it goes on": {
+			serves(old(0, 0, 250), 250, 30), withholds(old(10, 8e4, none), reason.InvalidSample), serves(old(20, 16e4, none), 8000, 10),
+		},
+	})
+}
+
+func TestASampleWithoutATimeTakesItsResponses(t *testing.T) {
+	k := newKubelet()
+	give := func(s sample.Sample, received sample.Time) Value {
+		k.reply(sample.Report{Samples: []sample.Sample{s}, Sent: received, Received: received})
+		return k.node.Value(appKey(), k.now)
+	}
+	untimed := func(used int64) sample.Sample { return with(old(0, used, none), func(s *sample.Sample) { s.Time = 0 }) }
+	give(old(-15, -3750, none), at(-1))
+	if got := give(untimed(0), at(0)); got.Reason != reason.WaitingForSecondSample {
+		t.Errorf("a window ran from a sample's time to a response's: %+v", got)
+	}
+	if got := give(untimed(3850), at(15)+400); got.Reason != reason.None || got.Rate != 250*millicore || got.Time != at(15)+400 {
+		t.Errorf("got %+v", got)
+	}
+	inSeconds := with(untimed(7500), func(s *sample.Sample) { s.Time = origin + 30 })
+	if got := give(inSeconds, at(30)); got.Reason != reason.None || got.Rate != 250*millicore {
+		t.Errorf("with a time in the wrong unit, got %+v", got)
+	}
+}
+
+func TestARateDividedByWholeSecondsAddsNoBias(t *testing.T) {
+	k, sum, count := newKubelet(), 0.0, 0.0
+	for scrape := int64(0); scrape < 400; scrape++ {
+		// Samples lie 9.99 s apart, and the provider divides by 9.
+		millis := scrape * resolution.Milliseconds() / 9990 * 9990
+		s := old(millis/1000, 0, none)
+		s.Counter, s.Rate = s.Counter+250_000*millis, 250_000*9990/9
+		if got := k.says(s); got.Reason == reason.None {
+			sum, count = sum+float64(got.Rate)/millicore, count+1
+		}
+	}
+	if mean := sum / count; count < 399 || mean < 247.5 || mean > 252.5 {
+		t.Errorf("%.0f values average %.1fm, want 250m within 1%%", count, mean)
+	}
+}

@@ -1,0 +1,98 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// A value that one field of one sample would decide alone needs a witness: the
+// counter, the sample before, or the pod's status. This file asks them.
+
+const (
+	// youngAge is the age up to which a container's start serves as a first point.
+	youngAge = time.Minute
+	// maxStartDelay is the usual most between a container's creation, which the
+	// kubelet's stats give as its start, and the start in its pod's status.
+	maxStartDelay = 10 * time.Second
+	// A sample that is minSampleLag older than its request comes from a periodic
+	// sampler, whose rate covers its whole period. A newer one may have been taken for
+	// the request, with a rate over the last second.
+	minSampleLag = 3 * time.Second
+)
+
+// tolerance says how far two rates may differ: by a factor, or by an amount.
+type tolerance uint8
+
+const (
+	// closely is 10% or 1m.
+	closely tolerance = iota
+	// roughly is a factor of 2 or 10m.
+	roughly
+)
+
+// agree reports whether two rates, either of which may be absent, confirm each other.
+func agree(a, b int64, within tolerance) bool {
+	low, high := min(a, b), max(a, b)
+	if within == closely {
+		return low >= 0 && high-low < max(low/10, millicore)
+	}
+	return low >= 0 && high-low <= max(low, 10*millicore)
+}
+
+// rateSince is the average since an earlier point, or sample.Absent.
+func (r *reading) rateSince(earlier point) int64 {
+	elapsed := r.Time.Sub(earlier.time)
+	if earlier.counter == sample.Absent || r.Counter < earlier.counter || elapsed < time.Second {
+		return sample.Absent
+	}
+	return int64(min(float64(r.Counter-earlier.counter)/elapsed.Seconds(), 2*maxCores*core))
+}
+
+func (r *reading) lifetimeRate() int64 {
+	if r.Start <= r.clockSetAt {
+		return sample.Absent
+	}
+	return r.rateSince(point{time: r.Start})
+}
+
+// ownRateAgreesWith reports whether the kubelet's rate can be served with no window.
+func (r *reading) ownRateAgreesWith(witness int64) bool {
+	// A zero also means "unknown".
+	if r.Rate == 0 || r.report.Sent.Sub(r.Time) < minSampleLag {
+		return agree(r.Rate, witness, closely)
+	}
+	return agree(r.Rate, witness, roughly)
+}
+
+// isYoung reports whether the counter can have been zero at the start, a moment ago.
+func (r *reading) isYoung() bool {
+	return r.Kind == sample.Container && r.Start > r.clockSetAt && 0 <= r.age() && r.age() <= youngAge && !r.outranItsStart()
+}
+
+// outranItsStart reports whether the counter is more than the node can have used since the start.
+func (r *reading) outranItsStart() bool {
+	return r.machine.Cores > 0 && float64(r.Counter)/core > float64(r.machine.Cores)*(r.age().Seconds()+1)
+}
+
+// statusStart is when the container started by its pod's status, or zero.
+func (r *reading) statusStart() sample.Time {
+	if r.Kind != sample.Container || r.report.StartedAt == nil {
+		return 0
+	}
+	return r.report.StartedAt(r.Key)
+}
+
+// statusDatesStart reports whether the pod's status confirms a young container's start.
+func (r *reading) statusDatesStart() bool { return r.isYoung() && isStartOf(r.Start, r.statusStart()) }
+
+// isLiveInstanceBeside reports whether the reading is from what runs now, although
+// a later start was given before. Only containers have earlier instances.
+func (r *reading) isLiveInstanceBeside(laterStart sample.Time) bool {
+	status := r.statusStart()
+	return r.Kind != sample.Container || isStartOf(r.Start, status) && !isStartOf(laterStart, status)
+}
+
+func isStartOf(created, started sample.Time) bool {
+	return created.Seconds() <= started.Seconds() && started.Sub(created) <= maxStartDelay
+}
