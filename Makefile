@@ -34,7 +34,6 @@ fuzz:
 	$(FUZZ) FuzzSummary ./internal/decode
 	$(FUZZ) FuzzResource ./internal/decode
 	$(FUZZ) FuzzPodList ./internal/inventory
-	$(FUZZ) FuzzPodWatch ./internal/inventory
 
 lint:
 	go mod tidy -diff

@@ -31,7 +31,7 @@ rbac:
 apiService:
   create: true
   annotations: {}
-  # Applies only when there is no authority to verify the server against.
+  # Applies only when there is no CA to verify the server against.
   insecureSkipTLSVerify: true
   # PEM, or the same in base64.
   caBundle: ""
@@ -167,5 +167,5 @@ tls:
     labels: {}
   existingSecret:
     name: ""
-    # Reads the authority from the Secret's ca.crt.
+    # Reads the CA from the Secret's ca.crt.
     lookup: true

@@ -9,6 +9,9 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/metricsserver/metrics-server/pkg/server"
 )
@@ -16,10 +19,20 @@ import (
 // version is set by the linker. `go install` leaves it empty.
 var version string
 
+// gcPercent is low because most of the heap lives long, and scraping makes little garbage.
+const gcPercent = 25
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	// GOMEMLIMIT follows the container's limit, which can be resized. Where that
+	// cannot be read, the server runs without one.
+	_, _ = memlimit.Set(memlimit.WithRefreshInterval(ctx, time.Minute))
+
 	if err := server.Main(ctx, releaseVersion(), os.Args[1:], os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "metrics-server:", err)
 		os.Exit(1)

@@ -6,13 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
-	"github.com/metricsserver/metrics-server/pkg/storage"
 )
 
 // pressureWindow is the span of the kernel's avg60.
@@ -20,19 +17,17 @@ const pressureWindow = time.Minute
 
 // subject is a node, a pod, or a claim as one pod sees it.
 type subject struct {
-	values *storage.Node
-	// Either node or pod is set; claim goes with pod.
+	values usage.NodeValues
+	// Either node or pod is set; key and claim go with pod.
 	node  *inventory.Node
 	pod   *inventory.Pod
-	claim ident.Key
-	now   mono.Instant
+	key   sample.Key
+	claim sample.Hash
+	now   sample.Instant
 }
 
-func (s *subject) key(figure sample.Figure) sample.Key {
-	if s.pod == nil {
-		return sample.Key{Item: figure.Own()}
-	}
-	return usage.KeyOf(s.values, s.pod, figure.Of(s.claim))
+func (s *subject) keyOf(stat sample.Stat) sample.StatKey {
+	return sample.StatKey{Of: s.key, Claim: s.claim, Stat: stat}
 }
 
 // reading is one value of one metric. If why is set, nothing else is.
@@ -51,41 +46,38 @@ func (r reading) quantity() resource.Quantity {
 	return *resource.NewScaledQuantity(int64(math.Round(r.value*1e6)), resource.Micro)
 }
 
-// metric reads one figure of a subject.
+// metric reads one value of a subject.
 type metric func(*subject) reading
 
-func gauge(figure sample.Figure, window time.Duration) metric {
+func gauge(stat sample.Stat, window time.Duration) metric {
 	return func(s *subject) reading {
-		g, why := s.values.Gauge(s.key(figure), s.now)
+		g, why := s.values.Gauge(s.keyOf(stat), s.now)
 		return reading{why: why, time: g.Time, window: window, value: g.Value}
 	}
 }
 
-// rate gives a counter's growth per second, in units of that many counts.
-func rate(figure sample.Figure, unit float64) metric {
+func cores(systemContainer string) metric {
 	return func(s *subject) reading {
-		v := s.values.Extra(s.key(figure), s.now)
-		return reading{why: v.Reason, time: v.Time, window: v.Window, value: float64(v.Rate) / unit}
+		v := s.values.Value(sample.Key{Container: sample.HashOf(systemContainer)}, s.now)
+		return reading{why: v.Reason, time: v.Time, window: v.Window, value: float64(v.Rate) / 1e9}
 	}
 }
 
-func cores(container sample.Figure) metric { return rate(container, 1e9) }
-
-func workingSet(container sample.Figure) metric {
+func workingSet(systemContainer string) metric {
 	return func(s *subject) reading {
-		v := s.values.Extra(s.key(container), s.now)
+		v := s.values.Value(sample.Key{Container: sample.HashOf(systemContainer)}, s.now)
 		return reading{why: v.Reason, time: v.Time, value: float64(v.WorkingSet)}
 	}
 }
 
-func network(figure sample.Figure) metric {
-	bytes := rate(figure, 1)
+func network(stat sample.Stat) metric {
 	return func(s *subject) reading {
 		// The kubelet would give the whole node's traffic as the pod's.
 		if s.pod != nil && s.pod.HostNetwork {
 			return reading{why: reason.HostNetwork}
 		}
-		return bytes(s)
+		t := s.values.Extra(s.keyOf(stat), s.now)
+		return reading{why: t.Reason, time: t.Time, window: t.Window, value: float64(t.BytesPerSecond)}
 	}
 }
 
@@ -133,15 +125,13 @@ func nodeMetrics() map[string]metric {
 	metrics := activityMetrics()
 	metrics["root_filesystem_used_ratio"] = gauge(sample.RootFilesystemShare, 0)
 	metrics["image_filesystem_used_ratio"] = gauge(sample.ImageFilesystemShare, 0)
-	for name, container := range map[string]sample.Figure{
-		"kubelet": sample.KubeletContainer, "runtime": sample.RuntimeContainer, "pods": sample.PodsContainer,
-	} {
-		metrics[name+"_cpu_usage_cores"] = cores(container)
-		metrics[name+"_memory_working_set_bytes"] = workingSet(container)
+	for _, name := range []string{"kubelet", "runtime", "pods"} {
+		metrics[name+"_cpu_usage_cores"] = cores(name)
+		metrics[name+"_memory_working_set_bytes"] = workingSet(name)
 	}
-	metrics["pods_cpu_allocatable_ratio"] = shareOf(cores(sample.PodsContainer),
+	metrics["pods_cpu_allocatable_ratio"] = shareOf(cores("pods"),
 		func(n *inventory.Node) float64 { return float64(n.AllocatableMillicores) / 1000 })
-	metrics["pods_memory_allocatable_ratio"] = shareOf(workingSet(sample.PodsContainer),
+	metrics["pods_memory_allocatable_ratio"] = shareOf(workingSet("pods"),
 		func(n *inventory.Node) float64 { return float64(n.AllocatableBytes) })
 	return metrics
 }

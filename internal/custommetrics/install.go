@@ -25,8 +25,6 @@ import (
 	"sigs.k8s.io/custom-metrics-apiserver/pkg/apiserver/installer"
 	"sigs.k8s.io/custom-metrics-apiserver/pkg/provider"
 	registry "sigs.k8s.io/custom-metrics-apiserver/pkg/registry/custom_metrics"
-
-	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
 // PathPrefix begins every route of this group.
@@ -34,14 +32,14 @@ const PathPrefix = "/apis/" + custom_metrics.GroupName
 
 // Install adds the group to a server. The library's own Install would build a
 // second server, and leave the group out of aggregated discovery.
-func Install(server *genericapiserver.GenericAPIServer, join *usage.Join) error {
+func (p *Provider) Install(server *genericapiserver.GenericAPIServer) error {
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	if err := installer.RegisterConversions(scheme); err != nil {
 		return err
 	}
-	p, container := newProvider(join), server.Handler.GoRestfulContainer
+	container := server.Handler.GoRestfulContainer
 	group := metav1.APIGroup{Name: custom_metrics.GroupName}
 	for _, version := range []schema.GroupVersion{v1beta2.SchemeGroupVersion, v1beta1.SchemeGroupVersion} {
 		routes := installer.MetricsAPIGroupVersion{
@@ -69,7 +67,7 @@ func Install(server *genericapiserver.GenericAPIServer, join *usage.Join) error 
 
 // discovery lists each metric as a subresource of what it describes. The parent
 // has no kind, so that kubectl does not take it for pods or nodes.
-func (p *summaryProvider) discovery(version schema.GroupVersion) apidiscoveryv2.APIVersionDiscovery {
+func (p *Provider) discovery(version schema.GroupVersion) apidiscoveryv2.APIVersionDiscovery {
 	document := apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
 	for _, kind := range p.kinds {
 		parent := apidiscoveryv2.APIResourceDiscovery{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"unique"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,11 +14,9 @@ import (
 	"k8s.io/metrics/pkg/apis/custom_metrics"
 	"sigs.k8s.io/custom-metrics-apiserver/pkg/provider"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -32,14 +31,15 @@ type described struct {
 	read func(inventory.PodQuery, metric) (map[string]reading, error)
 }
 
-// summaryProvider implements provider.CustomMetricsProvider.
-type summaryProvider struct {
+// Provider implements provider.CustomMetricsProvider. It is safe for concurrent use.
+type Provider struct {
 	join  *usage.Join
 	kinds []described
 }
 
-func newProvider(join *usage.Join) *summaryProvider {
-	p := &summaryProvider{join: join}
+// NewProvider returns a provider that reads what the join does.
+func NewProvider(join *usage.Join) *Provider {
+	p := &Provider{join: join}
 	p.kinds = []described{
 		{"nodes", "Node", false, nodeMetrics(), p.readNodes},
 		{"persistentvolumeclaims", "PersistentVolumeClaim", true, claimMetrics(), p.readClaims},
@@ -48,7 +48,8 @@ func newProvider(join *usage.Join) *summaryProvider {
 	return p
 }
 
-func (p *summaryProvider) ListAllMetrics() (all []provider.CustomMetricInfo) {
+// ListAllMetrics gives what discovery lists.
+func (p *Provider) ListAllMetrics() (all []provider.CustomMetricInfo) {
 	for _, kind := range p.kinds {
 		for _, name := range slices.Sorted(maps.Keys(kind.metrics)) {
 			all = append(all, provider.CustomMetricInfo{
@@ -59,12 +60,13 @@ func (p *summaryProvider) ListAllMetrics() (all []provider.CustomMetricInfo) {
 	return all
 }
 
-func (p *summaryProvider) GetMetricByName(_ context.Context, name types.NamespacedName, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValue, error) {
+// GetMetricByName answers for one object, or says why it has no value.
+func (p *Provider) GetMetricByName(_ context.Context, name types.NamespacedName, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValue, error) {
 	kind, readings, err := p.read(info, inventory.PodQuery{Namespace: name.Namespace, Name: name.Name}, series)
 	if err != nil {
 		return nil, err
 	}
-	quoted := safetext.Line(name.Name, maxQuoted)
+	quoted := reason.Printable(name.Name, maxQuoted)
 	r, exists := readings[name.Name]
 	switch {
 	case !exists && kind.resource == "persistentvolumeclaims":
@@ -79,7 +81,8 @@ func (p *summaryProvider) GetMetricByName(_ context.Context, name types.Namespac
 	return &value, nil
 }
 
-func (p *summaryProvider) GetMetricBySelector(_ context.Context, namespace string, selector labels.Selector, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValueList, error) {
+// GetMetricBySelector answers for the selected objects that have a value.
+func (p *Provider) GetMetricBySelector(_ context.Context, namespace string, selector labels.Selector, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValueList, error) {
 	kind, readings, err := p.read(info, inventory.PodQuery{Namespace: namespace, Labels: selector}, series)
 	if err != nil {
 		return nil, err
@@ -93,7 +96,7 @@ func (p *summaryProvider) GetMetricBySelector(_ context.Context, namespace strin
 	return list, nil
 }
 
-func (p *summaryProvider) read(info provider.CustomMetricInfo, query inventory.PodQuery, series labels.Selector) (*described, map[string]reading, error) {
+func (p *Provider) read(info provider.CustomMetricInfo, query inventory.PodQuery, series labels.Selector) (*described, map[string]reading, error) {
 	if err := p.join.Synced(); err != nil {
 		return nil, nil, err
 	}
@@ -107,8 +110,8 @@ func (p *summaryProvider) read(info provider.CustomMetricInfo, query inventory.P
 			return kind, readings, err
 		}
 	}
-	resource := schema.GroupResource{Resource: safetext.Line(info.GroupResource.String(), maxQuoted)}
-	return nil, nil, provider.NewMetricNotFoundError(resource, safetext.Line(info.Metric, maxQuoted))
+	resource := schema.GroupResource{Resource: reason.Printable(info.GroupResource.String(), maxQuoted)}
+	return nil, nil, provider.NewMetricNotFoundError(resource, reason.Printable(info.Metric, maxQuoted))
 }
 
 func valueOf(kind *described, name types.NamespacedName, metricName string, r reading) custom_metrics.MetricValue {
@@ -124,29 +127,30 @@ func valueOf(kind *described, name types.NamespacedName, metricName string, r re
 	return value
 }
 
-func (p *summaryProvider) readNodes(query inventory.PodQuery, m metric) (map[string]reading, error) {
-	readings, now := map[string]reading{}, mono.Now()
+func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]reading, error) {
+	readings, now := map[string]reading{}, sample.Now()
 	for _, node := range p.join.Inventory.Nodes() {
-		switch {
-		case query.Name != "" && node.Name != query.Name, query.Labels != nil && !query.Labels.Matches(node.Labels):
-		case !node.Selected:
-			readings[node.Name] = reading{why: reason.OutsideSelector}
-		default:
-			readings[node.Name] = m(&subject{values: p.join.Store.Node(node.Name), node: node, now: now})
+		if query.Name != "" && node.Name != query.Name || query.Labels != nil && !query.Labels.Matches(node.Labels) {
+			continue
+		}
+		if values, why := p.join.ValuesOf(unique.Make(node.Name)); why != reason.None {
+			readings[node.Name] = reading{why: why}
+		} else {
+			readings[node.Name] = m(&subject{values: values, node: node, now: now})
 		}
 	}
 	return readings, nil
 }
 
-func (p *summaryProvider) readPod(pod *inventory.Pod, claim ident.Key, m metric) reading {
-	values, why := p.join.NodeOf(pod)
+func (p *Provider) readPod(pod *inventory.Pod, claim sample.Hash, m metric) reading {
+	values, key, why := p.join.ValuesOfPod(pod)
 	if why != reason.None {
 		return reading{why: why}
 	}
-	return m(&subject{values: values, pod: pod, claim: claim, now: mono.Now()})
+	return m(&subject{values: values, pod: pod, key: key, claim: claim, now: sample.Now()})
 }
 
-func (p *summaryProvider) readPods(query inventory.PodQuery, m metric) (map[string]reading, error) {
+func (p *Provider) readPods(query inventory.PodQuery, m metric) (map[string]reading, error) {
 	readings := map[string]reading{}
 	for pod := range p.join.Inventory.Pods(query) {
 		readings[pod.Name] = p.readPod(pod, 0, m)
@@ -155,7 +159,7 @@ func (p *summaryProvider) readPods(query inventory.PodQuery, m metric) (map[stri
 }
 
 // readClaims believes only kubelets that run a pod whose spec names the claim.
-func (p *summaryProvider) readClaims(query inventory.PodQuery, m metric) (map[string]reading, error) {
+func (p *Provider) readClaims(query inventory.PodQuery, m metric) (map[string]reading, error) {
 	if query.Labels != nil && !query.Labels.Empty() {
 		return nil, apierrors.NewBadRequest("claims cannot be selected by label, since metrics-server does not read them; name the claim")
 	}
@@ -167,7 +171,7 @@ func (p *summaryProvider) readClaims(query inventory.PodQuery, m metric) (map[st
 			}
 			// Nodes' clocks cannot be compared, so the first pod with a value speaks.
 			if known, seen := readings[claim]; !seen || known.why != reason.None {
-				readings[claim] = p.readPod(pod, ident.Namespaced(ident.Of(query.Namespace), ident.Of(claim)), m)
+				readings[claim] = p.readPod(pod, sample.HashNamespaced(sample.HashOf(query.Namespace), sample.HashOf(claim)), m)
 			}
 		}
 	}

@@ -17,23 +17,23 @@ func BenchmarkRead(b *testing.B) {
 	decoder, report := new(Decoder), &sample.Report{}
 	run := func(name, file string, read func([]byte) error) {
 		b.Run(name, func(b *testing.B) {
-			reply := recordings.Read(file)
-			b.SetBytes(int64(len(reply)))
+			response := recordings.Read(file)
+			b.SetBytes(int64(len(response)))
 			b.ReportAllocs()
 			for b.Loop() {
-				if err := read(reply); err != nil {
+				if err := read(response); err != nil {
 					b.Fatal(err)
 				}
 			}
 		})
 	}
-	run("summary", "summary.json", func(reply []byte) error { return decoder.Summary(bytes.NewReader(reply), nodeA(), report) })
-	run("summary-library", "summary.json", func(reply []byte) error { return json.Unmarshal(reply, &stats.Summary{}) })
-	run("full-summary", "summary-full.json", func(reply []byte) error { return decoder.Summary(bytes.NewReader(reply), everything(), report) })
-	run("resource", "resource.txt", func(reply []byte) error { return decoder.Resource(bytes.NewReader(reply), nodeA(), report) })
-	run("resource-library", "resource.txt", func(reply []byte) error {
+	run("summary", "summary.json", func(response []byte) error { return decoder.Summary(bytes.NewReader(response), nodeA(), report) })
+	run("summary-library", "summary.json", func(response []byte) error { return json.Unmarshal(response, &stats.Summary{}) })
+	run("full-summary", "summary-full.json", func(response []byte) error { return decoder.Summary(bytes.NewReader(response), everything(), report) })
+	run("resource", "resource.txt", func(response []byte) error { return decoder.Resource(bytes.NewReader(response), nodeA(), report) })
+	run("resource-library", "resource.txt", func(response []byte) error {
 		parser := expfmt.NewTextParser(model.UTF8Validation)
-		_, err := parser.TextToMetricFamilies(bytes.NewReader(reply))
+		_, err := parser.TextToMetricFamilies(bytes.NewReader(response))
 		return err
 	})
 }

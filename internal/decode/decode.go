@@ -1,9 +1,9 @@
-// Package decode reads a kubelet's Summary or /metrics/resource reply into a
+// Package decode reads a kubelet's Summary or /metrics/resource response into a
 // sample.Report.
 //
 // Both readers are written by hand, because the libraries' cannot pass over one
-// bad entry, need the whole reply in memory, and cost many times as much (see the
-// benchmarks). They work through a fixed buffer, whatever the size of the reply.
+// bad entry, need the whole response in memory, and cost many times as much (see the
+// benchmarks). They work through a fixed buffer, whatever the size of the response.
 // Fuzz tests hold them to the results of the libraries.
 package decode
 
@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -26,31 +25,31 @@ const (
 	gaugesPerSample = 4
 )
 
-// The errors of a reply wrap one of these, unless they come from the reader.
+// The errors of a response wrap one of these, unless they come from the reader.
 var (
-	ErrMalformed = errors.New("malformed reply")
-	ErrTooLarge  = errors.New("reply over the limits")
-	// ErrProvider means that the kubelet said it could not gather the figures.
+	ErrMalformed = errors.New("malformed response")
+	ErrTooLarge  = errors.New("response over the limits")
+	// ErrProvider means that the kubelet said it could not gather the stats.
 	ErrProvider = errors.New("the kubelet reports a scrape error of its own")
 )
 
 var errTooManyEntries = fmt.Errorf("%w: more than %d entries", ErrTooLarge, maxSamples)
 
-// Options describe the node and what is wanted from its reply.
+// Options describe the node and what is wanted from its response.
 type Options struct {
 	NodeName string
 	// HasSwap is whether the Node object states a swap capacity.
 	HasSwap bool
-	// Full is whether the reply is the full Summary.
+	// Full is whether the response is the full Summary.
 	Full bool
-	// Storage asks for ephemeral storage, and Custom for all other figures.
+	// Storage asks for ephemeral storage, and Custom for all other stats.
 	Storage, Custom bool
 	// Bound reports whether a pod is bound to this node. It is only asked about
-	// long replies, since a new pod may be reported before we know of it.
-	Bound func(pod ident.Key) bool
+	// long responses, since a new pod may be reported before we know of it.
+	Bound func(pod sample.Hash) bool
 }
 
-// Decoder holds the memory for reading one reply at a time. The zero value is
+// Decoder holds the memory for reading one response at a time. The zero value is
 // ready for use. It is not safe for concurrent use.
 type Decoder struct {
 	buffer  [bufferSize]byte
@@ -58,7 +57,7 @@ type Decoder struct {
 	lines   []line
 }
 
-// window is the part of a reply that has been read and not yet used.
+// window is the part of a response that has been read and not yet used.
 type window struct {
 	source io.Reader
 	// data[pos:] is unread; the capacity of data is the whole buffer.
@@ -69,7 +68,7 @@ type window struct {
 }
 
 // fill moves the unread bytes to the front, which voids all slices of the
-// buffer, and reads more. It fails at the end of the reply and on a full buffer.
+// buffer, and reads more. It fails at the end of the response and on a full buffer.
 func (w *window) fill() bool {
 	if w.pos > 0 {
 		w.data, w.pos = w.data[:copy(w.data, w.data[w.pos:])], 0
@@ -85,7 +84,7 @@ func (w *window) fill() bool {
 	return false
 }
 
-// failure returns the reader's error, unless the reply simply ended.
+// failure returns the reader's error, unless the response simply ended.
 func (w *window) failure() error {
 	if errors.Is(w.readErr, io.EOF) {
 		return nil
@@ -93,7 +92,7 @@ func (w *window) failure() error {
 	return w.readErr
 }
 
-// swapEvidence decides which swap figures of a reply are true. Some kubelets
+// swapEvidence decides which swap stats of a response are true. Some kubelets
 // fill in a zero for every container, in all but the full Summary.
 type swapEvidence struct {
 	// nodeHasSwap is whether there is any swap to report on.
@@ -102,7 +101,7 @@ type swapEvidence struct {
 	zerosAreTrue bool
 }
 
-// doubtfulZero marks a container's zero that its pod's figure does not confirm.
+// doubtfulZero marks a container's zero that its pod's stat does not confirm.
 const doubtfulZero = -2
 
 func markDoubtfulSwap(container *sample.Sample, podSwap int64) {

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/test/recordings"
@@ -17,22 +16,26 @@ import (
 
 type format func(*Decoder, io.Reader, Options, *sample.Report) error
 
-func nodeA() Options { return Options{NodeName: "node-a", Bound: func(ident.Key) bool { return true }} }
+func nodeA() Options {
+	return Options{NodeName: "node-a", Bound: func(sample.Hash) bool { return true }}
+}
 
-func podKey(name string) ident.Key { return ident.Namespaced(ident.Of("default"), ident.Of(name)) }
+func podKey(name string) sample.Hash {
+	return sample.HashNamespaced(sample.HashOf("default"), sample.HashOf(name))
+}
 
-func mustRead(t testing.TB, read format, reply string, options Options) *sample.Report {
+func mustRead(t testing.TB, read format, response string, options Options) *sample.Report {
 	t.Helper()
 	report := &sample.Report{}
-	if err := read(new(Decoder), strings.NewReader(reply), options, report); err != nil {
+	if err := read(new(Decoder), strings.NewReader(response), options, report); err != nil {
 		t.Fatal(err)
 	}
 	return report
 }
 
-func find(report *sample.Report, pod, item ident.Key) (sample.Sample, bool) {
+func find(report *sample.Report, pod, container sample.Hash) (sample.Sample, bool) {
 	for _, s := range report.Samples {
-		if s.Key.Pod == pod && s.Key.Item == item {
+		if s.Key.Pod == pod && s.Key.Container == container {
 			return s, true
 		}
 	}
@@ -46,7 +49,7 @@ func TestBothRecordedFormatsHoldTheSameSamples(t *testing.T) {
 		t.Fatalf("got %+v and %+v, want the node and 10 containers in each", summary, resource)
 	}
 	for _, s := range summary.Samples {
-		r, _ := find(resource, s.Key.Pod, s.Key.Item)
+		r, _ := find(resource, s.Key.Pod, s.Key.Container)
 		if r.Counter != s.Counter || r.WorkingSet != s.WorkingSet || r.Time.Seconds() != s.Time.Seconds() {
 			t.Errorf("the Summary has %+v, and /metrics/resource %+v", s, r)
 		}
@@ -70,10 +73,10 @@ func podJSON(name, containers string) string {
 
 func assertOnlyBadPodIsLost(t *testing.T, report *sample.Report) {
 	t.Helper()
-	if good, _ := find(report, podKey("good"), ident.Of("app")); good.Counter != 7000 || good.WorkingSet != 9 || good.Fault != reason.None {
+	if good, _ := find(report, podKey("good"), sample.HashOf("app")); good.Counter != 7000 || good.WorkingSet != 9 || good.Fault != reason.None {
 		t.Errorf("the good pod is %+v", good)
 	}
-	if bad, found := find(report, podKey("bad"), ident.Of("app")); found && bad.Fault != reason.InvalidSample {
+	if bad, found := find(report, podKey("bad"), sample.HashOf("app")); found && bad.Fault != reason.InvalidSample {
 		t.Errorf("the bad entry was read as %+v", bad)
 	}
 	if report.BadEntries != 1 {
@@ -103,24 +106,24 @@ func TestABadSummaryEntryCostsOnlyItself(t *testing.T) {
 func TestABadResourceLineCostsOnlyItself(t *testing.T) {
 	const family = "container_cpu_usage_seconds_total"
 	const bad = family + `{container="app",namespace="default",pod="bad"} `
-	for name, reply := range map[string]string{
+	for name, response := range map[string]string{
 		"negative": bad + "-1 1767323045000\n" + goodLines, "NaN": bad + "NaN 1767323045000\n" + goodLines,
 		"infinite": bad + "+Inf 1767323045000\n" + goodLines, "overflow": bad + "1.8e10 1767323045000\n" + goodLines,
 		"year 1": bad + "1 -62135596800000\n" + goodLines, "text": bad + "x 1767323045000\n" + goodLines,
 		"no labels": family + " 1 1767323045000\n" + goodLines, "open quote": family + `{pod="bad` + "\n" + goodLines,
 		"cut off": goodLines + bad + "1 17673230",
 	} {
-		t.Run(name, func(t *testing.T) { assertOnlyBadPodIsLost(t, mustRead(t, (*Decoder).Resource, reply, nodeA())) })
+		t.Run(name, func(t *testing.T) { assertOnlyBadPodIsLost(t, mustRead(t, (*Decoder).Resource, response, nodeA())) })
 	}
 }
 
-func TestRefusedReplies(t *testing.T) {
+func TestRefusedResponses(t *testing.T) {
 	summary, resource := (*Decoder).Summary, (*Decoder).Resource
 	recorded := string(recordings.Read("summary.json"))
 	for name, c := range map[string]struct {
-		read  format
-		reply string
-		want  error
+		read     format
+		response string
+		want     error
 	}{
 		"empty": {summary, "", ErrMalformed}, "HTML": {summary, "<html>", ErrMalformed}, "other JSON": {summary, `{"kind":"Status"}`, ErrMalformed},
 		"cut off": {summary, recorded[:len(recorded)/2], ErrMalformed}, "two documents": {summary, recorded + recorded, ErrMalformed},
@@ -131,13 +134,13 @@ func TestRefusedReplies(t *testing.T) {
 		"endless node":   {resource, strings.Repeat("node_memory_working_set_bytes 1 2000\n", maxNodeLines+1), ErrTooLarge},
 		"endless lines":  {resource, strings.Repeat(goodLines, maxSamples*linesPerSample), ErrTooLarge},
 	} {
-		if err := c.read(new(Decoder), strings.NewReader(c.reply), nodeA(), &sample.Report{}); !errors.Is(err, c.want) {
+		if err := c.read(new(Decoder), strings.NewReader(c.response), nodeA(), &sample.Report{}); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 	}
 	cut := errors.New("cut")
-	for reply, read := range map[string]format{recorded: summary, goodLines: resource} {
-		if err := read(new(Decoder), io.MultiReader(strings.NewReader(reply), iotest.ErrReader(cut)), nodeA(), &sample.Report{}); !errors.Is(err, cut) {
+	for response, read := range map[string]format{recorded: summary, goodLines: resource} {
+		if err := read(new(Decoder), io.MultiReader(strings.NewReader(response), iotest.ErrReader(cut)), nodeA(), &sample.Report{}); !errors.Is(err, cut) {
 			t.Errorf("got %v, want the reader's error", err)
 		}
 	}
@@ -145,7 +148,7 @@ func TestRefusedReplies(t *testing.T) {
 
 func TestAFloodOfUnknownPodsDoesNotCostTheBoundOnes(t *testing.T) {
 	options := nodeA()
-	options.Bound = func(pod ident.Key) bool { return pod == podKey("good") }
+	options.Bound = func(pod sample.Hash) bool { return pod == podKey("good") }
 	var pods, lines strings.Builder
 	for i := range 3 * maxSamples {
 		pods.WriteString(podJSON(fmt.Sprint(i), goodContainer) + ",")
@@ -155,7 +158,7 @@ func TestAFloodOfUnknownPodsDoesNotCostTheBoundOnes(t *testing.T) {
 		mustRead(t, (*Decoder).Summary, `{"pods":[`+pods.String()+podJSON("good", goodContainer)+`]}`, options),
 		mustRead(t, (*Decoder).Resource, lines.String()+goodLines, options),
 	} {
-		if good, _ := find(report, podKey("good"), ident.Of("app")); good.WorkingSet != 9 || len(report.Samples) >= 2*maxSamples {
+		if good, _ := find(report, podKey("good"), sample.HashOf("app")); good.WorkingSet != 9 || len(report.Samples) >= 2*maxSamples {
 			t.Errorf("got %d samples, and the bound pod as %+v", len(report.Samples), good)
 		}
 	}
@@ -169,14 +172,14 @@ func TestResourceRivals(t *testing.T) {
 	}
 	live, ended, zeros := instance(2000, 2100, 1), instance(1000, 1990, 9), instance(2000, 2100, 0)
 	behind, ahead := instance(1000, 2099, 9), instance(1000, 2101, 9)
-	for reply, want := range map[string]reason.Reason{
+	for response, want := range map[string]reason.Reason{
 		live + ended: reason.None, ended + live: reason.None, live + live: reason.None, live + zeros: reason.None, zeros + live: reason.None,
 		live + instance(2000, 2105, 0): reason.None, live + behind: reason.None, behind + live: reason.None,
 		live + ahead: reason.AmbiguousSample, ahead + live: reason.AmbiguousSample, live + instance(1000, 2100, 9): reason.AmbiguousSample,
 	} {
-		s, _ := find(mustRead(t, (*Decoder).Resource, reply, nodeA()), podKey("p"), ident.Of("app"))
+		s, _ := find(mustRead(t, (*Decoder).Resource, response, nodeA()), podKey("p"), sample.HashOf("app"))
 		if s.Fault != want || want == reason.None && (s.Counter != 1e9 || s.WorkingSet != 1 || s.Start != 2000_000) {
-			t.Errorf("got %+v, want fault %s, from\n%s", s, want, reply)
+			t.Errorf("got %+v, want fault %s, from\n%s", s, want, response)
 		}
 	}
 }
@@ -196,16 +199,16 @@ func TestSwapIsTrueOrAbsent(t *testing.T) {
 	} {
 		options := nodeA()
 		options.HasSwap, options.Full = c.hasSwap, c.full
-		reply := fmt.Sprintf(`{"node":{"memory":{"workingSetBytes":1},"swap":{"swapUsageBytes":%d}},"pods":[{"podRef":{"name":"p","namespace":"default"},
+		response := fmt.Sprintf(`{"node":{"memory":{"workingSetBytes":1},"swap":{"swapUsageBytes":%d}},"pods":[{"podRef":{"name":"p","namespace":"default"},
 			"containers":[{"name":"app","swap":{"swapUsageBytes":%d}}],"swap":{"swapUsageBytes":%d}}]}`, c.node, c.container, c.pod)
-		reports := []*sample.Report{mustRead(t, (*Decoder).Summary, reply, options)}
+		reports := []*sample.Report{mustRead(t, (*Decoder).Summary, response, options)}
 		if !c.full {
-			reply = fmt.Sprintf("node_swap_usage_bytes %d\ncontainer_swap_usage_bytes{container=\"app\",namespace=\"default\",pod=\"p\"} %d\n"+
+			response = fmt.Sprintf("node_swap_usage_bytes %d\ncontainer_swap_usage_bytes{container=\"app\",namespace=\"default\",pod=\"p\"} %d\n"+
 				"pod_swap_usage_bytes{namespace=\"default\",pod=\"p\"} %d\n", c.node, c.container, c.pod)
-			reports = append(reports, mustRead(t, (*Decoder).Resource, reply, options))
+			reports = append(reports, mustRead(t, (*Decoder).Resource, response, options))
 		}
 		for _, report := range reports {
-			if s, found := find(report, podKey("p"), ident.Of("app")); !found || s.Swap != c.want {
+			if s, found := find(report, podKey("p"), sample.HashOf("app")); !found || s.Swap != c.want {
 				t.Errorf("%s: got %+v, want swap %d", name, s, c.want)
 			}
 		}
@@ -220,7 +223,7 @@ func TestAnotherNodesFiguresAreRefused(t *testing.T) {
 	if node, _ := find(report, 0, 0); node.Fault != reason.WrongNode || report.OtherNode != "node-a" {
 		t.Errorf("the node %q is %+v", report.OtherNode, node)
 	}
-	if _, found := find(report, 0, sample.KubeletContainer.Own()); found {
+	if _, found := find(report, 0, sample.HashOf("kubelet")); found {
 		t.Error("its system containers were kept")
 	}
 }

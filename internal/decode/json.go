@@ -12,7 +12,7 @@ import (
 // scanner walks JSON as it arrives. After an error, every method finds nothing.
 //
 // It takes any bare word, such as NaN, for a value of the wrong type, and checks
-// only the nesting of what it skips: neither should cost the rest of a reply.
+// only the nesting of what it skips: neither should cost the rest of a response.
 type scanner struct {
 	window
 	err   error
@@ -137,49 +137,6 @@ func (s *scanner) more(bracket byte) bool {
 
 // member steps to the value of an object's next member, and sets s.key.
 func (s *scanner) member() bool {
-	// Kubelets write each member, and each closing bracket, on a line of its own,
-	// and names are short and plain. All else is left to anyMember.
-	if len(s.data)-s.pos < len(memberLine{}) {
-		return s.anyMember()
-	}
-	line, at := (*memberLine)(s.data[s.pos:]), 0
-	if line[0] == ',' {
-		at = 1
-	}
-	if line[at] != '\n' {
-		return s.anyMember()
-	}
-	indent := bits.TrailingZeros64(line.word(at+1)^eightSpaces) / 8
-	if indent == 8 {
-		indent += bits.TrailingZeros64(line.word(at+9)^eightSpaces) / 8
-	}
-	first := at + 1 + indent + 1
-	switch {
-	case line[first-1] == '}' && at == 0:
-		s.pos, s.depth, s.opened = s.pos+first, s.depth-1, false
-		return false
-	case line[first-1] != '"' || s.opened != (at == 0):
-		return s.anyMember()
-	}
-	for end := first; end < first+len(s.keyBuffer); end += 8 {
-		if found := notPlain(line.word(end)); found != 0 {
-			if end += bits.TrailingZeros64(found) / 8; string(line[end:end+3]) != `": ` {
-				break
-			}
-			s.keyBuffer = [len(s.keyBuffer)]byte(line[first:])
-			s.key, s.pos, s.opened = s.keyBuffer[:end-first], s.pos+end+3, false
-			return true
-		}
-	}
-	return s.anyMember()
-}
-
-// memberLine holds a comma, a line break, 16 spaces, a quoted name and a colon.
-type memberLine [64]byte
-
-func (l *memberLine) word(at int) uint64 { return binary.LittleEndian.Uint64(l[at : at+8]) }
-
-func (s *scanner) anyMember() bool {
 	if !s.more('}') {
 		return false
 	}
@@ -296,15 +253,6 @@ var endsWord = func() (table [256]bool) {
 // word reads a number or a bare word. The result is valid until the scanner is
 // next used. A word longer than the buffer comes back empty.
 func (s *scanner) word() []byte {
-	data := s.data[s.pos:]
-	if length := leadingDigits(data); length > 0 && length < len(data) && endsWord[data[length]] {
-		s.pos += length
-		return data[:length]
-	}
-	return s.anyWord()
-}
-
-func (s *scanner) anyWord() []byte {
 	length, overlong := 0, false
 	for {
 		data := s.data[s.pos:]

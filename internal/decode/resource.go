@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -18,8 +17,8 @@ const linesPerSample = 5
 // maxNodeLines leaves room for repeats of the node's three lines.
 const maxNodeLines = 1024
 
-// Resource reads a reply of /metrics/resource into report.
-func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Report) error {
+// Resource reads a response of /metrics/resource into report.
+func (d *Decoder) Resource(response io.Reader, options Options, report *sample.Report) error {
 	report.Reset()
 	report.ExactTimes = true
 	d.lines = d.lines[:0]
@@ -29,7 +28,7 @@ func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Repo
 		}
 	}()
 
-	w := window{source: reply, data: d.buffer[:0]}
+	w := window{source: response, data: d.buffer[:0]}
 	recognized, nodeLines := false, 0
 	for {
 		text, whole, more := w.nextLine()
@@ -71,7 +70,7 @@ func (d *Decoder) Resource(reply io.Reader, options Options, report *sample.Repo
 }
 
 // nextLine returns the next line, which is valid until the next call. A line is
-// not whole if the reply ends within it; one longer than the buffer comes back nil.
+// not whole if the response ends within it; one longer than the buffer comes back nil.
 func (w *window) nextLine() (text []byte, whole, more bool) {
 	for searched, overlong := 0, false; ; {
 		unread := w.data[w.pos:]
@@ -101,7 +100,7 @@ func assemble(lines []line, options Options, report *sample.Report) {
 		}
 		return cmp.Compare(a.container, b.container)
 	})
-	var pod ident.Key
+	var pod sample.Hash
 	podSwap := int64(sample.Absent)
 	for len(lines) > 0 {
 		n := 1
@@ -115,7 +114,7 @@ func assemble(lines []line, options Options, report *sample.Report) {
 		}
 		if s.Kind == sample.Container {
 			report.ListsPods = true
-			if s.Key.Item == 0 {
+			if s.Key.Container == 0 {
 				podSwap = s.Swap
 				continue
 			}

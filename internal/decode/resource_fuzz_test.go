@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/test/recordings"
 )
@@ -25,14 +24,14 @@ func FuzzResource(f *testing.F) {
 	// The library also takes names that are quoted, in whole or part, or run into
 	// their value. No kubelet writes those, and the reader passes over them.
 	exotic := regexp.MustCompile(`(?m)^[ \t]*(\{|[\w:]*[^\w: \t{#\n])|[{,][ \t]*(\w+"|"[^"]*"[^=]|"[^"=]*\\)`)
-	f.Fuzz(func(t *testing.T, reply []byte) {
-		report, err := readBothWays(t, (*Decoder).Resource, reply, nodeA())
+	f.Fuzz(func(t *testing.T, response []byte) {
+		report, err := readBothWays(t, (*Decoder).Resource, response, nodeA())
 		// Checked first, since the library panics on some of those.
-		if len(reply) > bufferSize || exotic.Match(reply) {
+		if len(response) > bufferSize || exotic.Match(response) {
 			return
 		}
 		parser := expfmt.NewTextParser(model.UTF8Validation)
-		families, libraryErr := parser.TextToMetricFamilies(bytes.NewReader(reply))
+		families, libraryErr := parser.TextToMetricFamilies(bytes.NewReader(response))
 		if libraryErr != nil {
 			return
 		}
@@ -71,9 +70,9 @@ func referenceLines(families map[string]*dto.MetricFamily) (lines []line, ok boo
 }
 
 func referenceLine(f family, s scope, m *dto.Metric) (_ line, attributed bool) {
-	labels := map[string]ident.Key{}
+	labels := map[string]sample.Hash{}
 	for _, label := range m.GetLabel() {
-		labels[label.GetName()] = ident.Of(label.GetValue())
+		labels[label.GetName()] = sample.HashOf(label.GetValue())
 	}
 	value, ok := f.scale(m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetUntyped().GetValue())
 	l := line{family: f, value: value, garbled: !ok}
@@ -82,7 +81,7 @@ func referenceLine(f family, s scope, m *dto.Metric) (_ line, attributed bool) {
 		l.garbled = l.garbled || l.time.Seconds() <= 0 || l.time.Seconds() >= sample.MaxSeconds
 	}
 	if s != nodeScope {
-		l.pod = ident.Namespaced(labels["namespace"], labels["pod"])
+		l.pod = sample.HashNamespaced(labels["namespace"], labels["pod"])
 	}
 	if s == containerScope {
 		l.container = labels["container"]

@@ -5,7 +5,6 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -31,7 +30,7 @@ const (
 
 // line is one sample of the text format, in nanoseconds, bytes or milliseconds.
 type line struct {
-	pod, container ident.Key
+	pod, container sample.Hash
 	value          int64
 	time           sample.Time
 	family         family
@@ -107,7 +106,7 @@ func parseLine(text []byte) (line, verdict) {
 	labels, rest, ok := parseLabels(trimBlanks(text[len(name):]))
 	l := line{family: family}
 	if scope != nodeScope {
-		l.pod = ident.Namespaced(labels.namespace, labels.pod)
+		l.pod = sample.HashNamespaced(labels.namespace, labels.pod)
 	}
 	if scope == containerScope {
 		l.container = labels.container
@@ -151,7 +150,7 @@ func (f family) scale(value float64) (int64, bool) {
 	return sample.Absent, false
 }
 
-type lineLabels struct{ namespace, pod, container ident.Key }
+type lineLabels struct{ namespace, pod, container sample.Hash }
 
 // parseLabels reads the label set that text may begin with.
 func parseLabels(text []byte) (labels lineLabels, rest []byte, ok bool) {
@@ -180,11 +179,11 @@ func parseLabels(text []byte) (labels lineLabels, rest []byte, ok bool) {
 		}
 		switch string(name) {
 		case "namespace":
-			labels.namespace = ident.OfBytes(value)
+			labels.namespace = sample.HashBytes(value)
 		case "pod":
-			labels.pod = ident.OfBytes(value)
+			labels.pod = sample.HashBytes(value)
 		case "container":
-			labels.container = ident.OfBytes(value)
+			labels.container = sample.HashBytes(value)
 		}
 		if text = trimBlanks(text); len(text) > 0 && text[0] == ',' {
 			text = trimBlanks(text[1:])

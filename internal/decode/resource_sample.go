@@ -12,7 +12,7 @@ import (
 // describe several instances, only their times say which lines belong together.
 func sampleOf(lines []line) sample.Sample {
 	s := sample.Blank(sample.Container)
-	s.Key = sample.Key{Pod: lines[0].pod, Item: lines[0].container}
+	s.Key = sample.Key{Pod: lines[0].pod, Container: lines[0].container}
 	if s.Key.Pod == 0 {
 		s.Kind = sample.Node
 	}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strconv"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -18,15 +18,14 @@ type summaryReader struct {
 	// sawPressure is whether any stall time is above zero. Kernels without
 	// pressure accounting make the kubelet report zeros throughout.
 	sawPressure bool
-	lastDay     day
 }
 
-// Summary reads a reply of /stats/summary into report.
-func (d *Decoder) Summary(reply io.Reader, options Options, report *sample.Report) error {
+// Summary reads a response of /stats/summary into report.
+func (d *Decoder) Summary(response io.Reader, options Options, report *sample.Report) error {
 	report.Reset()
 	r := &d.summary
 	*r = summaryReader{options: options, report: report, swap: swapEvidence{nodeHasSwap: options.HasSwap, zerosAreTrue: options.Full}}
-	r.window = window{source: reply, data: d.buffer[:0]}
+	r.window = window{source: response, data: d.buffer[:0]}
 	defer func() { *r = summaryReader{} }()
 
 	if r.peek() != '{' {
@@ -75,7 +74,7 @@ func (r *summaryReader) node() bool {
 			}
 		}
 	}
-	// Virtual kubelets name the node, and give no figures for it.
+	// Virtual kubelets name the node, and give no stats for it.
 	if node.Fault != reason.None || node.Time != 0 || !node.Empty() {
 		r.add(node)
 	}
@@ -103,8 +102,8 @@ func (r *summaryReader) pod() {
 		return
 	}
 	report := r.report
-	firstSample, firstGauge := len(report.Samples), len(report.Gauges)
-	var pod, uid ident.Key
+	firstSample, firstTraffic, firstGauge := len(report.Samples), len(report.Traffic), len(report.Gauges)
+	var pod, uid sample.Hash
 	whole := sample.Blank(sample.Container)
 	for r.member() {
 		switch string(r.key) {
@@ -121,30 +120,33 @@ func (r *summaryReader) pod() {
 		}
 	}
 
-	long := len(report.Samples) > openSamples || len(report.Gauges) > openSamples*gaugesPerSample
+	long := len(report.Samples)+len(report.Traffic) > openSamples || len(report.Gauges) > openSamples*gaugesPerSample
 	if pod == 0 || long && !r.options.Bound(pod) {
-		report.Samples, report.Gauges = report.Samples[:firstSample], report.Gauges[:firstGauge]
+		report.Samples, report.Traffic, report.Gauges = report.Samples[:firstSample], report.Traffic[:firstTraffic], report.Gauges[:firstGauge]
 		if pod == 0 {
 			report.BadEntries++
 		}
 		return
 	}
 	report.ListsPods = true
-	// The reference may come after the figures that it describes.
+	// The reference may come after the stats that it describes.
 	for i := firstSample; i < len(report.Samples); i++ {
 		s := &report.Samples[i]
 		s.Key.Pod, s.Key.UID = pod, uid
 		markDoubtfulSwap(s, whole.Swap)
 	}
+	for i := firstTraffic; i < len(report.Traffic); i++ {
+		report.Traffic[i].Key.Of = sample.Key{Pod: pod, UID: uid}
+	}
 	r.claimGauges(firstGauge, pod, uid, whole.Time)
 }
 
 // reference reads a pod's or a claim's reference. Its key is zero if it is garbled.
-func (r *summaryReader) reference() (key, uid ident.Key) {
+func (r *summaryReader) reference() (key, uid sample.Hash) {
 	if r.enter('{') != present {
 		return 0, 0
 	}
-	var namespace, name ident.Key
+	var namespace, name sample.Hash
 	garbled := false
 	for r.member() {
 		switch string(r.key) {
@@ -154,7 +156,7 @@ func (r *summaryReader) reference() (key, uid ident.Key) {
 			name = r.name()
 		case "uid":
 			text, state := r.text()
-			uid, garbled = ident.OfBytes(text), state == wrongType
+			uid, garbled = sample.HashBytes(text), state == wrongType
 		default:
 			r.skip()
 		}
@@ -162,7 +164,7 @@ func (r *summaryReader) reference() (key, uid ident.Key) {
 	if garbled {
 		return 0, 0
 	}
-	return ident.Namespaced(namespace, name), uid
+	return sample.HashNamespaced(namespace, name), uid
 }
 
 func (r *summaryReader) containers() {
@@ -176,17 +178,17 @@ func (r *summaryReader) containers() {
 		container, storage := sample.Blank(sample.Container), containerStorage{}
 		for ok := r.enter('{') == present; ok && r.member(); {
 			if string(r.key) == "name" {
-				container.Key.Item = r.name()
+				container.Key.Container = r.name()
 			} else if !r.usageMember(&container) && !r.containerExtra(&storage) {
 				r.skip()
 			}
 		}
-		if container.Key.Item == 0 {
+		if container.Key.Container == 0 {
 			r.report.BadEntries++
 			continue
 		}
 		r.add(container)
-		r.addContainerStorage(container.Key.Item, storage)
+		r.addContainerStorage(container.Key.Container, storage)
 	}
 }
 
@@ -291,17 +293,17 @@ func (r *summaryReader) swapUsage(s *sample.Sample) {
 	}
 }
 
-func (r *summaryReader) name() ident.Key {
+func (r *summaryReader) name() sample.Hash {
 	text, _ := r.text()
-	return ident.OfBytes(text)
+	return sample.HashBytes(text)
 }
 
 // amount reads a count of something. It reports false for anything but a whole,
 // non-negative number or null.
 func (r *summaryReader) amount(into *int64) (sound bool) {
 	text, state := r.number()
-	n, ok := parseDigits(text)
-	if !ok {
+	n, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil {
 		*into = sample.Absent
 		return state == null
 	}

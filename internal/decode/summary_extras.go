@@ -1,19 +1,18 @@
 package decode
 
 import (
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // This file reads what the Summary holds beyond CPU, memory and swap. Garbage in
-// any of it costs that figure alone.
+// any of it costs that stat alone.
 
 // nodeExtra reads the current member of the node, if it is wanted.
 func (r *summaryReader) nodeExtra() bool {
 	if (r.options.Storage || r.options.Custom) && string(r.key) == "fs" {
 		root := r.filesystem()
 		if r.options.Storage {
-			r.addAmount(sample.EphemeralStorage.Own(), root.time, root.used)
+			r.addAmount(sample.StatKey{Stat: sample.EphemeralStorage}, root.time, root.used)
 		}
 		if r.options.Custom {
 			r.addFullness(sample.RootFilesystemShare, root)
@@ -60,7 +59,7 @@ func (r *summaryReader) podExtra(whole *sample.Sample) bool {
 		r.network(false)
 	case "ephemeral-storage":
 		storage := r.filesystem()
-		r.addAmount(sample.EphemeralStorage.Own(), storage.time, storage.used)
+		r.addAmount(sample.StatKey{Stat: sample.EphemeralStorage}, storage.time, storage.used)
 	case "volume":
 		for ok := r.enter('[') == present; ok && r.more(']'); {
 			r.addVolume(r.filesystem())
@@ -75,11 +74,11 @@ func (r *summaryReader) podExtra(whole *sample.Sample) bool {
 
 // claimGauges gives the gauges from first on to a pod, and the pod's time to the
 // process count, which has none of its own.
-func (r *summaryReader) claimGauges(first int, pod, uid ident.Key, podTime sample.Time) {
+func (r *summaryReader) claimGauges(first int, pod, uid sample.Hash, podTime sample.Time) {
 	kept := r.report.Gauges[:first]
 	for _, g := range r.report.Gauges[first:] {
-		g.Key.Pod, g.Key.UID = pod, uid
-		if g.Key.Item == sample.Processes.Own() {
+		g.Key.Of.Pod, g.Key.Of.UID = pod, uid
+		if g.Key.Stat == sample.Processes {
 			g.Time = podTime
 		}
 		if g.Time != 0 {
@@ -89,26 +88,26 @@ func (r *summaryReader) claimGauges(first int, pod, uid ident.Key, podTime sampl
 	r.report.Gauges = kept
 }
 
-func (r *summaryReader) addGauge(item ident.Key, at sample.Time, value float64) {
+func (r *summaryReader) addGauge(key sample.StatKey, at sample.Time, value float64) {
 	if len(r.report.Gauges) >= maxSamples*gaugesPerSample {
 		r.fail(errTooManyEntries)
 		return
 	}
-	r.report.Gauges = append(r.report.Gauges, sample.Gauge{Key: sample.Key{Item: item}, Time: at, Value: value})
+	r.report.Gauges = append(r.report.Gauges, sample.Gauge{Key: key, Time: at, Value: value})
 }
 
 // maxAmount is the last whole number that a gauge holds exactly.
 const maxAmount = 1 << 53
 
-func (r *summaryReader) addAmount(item ident.Key, at sample.Time, amount int64) {
+func (r *summaryReader) addAmount(key sample.StatKey, at sample.Time, amount int64) {
 	if at != 0 && 0 <= amount && amount <= maxAmount {
-		r.addGauge(item, at, float64(amount))
+		r.addGauge(key, at, float64(amount))
 	}
 }
 
-func (r *summaryReader) addShare(item ident.Key, at sample.Time, part, whole int64) {
+func (r *summaryReader) addShare(key sample.StatKey, at sample.Time, part, whole int64) {
 	if at != 0 && whole > 0 && 0 <= part && part <= whole {
-		r.addGauge(item, at, float64(part)/float64(whole))
+		r.addGauge(key, at, float64(part)/float64(whole))
 	}
 }
 
@@ -123,7 +122,7 @@ func (r *summaryReader) processes() {
 	}
 	// A running pod has a process, so zero means that nothing counted them.
 	if 0 < count && count <= maxAmount {
-		r.addGauge(sample.Processes.Own(), 0, float64(count))
+		r.addGauge(sample.StatKey{Stat: sample.Processes}, 0, float64(count))
 	}
 }
 
@@ -133,25 +132,21 @@ func (r *summaryReader) systemContainers() {
 		for ok := r.enter('{') == present; ok && r.member(); {
 			if string(r.key) == "name" {
 				name, _ := r.text()
-				container.Key.Item = systemContainerItem(name)
+				container.Key.Container = systemContainerName(name)
 			} else if !r.usageMember(&container) {
 				r.skip()
 			}
 		}
-		if container.Key.Item != 0 {
+		if container.Key.Container != 0 {
 			r.add(container)
 		}
 	}
 }
 
-func systemContainerItem(name []byte) ident.Key {
+func systemContainerName(name []byte) sample.Hash {
 	switch string(name) {
-	case "kubelet":
-		return sample.KubeletContainer.Own()
-	case "runtime":
-		return sample.RuntimeContainer.Own()
-	case "pods":
-		return sample.PodsContainer.Own()
+	case "kubelet", "runtime", "pods":
+		return sample.HashBytes(name)
 	}
 	return 0
 }
@@ -161,7 +156,7 @@ type filesystem struct {
 	time                                          sample.Time
 	used, available, capacity, inodes, inodesUsed int64
 	// claim is set for a volume that comes from a PersistentVolumeClaim.
-	claim ident.Key
+	claim sample.Hash
 }
 
 func (r *summaryReader) filesystem() filesystem {
@@ -192,17 +187,17 @@ func (r *summaryReader) filesystem() filesystem {
 
 // addFullness goes by what is left, as eviction does. The image filesystem's
 // usedBytes counts only the images on it.
-func (r *summaryReader) addFullness(figure sample.Figure, fs filesystem) {
+func (r *summaryReader) addFullness(stat sample.Stat, fs filesystem) {
 	if fs.available != sample.Absent {
-		r.addShare(figure.Own(), fs.time, fs.capacity-fs.available, fs.capacity)
+		r.addShare(sample.StatKey{Stat: stat}, fs.time, fs.capacity-fs.available, fs.capacity)
 	}
 }
 
 func (r *summaryReader) addVolume(volume filesystem) {
 	if volume.claim != 0 {
-		r.addAmount(sample.VolumeUsed.Of(volume.claim), volume.time, volume.used)
-		r.addShare(sample.VolumeUsedShare.Of(volume.claim), volume.time, volume.used, volume.capacity)
-		r.addShare(sample.VolumeInodesShare.Of(volume.claim), volume.time, volume.inodesUsed, volume.inodes)
+		r.addAmount(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeUsed}, volume.time, volume.used)
+		r.addShare(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeUsedShare}, volume.time, volume.used, volume.capacity)
+		r.addShare(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeInodesShare}, volume.time, volume.inodesUsed, volume.inodes)
 	}
 }
 
@@ -221,8 +216,8 @@ func (r *summaryReader) containerExtra(storage *containerStorage) bool {
 	return true
 }
 
-func (r *summaryReader) addContainerStorage(container ident.Key, s containerStorage) {
+func (r *summaryReader) addContainerStorage(container sample.Hash, s containerStorage) {
 	if s.rootfs.given && s.logs.given && s.rootfs.used != sample.Absent && s.logs.used != sample.Absent {
-		r.addAmount(sample.EphemeralStorage.Of(container), s.rootfs.time, s.rootfs.used+s.logs.used)
+		r.addAmount(sample.StatKey{Of: sample.Key{Container: container}, Stat: sample.EphemeralStorage}, s.rootfs.time, s.rootfs.used+s.logs.used)
 	}
 }

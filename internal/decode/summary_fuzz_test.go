@@ -14,19 +14,18 @@ import (
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/test/recordings"
 )
 
-// readBothWays also reads the reply a byte at a time, which must change nothing.
-func readBothWays(t *testing.T, read format, reply []byte, options Options) (*sample.Report, error) {
+// readBothWays also reads the response a byte at a time, which must change nothing.
+func readBothWays(t *testing.T, read format, response []byte, options Options) (*sample.Report, error) {
 	t.Helper()
 	var whole, dripped sample.Report
-	err := read(new(Decoder), bytes.NewReader(reply), options, &whole)
-	drippedErr := read(new(Decoder), iotest.OneByteReader(bytes.NewReader(reply)), options, &dripped)
-	if (err == nil) != (drippedErr == nil) || err == nil && (!slices.Equal(whole.Samples, dripped.Samples) || !slices.Equal(whole.Gauges, dripped.Gauges)) {
+	err := read(new(Decoder), bytes.NewReader(response), options, &whole)
+	drippedErr := read(new(Decoder), iotest.OneByteReader(bytes.NewReader(response)), options, &dripped)
+	if (err == nil) != (drippedErr == nil) || err == nil && (!slices.Equal(whole.Samples, dripped.Samples) || !slices.Equal(whole.Traffic, dripped.Traffic) || !slices.Equal(whole.Gauges, dripped.Gauges)) {
 		t.Fatalf("read whole: %v, %+v\nread by the byte: %v, %+v", err, whole, drippedErr, dripped)
 	}
 	return &whole, err
@@ -41,12 +40,12 @@ func FuzzSummary(f *testing.F) {
 	f.Add([]byte(`{"pods":[{"podRef":{"name":"\u0061","namespace":"n"},"io":{"time":` + goodTime + `,"psi":{"some":{"total":1,"avg60":2.5}}},` +
 		`"network":{"time":` + goodTime + `,"rxBytes":4},"volume":[{"time":` + goodTime + `,"usedBytes":1,"capacityBytes":3,"pvcRef":{"name":"c","namespace":"n"}}]}]}`))
 	f.Add([]byte(indented(f, `{"x":{"a":"}","b":[{"c":"\"{"},"],"]},"pods":[`+podJSON("p", goodContainer)+`]}`)))
-	f.Fuzz(func(t *testing.T, reply []byte) {
-		report, err := readBothWays(t, (*Decoder).Summary, reply, everything())
+	f.Fuzz(func(t *testing.T, response []byte) {
+		report, err := readBothWays(t, (*Decoder).Summary, response, everything())
 		var summary stats.Summary
-		repeats, libraryErr := strictjson.UnmarshalStrict(reply, &summary, strictjson.DisallowDuplicateFields)
+		repeats, libraryErr := strictjson.UnmarshalStrict(response, &summary, strictjson.DisallowDuplicateFields)
 		// The library's types cannot tell the year 1 from no time.
-		if libraryErr != nil || len(repeats) > 0 || errors.Is(err, ErrTooLarge) || bytes.Contains(reply, []byte("0001-")) || bytes.Contains(reply, []byte("0000-")) {
+		if libraryErr != nil || len(repeats) > 0 || errors.Is(err, ErrTooLarge) || bytes.Contains(response, []byte("0001-")) || bytes.Contains(response, []byte("0000-")) {
 			return
 		}
 		want := referenceSamples(&summary)
@@ -74,7 +73,7 @@ func referenceSamples(summary *stats.Summary) (samples []sample.Sample) {
 	for _, pod := range summary.Pods {
 		for _, c := range pod.Containers {
 			s := referenceSample(sample.Container, c.StartTime, c.CPU, c.Memory, c.Swap)
-			if s.Key = referenceKey(pod.PodRef, ident.Of(c.Name)); s.Key.Pod != 0 && c.Name != "" {
+			if s.Key = referenceKey(pod.PodRef, sample.HashOf(c.Name)); s.Key.Pod != 0 && c.Name != "" {
 				samples = append(samples, s)
 			}
 		}
@@ -87,8 +86,8 @@ func referenceSamples(summary *stats.Summary) (samples []sample.Sample) {
 	return samples
 }
 
-func referenceKey(pod stats.PodReference, item ident.Key) sample.Key {
-	return sample.Key{Pod: ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)), Item: item, UID: ident.Of(pod.UID)}
+func referenceKey(pod stats.PodReference, container sample.Hash) sample.Key {
+	return sample.Key{Pod: sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)), Container: container, UID: sample.HashOf(pod.UID)}
 }
 
 func referenceSample(kind sample.Kind, start metav1.Time, cpu *stats.CPUStats, memory *stats.MemoryStats, swap *stats.SwapStats) sample.Sample {
@@ -125,28 +124,26 @@ func referenceSample(kind sample.Kind, start metav1.Time, cpu *stats.CPUStats, m
 
 func assertPodExtrasAreTheLibrarys(t *testing.T, report *sample.Report, summary *stats.Summary) {
 	t.Helper()
-	known := map[sample.Key][]float64{}
+	known := map[sample.StatKey][]float64{}
 	for i := range summary.Pods {
 		referenceExtras(&summary.Pods[i], known)
 	}
-	check := func(key sample.Key, value float64) {
-		if key.Pod != 0 && !slices.Contains(known[key], value) {
-			t.Fatalf("figure %d is %v, and the library's %v", key.Item, value, known[key])
+	check := func(key sample.StatKey, value float64) {
+		if key.Of.Pod != 0 && !slices.Contains(known[key], value) {
+			t.Fatalf("stat %d is %v, and the library's %v", key.Stat, value, known[key])
 		}
 	}
 	for _, g := range report.Gauges {
 		check(g.Key, g.Value)
 	}
-	for _, s := range report.Samples {
-		if s.Kind == sample.Traffic {
-			check(s.Key, float64(s.Counter))
-		}
+	for _, traffic := range report.Traffic {
+		check(traffic.Key, float64(traffic.Bytes))
 	}
 }
 
-func referenceExtras(pod *stats.PodStats, known map[sample.Key][]float64) {
-	add := func(item ident.Key, value float64) {
-		key := referenceKey(pod.PodRef, item)
+func referenceExtras(pod *stats.PodStats, known map[sample.StatKey][]float64) {
+	add := func(key sample.StatKey, value float64) {
+		key.Of = referenceKey(pod.PodRef, key.Of.Container)
 		known[key] = append(known[key], value)
 	}
 	number := func(n *uint64) float64 {
@@ -155,10 +152,10 @@ func referenceExtras(pod *stats.PodStats, known map[sample.Key][]float64) {
 		}
 		return float64(*n)
 	}
-	pressure := func(waiting sample.Figure, psi *stats.PSIStats) {
+	pressure := func(waiting sample.Stat, psi *stats.PSIStats) {
 		if psi != nil {
-			add(waiting.Own(), psi.Some.Avg60/100)
-			add((waiting + 1).Own(), psi.Full.Avg60/100)
+			add(sample.StatKey{Stat: waiting}, psi.Some.Avg60/100)
+			add(sample.StatKey{Stat: waiting + 1}, psi.Full.Avg60/100)
 		}
 	}
 	if pod.CPU != nil {
@@ -171,26 +168,26 @@ func referenceExtras(pod *stats.PodStats, known map[sample.Key][]float64) {
 		pressure(sample.IOWaiting, pod.IO.PSI)
 	}
 	if pod.Network != nil {
-		add(sample.NetworkReceived.Own(), number(pod.Network.RxBytes))
-		add(sample.NetworkSent.Own(), number(pod.Network.TxBytes))
+		add(sample.StatKey{Stat: sample.NetworkReceived}, number(pod.Network.RxBytes))
+		add(sample.StatKey{Stat: sample.NetworkSent}, number(pod.Network.TxBytes))
 	}
 	if pod.EphemeralStorage != nil {
-		add(sample.EphemeralStorage.Own(), number(pod.EphemeralStorage.UsedBytes))
+		add(sample.StatKey{Stat: sample.EphemeralStorage}, number(pod.EphemeralStorage.UsedBytes))
 	}
 	if pod.ProcessStats != nil {
-		add(sample.Processes.Own(), number(pod.ProcessStats.ProcessCount))
+		add(sample.StatKey{Stat: sample.Processes}, number(pod.ProcessStats.ProcessCount))
 	}
 	for _, c := range pod.Containers {
 		if c.Rootfs != nil && c.Logs != nil {
-			add(sample.EphemeralStorage.Of(ident.Of(c.Name)), number(c.Rootfs.UsedBytes)+number(c.Logs.UsedBytes))
+			add(sample.StatKey{Of: sample.Key{Container: sample.HashOf(c.Name)}, Stat: sample.EphemeralStorage}, number(c.Rootfs.UsedBytes)+number(c.Logs.UsedBytes))
 		}
 	}
 	for _, v := range pod.VolumeStats {
 		if v.PVCRef != nil {
-			claim := ident.Namespaced(ident.Of(v.PVCRef.Namespace), ident.Of(v.PVCRef.Name))
-			add(sample.VolumeUsed.Of(claim), number(v.UsedBytes))
-			add(sample.VolumeUsedShare.Of(claim), number(v.UsedBytes)/number(v.CapacityBytes))
-			add(sample.VolumeInodesShare.Of(claim), number(v.InodesUsed)/number(v.Inodes))
+			claim := sample.HashNamespaced(sample.HashOf(v.PVCRef.Namespace), sample.HashOf(v.PVCRef.Name))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeUsed}, number(v.UsedBytes))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeUsedShare}, number(v.UsedBytes)/number(v.CapacityBytes))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeInodesShare}, number(v.InodesUsed)/number(v.Inodes))
 		}
 	}
 }

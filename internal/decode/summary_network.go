@@ -3,8 +3,6 @@ package decode
 import (
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -12,7 +10,7 @@ import (
 type traffic struct {
 	received, sent int64
 	// names stands for the set of interfaces, so that a change to it starts new series.
-	names ident.Key
+	names sample.Hash
 }
 
 // network takes the kubelet's default interface, which it knows only as eth0. A
@@ -33,17 +31,21 @@ func (r *summaryReader) network(ofNode bool) {
 	if chosen.received == sample.Absent && chosen.sent == sample.Absent && physical.names != 0 {
 		chosen = physical
 	}
-	for i, counter := range [...]int64{chosen.received, chosen.sent} {
-		if counter >= 0 {
-			s := sample.Blank(sample.Traffic)
-			s.Key = sample.Key{Item: (sample.NetworkReceived + sample.Figure(i)).Own(), UID: chosen.names}
-			s.Time, s.Counter = at, counter
-			if at == 0 {
-				s.Fault = reason.InvalidSample
-			}
-			r.add(s)
-		}
+	r.addTraffic(sample.Traffic{Key: sample.StatKey{Stat: sample.NetworkReceived}, Interfaces: chosen.names, Time: at, Bytes: chosen.received})
+	r.addTraffic(sample.Traffic{Key: sample.StatKey{Stat: sample.NetworkSent}, Interfaces: chosen.names, Time: at, Bytes: chosen.sent})
+}
+
+func (r *summaryReader) addTraffic(t sample.Traffic) {
+	switch {
+	case t.Bytes < 0:
+		return
+	case len(r.report.Traffic) >= maxSamples:
+		r.fail(errTooManyEntries)
+		return
+	case t.Time == 0:
+		r.report.BadEntries++
 	}
+	r.report.Traffic = append(r.report.Traffic, t)
 }
 
 func (r *summaryReader) trafficMember(into *traffic) bool {
@@ -66,7 +68,7 @@ func (r *summaryReader) physicalInterfaces() (sum traffic) {
 		for ok := r.enter('{') == present; ok && r.member(); {
 			if string(r.key) == "name" {
 				if name, _ := r.text(); isPhysical(name) {
-					one.names = ident.OfBytes(name)
+					one.names = sample.HashBytes(name)
 				}
 			} else if !r.trafficMember(&one) {
 				r.skip()

@@ -14,7 +14,7 @@ type pressure [2]struct {
 }
 
 // stallsOnly reads a cpu, memory or io block for its pressure, and returns its time.
-func (r *summaryReader) stallsOnly(waiting sample.Figure) (at sample.Time) {
+func (r *summaryReader) stallsOnly(waiting sample.Stat) (at sample.Time) {
 	var stalls pressure
 	for ok := r.enter('{') == present; ok && r.member(); {
 		if string(r.key) == "time" {
@@ -62,16 +62,16 @@ func (r *summaryReader) stallShare() (share float64, given bool) {
 	return share, given
 }
 
-func (r *summaryReader) addPressure(waiting sample.Figure, at sample.Time, stalls pressure) {
+func (r *summaryReader) addPressure(waiting sample.Stat, at sample.Time, stalls pressure) {
 	for i, stall := range stalls {
 		if stall.given && at != 0 {
-			r.addGauge((waiting + sample.Figure(i)).Own(), at, stall.share)
+			r.addGauge(sample.StatKey{Stat: waiting + sample.Stat(i)}, at, stall.share)
 		}
 	}
 }
 
 func (r *summaryReader) dropUnsupportedPressure() {
 	if !r.sawPressure {
-		r.report.Gauges = slices.DeleteFunc(r.report.Gauges, func(g sample.Gauge) bool { return sample.IsPressure(g.Key.Item) })
+		r.report.Gauges = slices.DeleteFunc(r.report.Gauges, func(g sample.Gauge) bool { return g.Key.Stat.IsPressure() })
 	}
 }

@@ -3,8 +3,7 @@ package inventory
 import (
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // departedFor is how long a kubelet may go on reporting a deleted pod as if it ran.
@@ -13,18 +12,18 @@ const departedFor = 10 * time.Minute
 // departed remembers the names of deleted pods for at least departedFor, and for
 // under twice that while deletions go on. Its user locks it.
 type departed struct {
-	recent, older map[ident.Key]struct{}
-	rotated       mono.Instant
+	recent, older map[sample.Hash]struct{}
+	rotated       sample.Instant
 }
 
-func (d *departed) add(pod ident.Key, now mono.Instant) {
+func (d *departed) add(pod sample.Hash, now sample.Instant) {
 	if d.recent == nil || now.Sub(d.rotated) > departedFor {
-		d.recent, d.older, d.rotated = map[ident.Key]struct{}{}, d.recent, now
+		d.recent, d.older, d.rotated = map[sample.Hash]struct{}{}, d.recent, now
 	}
 	d.recent[pod] = struct{}{}
 }
 
-func (d *departed) has(pod ident.Key) bool {
+func (d *departed) has(pod sample.Hash) bool {
 	_, recent := d.recent[pod]
 	_, older := d.older[pod]
 	return recent || older

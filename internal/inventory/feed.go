@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,7 +29,7 @@ type feed[Object, Record any] struct {
 	put       func(Record)
 	remove    func(*Object)
 	replace   func([]Record)
-	// cutOff makes the next list come in pages. One reply costs least, but a busy
+	// cutOff makes the next list come in pages. One response costs least, but a busy
 	// kube-apiserver may never finish it within its request timeout.
 	cutOff bool
 }
@@ -60,12 +59,7 @@ func (f *feed[Object, Record]) run(ctx context.Context, lists, watches rest.Inte
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
-			body, err := f.request(watches, &options).Stream(ctx)
-			if err != nil {
-				return nil, err
-			}
-			reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-			return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), newEventDecoder(body, f.unmarshal), reporter), nil
+			return f.request(watches, &options).Watch(ctx)
 		},
 	}
 	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, f), new(Object), f, cache.ReflectorOptions{

@@ -83,7 +83,6 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return fmt.Errorf("creating the client that lists nodes and pods: %w", err)
 	}
-	config.Dial = dialBatching
 	watches, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return fmt.Errorf("creating the client that watches nodes and pods: %w", err)

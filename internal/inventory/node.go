@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -41,7 +40,7 @@ func (inv *Inventory) slimNode(node *corev1.Node) *Node {
 		ResourcePath: node.Annotations[resourcePathAnnotation],
 		Machine: sample.Machine{
 			Cores:   node.Status.Capacity.Cpu().Value(),
-			Boot:    ident.Of(info.BootID),
+			Boot:    sample.HashOf(info.BootID),
 			Windows: info.OperatingSystem == "windows" || node.Labels[corev1.LabelOSStable] == "windows",
 			HasSwap: info.Swap != nil && info.Swap.Capacity != nil && *info.Swap.Capacity > 0,
 		},

@@ -7,8 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -20,8 +18,8 @@ type Pod struct {
 	Running []Container
 	// Claims is kept only if Options.Claims is set.
 	Claims []string
-	// Seen is when we learned of this pod, or mono.LongAgo if it was in the first list.
-	Seen mono.Instant
+	// Seen is when we learned of this pod, or sample.LongAgo if it was in the first list.
+	Seen sample.Instant
 	// ReusesName is whether we knew an earlier pod of this name.
 	ReusesName bool
 }
@@ -31,9 +29,9 @@ type podFacts struct {
 	Name      string
 	Node      Name
 	Labels    Labels
-	Key, UID  ident.Key
+	Key, UID  sample.Hash
 	// MirrorUID is the UID under which the kubelet reports a static pod.
-	MirrorUID ident.Key
+	MirrorUID sample.Hash
 	// Started is when the kubelet took the pod on.
 	Started     sample.Time
 	HostNetwork bool
@@ -42,10 +40,10 @@ type podFacts struct {
 // Container is a running container.
 type Container struct {
 	Name    Name
-	Key     ident.Key
+	Key     sample.Hash
 	Started sample.Time
 	// Seen is when we learned of this instance.
-	Seen mono.Instant
+	Seen sample.Instant
 }
 
 // Position is a place in the order of lists.
@@ -55,7 +53,7 @@ type Position struct{ Namespace, Name string }
 func (p *Pod) Position() Position { return Position{p.Namespace.Value(), p.Name} }
 
 // HasUID reports whether the kubelet may know the pod by that UID.
-func (p *Pod) HasUID(uid ident.Key) bool { return uid != 0 && (uid == p.UID || uid == p.MirrorUID) }
+func (p *Pod) HasUID(uid sample.Hash) bool { return uid != 0 && (uid == p.UID || uid == p.MirrorUID) }
 
 // Compare orders by namespace, then name.
 func (p Position) Compare(other Position) int {
@@ -72,9 +70,9 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 		Name:        pod.Name,
 		Node:        unique.Make(pod.Spec.NodeName),
 		Labels:      LabelsOf(pod.Labels),
-		Key:         ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)),
-		UID:         ident.Of(string(pod.UID)),
-		MirrorUID:   ident.Of(pod.Annotations[corev1.MirrorPodAnnotationKey]),
+		Key:         sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)),
+		UID:         sample.HashOf(string(pod.UID)),
+		MirrorUID:   sample.HashOf(pod.Annotations[corev1.MirrorPodAnnotationKey]),
 		Started:     sample.TimeOf(pod.CreationTimestamp.Time),
 		HostNetwork: pod.Spec.HostNetwork,
 	}}
@@ -95,7 +93,7 @@ func runningContainers(pod *corev1.Pod) []Container {
 	// Without a status, a container that should run is taken to, so that its pod
 	// is withheld rather than served without it.
 	consider := func(name string, statuses []corev1.ContainerStatus, shouldRun bool) {
-		container := Container{Name: unique.Make(name), Key: ident.Of(name)}
+		container := Container{Name: unique.Make(name), Key: sample.HashOf(name)}
 		for i := range statuses {
 			switch state := &statuses[i].State; {
 			case statuses[i].Name != name:
@@ -138,7 +136,7 @@ func claimsOf(pod *corev1.Pod) (claims []string) {
 
 // succeed dates a new record, keeping the dates of what old, which may be nil,
 // already knew. It reports whether the two differ.
-func (p *Pod) succeed(old *Pod, now mono.Instant) (changed bool) {
+func (p *Pod) succeed(old *Pod, now sample.Instant) (changed bool) {
 	samePod := old != nil && old.UID == p.UID
 	p.Seen = now
 	if samePod {
@@ -163,9 +161,9 @@ func (p *Pod) succeed(old *Pod, now mono.Instant) (changed bool) {
 func (inv *Inventory) SetPod(pod *corev1.Pod) { inv.putPod(inv.slimPod(pod)) }
 
 func (inv *Inventory) putPod(pod *Pod) {
-	now := mono.LongAgo
+	now := sample.LongAgo
 	if inv.podsSynced.Load() {
-		now = mono.Now()
+		now = sample.Now()
 	}
 	inv.podsMu.Lock()
 	old := inv.pods.get(pod.Position())
@@ -185,7 +183,7 @@ func (inv *Inventory) DeletePod(namespace, name string) {
 	inv.podsMu.Lock()
 	if old := inv.pods.get(Position{namespace, name}); old != nil {
 		inv.pods.remove(old)
-		inv.departed.add(old.Key, mono.Now())
+		inv.departed.add(old.Key, sample.Now())
 	}
 	inv.podsMu.Unlock()
 	inv.announcePod(namespace, name)

@@ -1,8 +1,6 @@
 package inventory
 
 import (
-	"sync"
-
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -12,12 +10,10 @@ import (
 type fieldMask []fieldMask
 
 // podPruner drops the fields that slimPod does not read before the library
-// decodes a pod, which makes that several times cheaper. It is safe for
-// concurrent use: a stopped watch may still be decoding when the next begins.
+// decodes a listed pod, which makes that several times cheaper. It is not safe for
+// concurrent use.
 type podPruner struct {
-	mask fieldMask
-
-	mu     sync.Mutex
+	mask   fieldMask
 	buffer []byte
 }
 
@@ -41,8 +37,6 @@ func newPodPruner(keepClaims bool) *podPruner {
 }
 
 func (p *podPruner) unmarshal(pod *corev1.Pod, wire []byte) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	pruned, ok := p.mask.prune(p.buffer[:0], wire)
 	if !ok {
 		// The library has the last word on what is malformed.

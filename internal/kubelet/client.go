@@ -1,9 +1,14 @@
 // Package kubelet fetches from kubelets over one kept HTTP/1.1 connection each.
 //
 // net/http's Transport holds two goroutines and two buffers for every idle
-// connection, which at thousands of nodes is most of the server's memory. A [Link]
-// holds only the connection. Requests still pass through client-go's wrappers, so
-// tokens, exec plugins and impersonation work as they do for any client.
+// connection, and takes twice the CPU for a request. A [Client] holds only the
+// connection. net/http still writes each request and parses each response, and
+// client-go's wrappers add the credentials, so tokens, exec plugins and
+// impersonation work as they do for any client.
+//
+// get.go is the way in, exchange.go one request on one connection, and idle.go the
+// connections in between. connect.go dials, by way of proxy.go, and verifies with
+// the files that trust.go follows. errors.go gives each failure its reason.
 package kubelet
 
 import (
@@ -22,7 +27,7 @@ import (
 
 // Config says how to reach kubelets.
 type Config struct {
-	// REST supplies credentials, the proxy, and the authority unless CAFile is set.
+	// REST supplies credentials, the proxy, and the CA unless CAFile is set.
 	REST                      *rest.Config
 	CAFile, CertFile, KeyFile string
 	// InsecureTLS accepts any certificate.
@@ -33,28 +38,31 @@ type Config struct {
 	IsSelf func(port int, certificate []byte) bool
 }
 
-// Client holds what all links share. It is safe for concurrent use.
+// Client fetches from any number of kubelets. It is safe for concurrent use.
 type Client struct {
 	config Config
-	// transport adds credentials, and then calls the link in the request's context.
+	// transport adds credentials, and then calls the exchange in the request's context.
 	transport http.RoundTripper
 	dial      func(ctx context.Context, network, address string) (net.Conn, error)
 	proxy     func(*http.Request) (*url.URL, error)
 	trust     *trust
 
-	readers, writers, inflaters, records sync.Pool
+	readers, writers, inflaters sync.Pool
+
+	mu sync.Mutex
+	// idle holds at most one connection for each node, by its name.
+	idle map[string]*connection
 }
 
-// NewClient fails if an authority, certificate or token cannot be loaded.
+// NewClient fails if a CA, certificate or token cannot be loaded.
 func NewClient(config Config) (*Client, error) {
 	base, err := credentialsFor(config).TransportConfig()
 	if err != nil {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
-	c := &Client{config: config, proxy: http.ProxyFromEnvironment}
+	c := &Client{config: config, proxy: http.ProxyFromEnvironment, idle: map[string]*connection{}}
 	c.readers.New = func() any { return bufio.NewReader(nil) }
 	c.writers.New = func() any { return bufio.NewWriter(nil) }
-	c.records.New = func() any { return new([recordBufferSize]byte) }
 	c.inflaters.New = func() any { return new(gzip.Reader) }
 	// Every request has a deadline, so keep-alive probes would only add packets.
 	c.dial = (&net.Dialer{KeepAlive: -1}).DialContext
@@ -76,7 +84,7 @@ func NewClient(config Config) (*Client, error) {
 		base.BearerToken, base.BearerTokenFile = "", ""
 		base.Wrap(transport.ResettableTokenSourceWrapTransport(tokens))
 	}
-	if c.transport, err = transport.HTTPWrappersForConfig(base, linkTransport{}); err != nil {
+	if c.transport, err = transport.HTTPWrappersForConfig(base, exchangeTransport{}); err != nil {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
 	return c, nil
@@ -95,17 +103,4 @@ func credentialsFor(config Config) *rest.Config {
 		credentials.KeyFile, credentials.KeyData = config.KeyFile, nil
 	}
 	return credentials
-}
-
-type linkKey struct{}
-
-// linkTransport is the bottom of the chain of wrappers.
-type linkTransport struct{}
-
-func (linkTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	link, ok := request.Context().Value(linkKey{}).(*Link)
-	if !ok {
-		return nil, fmt.Errorf("no kubelet link for %s", request.URL.Path)
-	}
-	return link.roundTrip(request)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/metricsserver/metrics-server/internal/panics"
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
@@ -27,31 +28,29 @@ func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(
 type connection struct {
 	net.Conn
 	// socket is beneath TLS. Closing it never waits for the peer.
-	socket   net.Conn
-	address  Address
-	material *material
-	records  recordBuffer
+	socket  net.Conn
+	address Address
+	files   *tlsFiles
 }
+
+func (c *connection) abort() { _ = c.socket.Close() }
 
 type attempt struct {
 	conn *connection
 	err  *Error
 }
 
-// connect tries the addresses in order, beginning with the one that last worked.
+// connect tries the addresses in order.
 // The next is started when one fails or is slow, and the first to succeed wins,
 // so that neither a black hole nor a slow handshake uses up the timeout.
-func (l *Link) connect(ctx context.Context, m *material) (*connection, *Error) {
-	addresses := l.addresses
+func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*connection, *Error) {
+	addresses := r.Addresses
 	if len(addresses) == 0 {
 		return nil, &Error{Reason: reason.NoAddress, Err: errors.New("no address to try")}
 	}
-	if i := slices.Index(addresses, l.lastWorking); i > 0 {
-		addresses = slices.Concat(addresses[i:i+1], addresses[:i], addresses[i+1:])
-	}
-	ctx, cancel := context.WithDeadline(ctx, l.deadline)
+	ctx, cancel := context.WithDeadline(ctx, r.Deadline)
 	defer cancel()
-	headStart := min(maxHeadStart, time.Until(l.deadline)/time.Duration(len(addresses)+1))
+	headStart := min(maxHeadStart, time.Until(r.Deadline)/time.Duration(len(addresses)+1))
 
 	attempts := make(chan attempt)
 	var won *connection
@@ -59,7 +58,11 @@ func (l *Link) connect(ctx context.Context, m *material) (*connection, *Error) {
 	for pending := 0; pending > 0 || len(addresses) > 0; {
 		var slow <-chan time.Time
 		if len(addresses) > 0 {
-			go func(address Address) { attempts <- l.client.open(ctx, address, l.node, m) }(addresses[0])
+			go func(address Address) {
+				if err := panics.Contain("connecting to a kubelet", func() { attempts <- c.open(ctx, address, r.Node, files) }); err != nil {
+					attempts <- attempt{err: &Error{Reason: reason.InternalError, Err: err}}
+				}
+			}(addresses[0])
 			pending, addresses, slow = pending+1, addresses[1:], time.After(headStart)
 		}
 		select {
@@ -70,7 +73,7 @@ func (l *Link) connect(ctx context.Context, m *material) (*connection, *Error) {
 			case result.err != nil:
 				failures = append(failures, result.err)
 			case won != nil:
-				_ = result.conn.socket.Close()
+				result.conn.abort()
 			default:
 				won, addresses = result.conn, nil
 				cancel()
@@ -80,13 +83,12 @@ func (l *Link) connect(ctx context.Context, m *material) (*connection, *Error) {
 	if won == nil {
 		return nil, mostTelling(failures)
 	}
-	l.lastWorking = won.address
 	return won, nil
 }
 
 // mostTelling prefers a failure at an address where something answered.
 func mostTelling(failures []*Error) *Error {
-	for _, why := range []reason.Reason{reason.ReachedSelf, reason.CertificateNotTrusted, reason.NoServingCertificate, reason.Unauthorized} {
+	for _, why := range []reason.Reason{reason.InternalError, reason.ReachedSelf, reason.CertificateNotTrusted, reason.NoServingCertificate, reason.Unauthorized} {
 		if i := slices.IndexFunc(failures, func(e *Error) bool { return e.Reason == why }); i >= 0 {
 			return failures[i]
 		}
@@ -98,27 +100,26 @@ func mostTelling(failures []*Error) *Error {
 	return &Error{Reason: reason.KubeletUnreachable, Err: all}
 }
 
-func (c *Client) open(ctx context.Context, address Address, node string, m *material) attempt {
+func (c *Client) open(ctx context.Context, address Address, node string, files *tlsFiles) attempt {
 	socket, err := c.dialThroughProxy(ctx, address)
 	if err != nil {
 		return attempt{err: &Error{Reason: reason.KubeletUnreachable, Err: err}}
 	}
-	conn := &connection{Conn: socket, socket: socket, address: address, material: m}
+	conn := &connection{Conn: socket, socket: socket, address: address, files: files}
 	if c.config.PlainHTTP {
 		return attempt{conn: conn}
 	}
-	secured := tls.Client(socket, c.tlsConfig(address, node, m))
+	secured := tls.Client(&recordConn{Conn: socket}, c.tlsConfig(address, node, files))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = socket.Close()
 		why := classify(err, reason.KubeletUnreachable).Reason
 		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("TLS handshake with %s: %w", address, err)}}
 	}
-	forgetHandshake(secured)
-	conn.Conn, conn.records = secured, recordBufferOf(secured)
+	conn.Conn = secured
 	return attempt{conn: conn}
 }
 
-func (c *Client) tlsConfig(address Address, node string, m *material) *tls.Config {
+func (c *Client) tlsConfig(address Address, node string, files *tlsFiles) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		ServerName: address.Host,
@@ -133,13 +134,13 @@ func (c *Client) tlsConfig(address Address, node string, m *material) *tls.Confi
 			if c.config.InsecureTLS {
 				return nil
 			}
-			if err := m.verify(chain, address.Host, node); err != nil {
+			if err := files.verify(chain, address.Host, node); err != nil {
 				return &Error{Reason: reason.CertificateNotTrusted, Err: err}
 			}
 			return nil
 		},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			return c.trust.clientCertificate(m)
+			return c.trust.clientCertificate(files)
 		},
 	}
 }

@@ -50,7 +50,7 @@ func TestWhichCertificatesAreAccepted(t *testing.T) {
 					t.Error("credentials were sent")
 				}
 			})
-			if detail, why := get(t, linkTo(t, config, server.address())); why != c.want {
+			if detail, why := get(t, nodeAt(t, config, server.address())); why != c.want {
 				t.Errorf("got %s: %s; want %s", why, detail, c.want)
 			}
 		})
@@ -60,14 +60,14 @@ func TestWhichCertificatesAreAccepted(t *testing.T) {
 func TestPlainHTTPCarriesNoCredentials(t *testing.T) {
 	config := trusting(newAuthority())
 	config.PlainHTTP = true
-	expect(t, linkTo(t, config, serve(t, nil, echoCredentials).address()), "")
+	expect(t, nodeAt(t, config, serve(t, nil, echoCredentials).address()), "")
 }
 
-func eventually(t *testing.T, link *Link, wantBody string) {
+func eventually(t *testing.T, node *testNode, wantBody string) {
 	t.Helper()
 	var body string
 	if wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
-		body, _ = get(t, link)
+		body, _ = get(t, node)
 		return body == wantBody, nil
 	}) != nil {
 		t.Fatalf("got %q, want %q", body, wantBody)
@@ -92,20 +92,20 @@ func TestRotatedFilesArePickedUp(t *testing.T) {
 		}
 		echoCredentials(w, r)
 	}
-	link := linkTo(t, rotate("one", first.CertPEM), serve(t, servingAs(first, "node-a"), handler).address())
-	expect(t, link, "Bearer one one")
+	node := nodeAt(t, rotate("one", first.CertPEM), serve(t, servingAs(first, "node-a"), handler).address())
+	expect(t, node, "Bearer one one")
 
 	rotate("two", first.CertPEM)
-	eventually(t, link, "Bearer two two")
+	eventually(t, node, "Bearer two two")
 
 	rotate("three", append([]byte("\uFEFF"), second.CertPEM...))
-	link.SetAddresses([]Address{serve(t, servingAs(second, "node-a"), handler).address()})
-	eventually(t, link, "Bearer three three")
+	node.addresses = []Address{serve(t, servingAs(second, "node-a"), handler).address()}
+	eventually(t, node, "Bearer three three")
 
 	writeFile(t, directory, "ca", []byte("half writ"))
-	link.client.trust.readAt = time.Time{}
-	link.Close()
-	expect(t, link, "Bearer three three")
+	node.client.trust.readAt = time.Time{}
+	node.disconnect()
+	expect(t, node, "Bearer three three")
 }
 
 func TestUnusableFilesAreNamed(t *testing.T) {
@@ -126,7 +126,7 @@ func TestAnExecPluginSuppliesTheToken(t *testing.T) {
 		APIVersion: version, InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
 		Command: "echo", Args: []string{`{"apiVersion":"` + version + `","kind":"ExecCredential","status":{"token":"plugin"}}`},
 	}
-	expect(t, linkTo(t, config, serve(t, servingAs(ca, "node-a"), echoCredentials).address()), "Bearer plugin")
+	expect(t, nodeAt(t, config, serve(t, servingAs(ca, "node-a"), echoCredentials).address()), "Bearer plugin")
 }
 
 func TestAProxyIsUsed(t *testing.T) {
@@ -146,10 +146,10 @@ func TestAProxyIsUsed(t *testing.T) {
 	})
 	config, address := trusting(ca), Address{Host: "only-the-proxy-knows.invalid", Port: 10250}
 	config.REST.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.address().String(), User: url.UserPassword("u", "p")})
-	expect(t, linkTo(t, config, address), "Bearer secret")
+	expect(t, nodeAt(t, config, address), "Bearer secret")
 
 	config.REST.Proxy = http.ProxyURL(must(url.Parse(proxy.URL)))
-	if detail, why := get(t, linkTo(t, config, address)); why != reason.KubeletUnreachable || !strings.Contains(detail, "407") {
+	if detail, why := get(t, nodeAt(t, config, address)); why != reason.KubeletUnreachable || !strings.Contains(detail, "407") {
 		t.Errorf("got %s: %s", why, detail)
 	}
 }

@@ -10,10 +10,9 @@ import (
 	"strings"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
 )
 
-// Error is a failure to get a reply, with its reason.
+// Error is a failure to get a response, with its reason.
 type Error struct {
 	Reason reason.Reason
 	// Status is the HTTP status, if the kubelet answered with one other than 200.
@@ -61,7 +60,7 @@ func statusError(path string, response *http.Response) *Error {
 	}
 	// Reading a short body to its end also keeps the connection usable.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
-	said := safetext.Line(string(body), maxQuotedBody)
+	said := reason.Printable(string(body), maxQuotedBody)
 	if response.StatusCode/100 == 3 {
 		said = "redirects are not followed"
 	}

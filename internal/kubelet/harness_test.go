@@ -79,19 +79,28 @@ func echoCredentials(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func linkTo(t *testing.T, config Config, addresses ...Address) *Link {
-	t.Helper()
-	link := must(NewClient(config)).Link("node-a")
-	link.SetAddresses(addresses)
-	t.Cleanup(link.Close)
-	return link
+// testNode is a node as a client is asked about it.
+type testNode struct {
+	client    *Client
+	addresses []Address
+	last      Response
 }
 
-func getWithin(t *testing.T, link *Link, timeout time.Duration) (string, reason.Reason) {
+func nodeAt(t *testing.T, config Config, addresses ...Address) *testNode {
+	t.Helper()
+	node := &testNode{client: must(NewClient(config)), addresses: addresses}
+	t.Cleanup(node.disconnect)
+	return node
+}
+
+func (n *testNode) disconnect() { n.client.Disconnect("node-a") }
+
+func getWithin(t *testing.T, node *testNode, timeout time.Duration) (string, reason.Reason) {
 	t.Helper()
 	var body []byte
-	_, err := link.Get(t.Context(), Request{Path: "/stats", Deadline: time.Now().Add(timeout)}, func(reply io.Reader) (err error) {
-		body, err = io.ReadAll(reply)
+	var err error
+	node.last, err = node.client.Get(t.Context(), Request{Node: "node-a", Addresses: node.addresses, Path: "/stats", Deadline: time.Now().Add(timeout)}, func(response io.Reader) (err error) {
+		body, err = io.ReadAll(response)
 		return err
 	})
 	if failure, ok := errors.AsType[*Error](err); ok {
@@ -102,14 +111,14 @@ func getWithin(t *testing.T, link *Link, timeout time.Duration) (string, reason.
 	return string(body), reason.None
 }
 
-func get(t *testing.T, link *Link) (string, reason.Reason) {
+func get(t *testing.T, node *testNode) (string, reason.Reason) {
 	t.Helper()
-	return getWithin(t, link, time.Minute)
+	return getWithin(t, node, time.Minute)
 }
 
-func expect(t *testing.T, link *Link, wantBody string) {
+func expect(t *testing.T, node *testNode, wantBody string) {
 	t.Helper()
-	if body, why := get(t, link); why != reason.None || body != wantBody {
+	if body, why := get(t, node); why != reason.None || body != wantBody {
 		t.Fatalf("got %q [%s], want %q", body, why, wantBody)
 	}
 }

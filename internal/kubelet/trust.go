@@ -18,11 +18,11 @@ import (
 // reloadInterval is the least time between two readings of the TLS files.
 const reloadInterval = time.Second
 
-// material is one state of the authority and the client certificate. A
+// tlsFiles is one state of the CA and the client certificate. A
 // connection made under an earlier one is not used again.
-type material struct {
+type tlsFiles struct {
 	pems [3][]byte
-	// roots is nil for the system's authorities.
+	// roots is nil for the system's CAs.
 	roots       *x509.CertPool
 	certificate *tls.Certificate
 }
@@ -31,10 +31,10 @@ type material struct {
 type trust struct {
 	config transport.TLSConfig
 
-	mu       sync.Mutex
-	material *material
-	readAt   time.Time
-	failing  bool
+	mu      sync.Mutex
+	files   *tlsFiles
+	readAt  time.Time
+	failing bool
 }
 
 func newTrust(config transport.TLSConfig) (*trust, error) {
@@ -42,8 +42,8 @@ func newTrust(config transport.TLSConfig) (*trust, error) {
 	return t, t.reload()
 }
 
-// current keeps the last good material while the files are missing or half written.
-func (t *trust) current() *material {
+// current keeps the last good state while the files are missing or half written.
+func (t *trust) current() *tlsFiles {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if time.Since(t.readAt) >= reloadInterval {
@@ -54,11 +54,11 @@ func (t *trust) current() *material {
 		}
 		t.failing = err != nil
 	}
-	return t.material
+	return t.files
 }
 
 func (t *trust) reload() error {
-	next := &material{pems: [3][]byte{t.config.CAData, t.config.CertData, t.config.KeyData}}
+	next := &tlsFiles{pems: [3][]byte{t.config.CAData, t.config.CertData, t.config.KeyData}}
 	for i, path := range [3]string{t.config.CAFile, t.config.CertFile, t.config.KeyFile} {
 		if len(next.pems[i]) == 0 && path != "" {
 			var err error
@@ -72,14 +72,14 @@ func (t *trust) reload() error {
 			next.pems[i] = bytes.TrimPrefix(next.pems[i], []byte("\uFEFF"))
 		}
 	}
-	if t.material != nil && slices.EqualFunc(t.material.pems[:], next.pems[:], bytes.Equal) {
+	if t.files != nil && slices.EqualFunc(t.files.pems[:], next.pems[:], bytes.Equal) {
 		return nil
 	}
-	authority, certificate, key := next.pems[0], next.pems[1], next.pems[2]
-	if len(authority) > 0 {
+	ca, certificate, key := next.pems[0], next.pems[1], next.pems[2]
+	if len(ca) > 0 {
 		next.roots = x509.NewCertPool()
-		if !next.roots.AppendCertsFromPEM(authority) {
-			return fmt.Errorf("the authority for kubelets %s holds no PEM certificate", sourceOf(t.config.CAFile))
+		if !next.roots.AppendCertsFromPEM(ca) {
+			return fmt.Errorf("the CA for kubelets %s holds no PEM certificate", sourceOf(t.config.CAFile))
 		}
 	}
 	if len(certificate) > 0 || len(key) > 0 {
@@ -89,7 +89,7 @@ func (t *trust) reload() error {
 		}
 		next.certificate = &pair
 	}
-	t.material = next
+	t.files = next
 	return nil
 }
 
@@ -100,9 +100,9 @@ func sourceOf(path string) string {
 	return "in " + path
 }
 
-func (t *trust) clientCertificate(m *material) (*tls.Certificate, error) {
-	if m.certificate != nil {
-		return m.certificate, nil
+func (t *trust) clientCertificate(files *tlsFiles) (*tls.Certificate, error) {
+	if files.certificate != nil {
+		return files.certificate, nil
 	}
 	if plugin := t.config.GetCertHolder; plugin != nil {
 		if certificate, err := plugin.GetCert(); err != nil || certificate != nil {
@@ -112,12 +112,12 @@ func (t *trust) clientCertificate(m *material) (*tls.Certificate, error) {
 	return &tls.Certificate{}, nil
 }
 
-// verify accepts a chain from the trusted authority that names the host or the node.
-func (m *material) verify(chain []*x509.Certificate, host, node string) error {
+// verify accepts a chain from the trusted CA that names the host or the node.
+func (files *tlsFiles) verify(chain []*x509.Certificate, host, node string) error {
 	if len(chain) == 0 {
 		return errors.New("no certificate was shown")
 	}
-	options := x509.VerifyOptions{Roots: m.roots, Intermediates: x509.NewCertPool()}
+	options := x509.VerifyOptions{Roots: files.roots, Intermediates: x509.NewCertPool()}
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}

@@ -1,5 +1,5 @@
 // Package reason enumerates why a value can be missing. Errors, warnings, logs
-// and metrics all render these values.
+// and metrics all render these values, with any detail from outside made Printable.
 package reason
 
 import "iter"
@@ -39,6 +39,7 @@ const (
 	ZeroCPUCounter
 	ZeroWorkingSet
 	ConflictingSample
+	InternalError
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -62,10 +63,10 @@ var wordings = [Count]wording{
 		"add one of its address types to --kubelet-preferred-address-types"},
 	KubeletUnreachable: {"kubelet_unreachable", "the kubelet is unreachable",
 		"check that it runs, that its port is open to metrics-server, and --kubelet-preferred-address-types"},
-	KubeletTimeout: {"kubelet_timeout", "the kubelet's reply timed out",
+	KubeletTimeout: {"kubelet_timeout", "the kubelet's response timed out",
 		"check the load on the node and its container runtime, or raise --kubelet-request-timeout"},
 	CertificateNotTrusted: {"certificate_not_trusted", "the kubelet's certificate is not trusted (self-signed, expired, or for another name)",
-		"set serverTLSBootstrap: true on the kubelet and approve its request, name its authority with --kubelet-certificate-authority, " +
+		"set serverTLSBootstrap: true on the kubelet and approve its request, name its CA with --kubelet-certificate-authority, " +
 			"or skip verification with --kubelet-insecure-tls"},
 	ReachedSelf: {"reached_self", "metrics-server reached itself instead of the kubelet, since both use the same address and port",
 		"give metrics-server another port with --secure-port"},
@@ -75,9 +76,9 @@ var wordings = [Count]wording{
 		"grant metrics-server get on nodes/stats and nodes/metrics"},
 	KubeletError: {"kubelet_error", "the kubelet answered with an error",
 		"see the logs of the kubelet and its container runtime"},
-	BadReply: {"bad_reply", "the kubelet's reply is malformed",
+	BadReply: {"bad_reply", "the kubelet's response is malformed",
 		"check that the address and port belong to a kubelet"},
-	ReplyTooLarge: {"reply_too_large", "the kubelet's reply is too large or nested too deeply",
+	ReplyTooLarge: {"reply_too_large", "the kubelet's response is too large or nested too deeply",
 		"check that the address and port belong to a kubelet"},
 	WrongNode: {"wrong_node", "another node's kubelet answered",
 		"correct the node's addresses, or delete the node if it is gone"},
@@ -93,7 +94,7 @@ var wordings = [Count]wording{
 		"restart the kubelet"},
 	UnreliableCounter: {"unreliable_counter", "a Windows node's CPU counter is wrong, and its kubelet gave no rate",
 		"let metrics-server read the Summary: grant it get on nodes/stats"},
-	NoFullSummary: {"no_full_summary", "this figure needs the kubelet's full Summary, which fails or cannot be read",
+	NoFullSummary: {"no_full_summary", "this metric needs the kubelet's full Summary, which fails or cannot be read",
 		"grant metrics-server get on nodes/stats, and see the kubelet's logs"},
 	HostNetwork: {"host_network", "the pod uses the host's network, and so has no traffic of its own",
 		"use the node's network metrics"},
@@ -107,6 +108,8 @@ var wordings = [Count]wording{
 		"check that the memory cgroup is enabled, and that the container runtime reports memory stats"},
 	ConflictingSample: {"conflicting_sample", "the CPU counter stands still, while the kubelet's own rate shows use",
 		"restart the container runtime and the kubelet"},
+	InternalError: {"internal_error", "a bug in metrics-server ended the node's scrape",
+		"report it, with the stack from metrics-server's log"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

@@ -18,6 +18,7 @@ import (
 	"k8s.io/metrics/pkg/apis/metrics"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -38,6 +39,8 @@ type Item struct {
 	Window time.Duration
 	// Usages has one entry for each container, or one without a name for a node.
 	Usages []Usage
+	// ScrapeFailure is why a node's last scrape failed. Its values may outlast that.
+	ScrapeFailure reason.Reason
 }
 
 // Usage is what one container or node uses. Swap and Storage may be sample.Absent.

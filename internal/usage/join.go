@@ -7,18 +7,27 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/pkg/storage"
 )
 
-// Join reads items from an inventory and a store. It is safe for concurrent use.
+// NodeValues is what one kubelet has reported. *storage.Node implements it.
+type NodeValues interface {
+	Value(sample.Key, sample.Instant) sample.Value
+	Extra(sample.StatKey, sample.Instant) sample.Throughput
+	Gauge(sample.StatKey, sample.Instant) (sample.Gauge, reason.Reason)
+	// Reports says whether the last response held the container under exactly that UID.
+	Reports(sample.Key) bool
+	// Failure says why the last scrape failed, if it did.
+	Failure() (why reason.Reason, detail string)
+}
+
+// Join reads items from an inventory and stored values. It is safe for concurrent use.
 type Join struct {
 	Inventory *inventory.Inventory
-	Store     *storage.Store
+	// Stored returns a node's values, or nil if it is not being scraped.
+	Stored func(node inventory.Name) NodeValues
 	// EphemeralStorage adds that resource to usages.
 	EphemeralStorage bool
 }
@@ -35,10 +44,10 @@ func (j *Join) Synced() error {
 // Nodes is the Source of nodes.
 func (j *Join) Nodes(query Query) iter.Seq2[*Item, Absence] {
 	return func(yield func(*Item, Absence) bool) {
-		item, now := &Item{Created: time.Now().Unix()}, mono.Now()
+		item, now := &Item{Created: time.Now().Unix()}, sample.Now()
 		for _, node := range j.nodesFor(&query) {
 			item.Name, item.Node, item.Labels = node.Name, unique.Make(node.Name), node.Labels
-			if query.After.Compare(item.Position) < 0 && query.Matches(item) && !yield(item, j.fillNode(item, node, now)) {
+			if query.After.Compare(item.Position) < 0 && query.Matches(item) && !yield(item, j.fillNode(item, now)) {
 				return
 			}
 		}
@@ -56,22 +65,37 @@ func (j *Join) nodesFor(query *Query) []*inventory.Node {
 	return nil
 }
 
-func (j *Join) fillNode(item *Item, node *inventory.Node, now mono.Instant) Absence {
-	if !node.Selected {
-		return Absence{Reason: reason.OutsideSelector}
+// ValuesOf returns a node's values, or the reason why it has none.
+func (j *Join) ValuesOf(name inventory.Name) (NodeValues, reason.Reason) {
+	if values := j.Stored(name); values != nil {
+		return values, reason.None
 	}
-	values := j.Store.NodeByHandle(item.Node)
+	switch node := j.Inventory.Node(name.Value()); {
+	case node == nil:
+		return nil, reason.NodeUnknown
+	case !node.Selected:
+		return nil, reason.OutsideSelector
+	}
+	return nil, reason.WaitingForScrape
+}
+
+func (j *Join) fillNode(item *Item, now sample.Instant) Absence {
+	item.ScrapeFailure = reason.None
+	values, why := j.ValuesOf(item.Node)
+	if why != reason.None {
+		return Absence{Reason: why}
+	}
 	v := values.Value(sample.Key{}, now)
+	var detail string
+	if item.ScrapeFailure, detail = values.Failure(); item.ScrapeFailure != v.Reason {
+		detail = ""
+	}
 	if v.Reason != reason.None {
-		if failure, detail := values.Failure(); failure == v.Reason {
-			return Absence{Reason: failure, Detail: detail}
-		}
-		return Absence{Reason: v.Reason}
+		return Absence{Reason: v.Reason, Detail: detail}
 	}
 	item.Time, item.Window = v.Time, v.Window
 	item.Usages = append(item.Usages[:0], Usage{
-		NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap,
-		Storage: j.storageUsed(values, sample.Key{Item: sample.EphemeralStorage.Own()}, now),
+		NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap, Storage: j.storageUsed(values, sample.Key{}, now),
 	})
 	return Absence{}
 }
@@ -79,7 +103,7 @@ func (j *Join) fillNode(item *Item, node *inventory.Node, now mono.Instant) Abse
 // Pods is the Source of pods.
 func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 	return func(yield func(*Item, Absence) bool) {
-		item, now := &Item{Created: time.Now().Unix()}, mono.Now()
+		item, now := &Item{Created: time.Now().Unix()}, sample.Now()
 		for pod := range j.Inventory.Pods(query.PodQuery) {
 			item.Position, item.Node, item.Labels = pod.Position(), pod.Node, pod.Labels
 			if query.matchesFields(item) && !yield(item, j.fillPod(item, pod, now)) {
@@ -89,34 +113,23 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 	}
 }
 
-// NodeOf returns the only values that may describe a pod: those of its node.
-func (j *Join) NodeOf(pod *inventory.Pod) (*storage.Node, reason.Reason) {
+// ValuesOfPod returns the only values that may describe a pod, which are those of
+// its node, and the key under which they have it.
+func (j *Join) ValuesOfPod(pod *inventory.Pod) (NodeValues, sample.Key, reason.Reason) {
 	if len(pod.Running) == 0 {
-		return nil, reason.NotRunning
+		return nil, sample.Key{}, reason.NotRunning
 	}
-	if values := j.Store.NodeByHandle(pod.Node); values != nil {
-		return values, reason.None
+	values, why := j.ValuesOf(pod.Node)
+	key := sample.Key{Pod: pod.Key, UID: pod.UID}
+	// Kubelets report a static pod under a UID of their own, but some providers do not.
+	if why == reason.None && pod.MirrorUID != 0 && !values.Reports(key.In(pod.Running[0].Key)) {
+		key.UID = pod.MirrorUID
 	}
-	switch node := j.Inventory.Node(pod.Node.Value()); {
-	case node == nil:
-		return nil, reason.NodeUnknown
-	case !node.Selected:
-		return nil, reason.OutsideSelector
-	}
-	return nil, reason.WaitingForScrape
+	return values, key, why
 }
 
-// KeyOf returns the key under which the kubelet reports a part of a running pod.
-func KeyOf(values *storage.Node, pod *inventory.Pod, item ident.Key) sample.Key {
-	// Some providers report a static pod under its mirror pod's own UID.
-	if pod.MirrorUID != 0 && !values.Reports(sample.Key{Pod: pod.Key, Item: pod.Running[0].Key, UID: pod.UID}) {
-		return sample.Key{Pod: pod.Key, Item: item, UID: pod.MirrorUID}
-	}
-	return sample.Key{Pod: pod.Key, Item: item, UID: pod.UID}
-}
-
-func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence {
-	values, why := j.NodeOf(pod)
+func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absence {
+	values, key, why := j.ValuesOfPod(pod)
 	if why != reason.None {
 		return Absence{Reason: why}
 	}
@@ -124,7 +137,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 	allSwap, allStorage, anyMemory := true, true, false
 	for i := range pod.Running {
 		container := &pod.Running[i]
-		v := values.Value(KeyOf(values, pod, container.Key), now)
+		v := values.Value(key.In(container.Key), now)
 		if v.Reason == reason.None && isPredecessor(&v, pod, container) {
 			v.Reason = reason.WaitingForSecondSample
 		}
@@ -137,7 +150,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 		// The earliest time and the longest window cover the start of every rate.
 		item.Time, item.Window = min(item.Time, v.Time), max(item.Window, v.Window)
 		u := Usage{Name: container.Name, NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap}
-		u.Storage = j.storageUsed(values, KeyOf(values, pod, sample.EphemeralStorage.Of(container.Key)), now)
+		u.Storage = j.storageUsed(values, key.In(container.Key), now)
 		allSwap, allStorage = allSwap && u.Swap != sample.Absent, allStorage && u.Storage != sample.Absent
 		anyMemory = anyMemory || u.Memory > 0
 		item.Usages = append(item.Usages, u)
@@ -159,10 +172,10 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now mono.Instant) Absence
 }
 
 // isPredecessor reports whether a value covers an earlier instance of the
-// container, or to an earlier pod of the same name. Both clocks must say so, each
+// container, or an earlier pod of the same name. Both clocks must say so, each
 // on its own: we had the sample before we knew of the successor, and the kubelet
 // dates it, or its window, before the successor's start.
-func isPredecessor(v *storage.Value, pod *inventory.Pod, container *inventory.Container) bool {
+func isPredecessor(v *sample.Value, pod *inventory.Pod, container *inventory.Container) bool {
 	if v.Updated < container.Seen && v.Time < container.Started {
 		return true
 	}
@@ -177,9 +190,9 @@ func isPredecessor(v *storage.Value, pod *inventory.Pod, container *inventory.Co
 		(v.Start != 0 || v.Updated < pod.Seen)
 }
 
-func (j *Join) storageUsed(values *storage.Node, key sample.Key, now mono.Instant) int64 {
+func (j *Join) storageUsed(values NodeValues, of sample.Key, now sample.Instant) int64 {
 	if j.EphemeralStorage {
-		if gauge, why := values.Gauge(key, now); why == reason.None {
+		if gauge, why := values.Gauge(sample.StatKey{Of: of, Stat: sample.EphemeralStorage}, now); why == reason.None {
 			return int64(gauge.Value)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/panics"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
@@ -34,7 +35,8 @@ type subject struct {
 
 // Log is safe for concurrent use.
 type Log struct {
-	source usage.Source
+	source  usage.Source
+	onPanic func()
 
 	dirtyMu sync.Mutex
 	dirty   map[subject]struct{}
@@ -51,9 +53,10 @@ type Log struct {
 }
 
 // New returns a log that publishes what Touch and TouchNode point it to.
-func New(source usage.Source) *Log {
+// onPanic is called for each panic that cost a change or a watch.
+func New(source usage.Source, onPanic func()) *Log {
 	return &Log{
-		source: source, dirty: map[subject]struct{}{}, wake: make(chan struct{}, 1),
+		source: source, onPanic: onPanic, dirty: map[subject]struct{}{}, wake: make(chan struct{}, 1),
 		published: map[inventory.Position]*usage.Item{}, grown: make(chan struct{}),
 		// Versions begin at the start time in nanoseconds, far from those of any
 		// other process, so that theirs are recognized as expired.
@@ -92,8 +95,15 @@ func (l *Log) Run(ctx context.Context) {
 		l.dirty = map[subject]struct{}{}
 		l.dirtyMu.Unlock()
 		for s := range dirty {
-			l.refresh(s)
+			l.contained(func() { l.refresh(s) })
 		}
+	}
+}
+
+// contained is for work outside a request's goroutine, where a panic would end the process.
+func (l *Log) contained(work func()) {
+	if panics.Contain("serving a watch", work) != nil {
+		l.onPanic()
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -49,7 +49,7 @@ func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalver
 	if version := options.ResourceVersion; version != "" {
 		var err error
 		if from, err = strconv.ParseUint(version, 10, 64); err != nil {
-			return nil, apierrors.NewBadRequest(fmt.Sprintf("resourceVersion %q is not a number", safetext.Line(version, 64)))
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("resourceVersion %q is not a number", reason.Printable(version, 64)))
 		}
 	}
 	sendInitial := from == 0
@@ -69,7 +69,7 @@ func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalver
 		w.position = l.Version()
 	}
 	markEnd := sendInitial && options.SendInitialEvents != nil && w.bookmarks
-	go func() {
+	go l.contained(func() {
 		defer close(w.events)
 		defer stop()
 		ticker := time.NewTicker(tick)
@@ -78,7 +78,7 @@ func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalver
 		if w.sendInitial(initial, markEnd) {
 			w.follow()
 		}
-	}()
+	})
 	return w, nil
 }
 

@@ -27,8 +27,9 @@ import (
 // world is a source of pods on node n. A pod with no CPU is withheld.
 type world struct {
 	*Log
-	t    *testing.T
-	pods map[string]*usage.Item
+	t      *testing.T
+	pods   map[string]*usage.Item
+	panics int
 }
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
@@ -46,7 +47,7 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 					}
 				}
 			}
-		})
+		}, func() { w.panics++ })
 		go w.Run(t.Context())
 		test(t, w)
 	})
@@ -166,6 +167,26 @@ func TestASlowWatcherIsDropped(t *testing.T) {
 		time.Sleep(tick)
 		if events, _ := pending(watcher); len(events) > 20 || events[len(events)-1] != "closed" || len(w.changes) > minChanges {
 			t.Errorf("%d events were held for it, and the log has %d", len(events), len(w.changes))
+		}
+	})
+}
+
+func TestAPanicCostsOneChangeOrOneWatch(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		watcher := w.watch(internalversion.ListOptions{})
+		broken, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{AllowWatchBookmarks: true}, func() runtime.Object { panic("no bookmark") })
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(tick)
+		expect(t, broken, "closed")
+
+		w.pods["a"] = nil
+		w.TouchNode("n")
+		synctest.Wait()
+		w.set("a", "web", 1)
+		if expect(t, watcher, "ADDED a"); w.panics != 2 {
+			t.Errorf("%d panics were counted, want 2", w.panics)
 		}
 	})
 }

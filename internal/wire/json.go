@@ -23,22 +23,17 @@ func headOf(kind schema.GroupVersionKind, meta *metav1.ListMeta) listHead {
 	return listHead{metav1.TypeMeta{Kind: kind.Kind, APIVersion: kind.GroupVersion().String()}, meta}
 }
 
-const jsonTail = "]}\n"
-
-func appendJSONHead(b []byte, kind schema.GroupVersionKind, meta *metav1.ListMeta) []byte {
-	head, _ := json.Marshal(headOf(kind, meta)) //nolint:errchkjson // strings and numbers always encode
-	return append(append(b, bytes.TrimSuffix(head, []byte("}"))...), `,"items":[`...)
-}
-
 func writeJSON(out *output, list *usage.List, kind schema.GroupVersionKind) {
-	out.buffer = appendJSONHead(out.buffer, kind, &list.ListMeta)
+	var head []byte
+	head, out.err = json.Marshal(headOf(kind, &list.ListMeta))
+	out.buffer = append(append(out.buffer, bytes.TrimSuffix(head, []byte("}"))...), `,"items":[`...)
 	for i := 0; i < len(list.Items) && out.proceed(); i++ {
 		if i > 0 {
 			out.buffer = append(out.buffer, ',')
 		}
 		out.buffer = appendJSONItem(out.buffer, list.Items[i], &out.labels)
 	}
-	out.buffer = append(out.buffer, jsonTail...)
+	out.buffer = append(out.buffer, "]}\n"...)
 }
 
 // writeIndentedJSON serves curl and browsers, for which the library would build

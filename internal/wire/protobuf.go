@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -31,32 +30,16 @@ const (
 	wrappedValue field = 1
 )
 
-const (
-	maxHeld     = 3 << 20
-	typicalItem = 400
-)
-
 func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) {
-	// The envelope states the list's size first. Items past maxHeld are encoded
-	// twice, which costs less than holding them.
-	rest := list.Items
-	out.held = slices.Grow(out.held[:0], min(len(rest)*typicalItem, maxHeld+flushAt))
-	for ; len(rest) > 0 && len(out.held) < maxHeld; rest = rest[1:] {
-		out.held = appendProtobufItem(out.held, rest[0], &out.labels)
-	}
-	size := len(out.held)
-	for _, item := range rest {
+	// The envelope states the list's size first. Encoding twice costs less than holding it.
+	size := 0
+	for _, item := range list.Items {
 		out.buffer = appendProtobufItem(out.buffer[:0], item, &out.labels)
 		size += len(out.buffer)
 	}
-
 	out.buffer = appendProtobufHead(out.buffer[:0], kind, &list.ListMeta, size)
-	for held := out.held; len(held) > 0 && out.proceed(); {
-		n := min(len(held), flushAt-len(out.buffer))
-		out.buffer, held = append(out.buffer, held[:n]...), held[n:]
-	}
-	for i := 0; i < len(rest) && out.proceed(); i++ {
-		out.buffer = appendProtobufItem(out.buffer, rest[i], &out.labels)
+	for i := 0; i < len(list.Items) && out.proceed(); i++ {
+		out.buffer = appendProtobufItem(out.buffer, list.Items[i], &out.labels)
 	}
 }
 

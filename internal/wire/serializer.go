@@ -15,8 +15,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// flushAt makes the first write of a large list switch on compression.
-const flushAt = compressAbove + 1<<10
+// flushAt is just over 128 KiB, because the library compresses a response only if its
+// first write is.
+const flushAt = 129 << 10
 
 type listWriter func(out *output, list *usage.List, kind schema.GroupVersionKind)
 
@@ -68,7 +69,7 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 	}
 	out, _ := e.buffers.Get().(*output)
 	defer e.buffers.Put(out)
-	*out = output{to: w, buffer: out.buffer[:0], held: out.held, labels: labelCache{encoded: out.labels.encoded}}
+	*out = output{to: w, buffer: out.buffer[:0], labels: labelCache{encoded: out.labels.encoded}}
 	e.write(out, list, e.version.WithKind(usage.ListKind(list.OfNodes)))
 	out.flush()
 	out.to = nil
@@ -79,8 +80,6 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 type output struct {
 	to     io.Writer
 	buffer []byte
-	// held keeps protobuf items until the list's size is known.
-	held   []byte
 	err    error
 	labels labelCache
 }

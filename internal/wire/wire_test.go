@@ -97,12 +97,12 @@ func TestListsAreThoseOfTheLibrary(t *testing.T) {
 	}
 }
 
-func TestAListTooLargeToHoldIsTheLibrarysToo(t *testing.T) {
-	factory, list := library(), typicalList(maxHeld/150)
+func TestAListOfManyWritesIsTheLibrarysToo(t *testing.T) {
+	factory, list := library(), typicalList(flushAt/50)
 	format := formats(factory)[protobuf]
 	got := runtime.EncodeOrDie(Serializer(factory).EncoderForVersion(format, v1beta1.SchemeGroupVersion), list)
 	want := runtime.EncodeOrDie(factory.EncoderForVersion(format, v1beta1.SchemeGroupVersion), list.Object())
-	if len(got) < maxHeld+flushAt || runtime.EncodeOrDie(format, decode(t, format, got)) != want {
+	if len(got) < 3*flushAt || runtime.EncodeOrDie(format, decode(t, format, got)) != want {
 		t.Errorf("its %d bytes are too few, or decode to another list", len(got))
 	}
 }

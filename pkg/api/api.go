@@ -2,25 +2,17 @@ package api
 
 import (
 	"fmt"
-	"net/http"
-	"slices"
-	"strings"
+	"iter"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/metrics/pkg/apis/metrics"
-	"k8s.io/metrics/pkg/apis/metrics/install"
 
 	"github.com/metricsserver/metrics-server/internal/custommetrics"
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/openapi"
-	"github.com/metricsserver/metrics-server/internal/safetext"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/wire"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -35,84 +27,66 @@ type Config struct {
 	EphemeralStorage, CustomMetrics, Watch bool
 }
 
+// provider is all that metrics.k8s.io knows of usage. *usage.Join implements it.
+type provider interface {
+	// Synced fails while an answer would lack objects without saying so.
+	Synced() error
+	// Nodes and Pods are each a usage.Source.
+	Nodes(usage.Query) iter.Seq2[*usage.Item, usage.Absence]
+	Pods(usage.Query) iter.Seq2[*usage.Item, usage.Absence]
+}
+
 // API is the metrics API, ready to be installed on a server.
 type API struct {
-	config      Config
-	scheme      *runtime.Scheme
-	join        *usage.Join
+	provider    provider
+	metrics     *ownMetrics
 	nodes, pods *resource
+	// custom is nil unless custom metrics are on.
+	custom *custommetrics.Provider
 }
 
 // New returns the API for an inventory, which must not be running yet.
 func New(config Config) (*API, error) {
-	a := &API{config: config, join: &usage.Join{Inventory: config.Inventory, Store: config.Store, EphemeralStorage: config.EphemeralStorage}}
-	var err error
-	if a.scheme, err = newScheme(); err != nil {
-		return nil, err
+	join := &usage.Join{
+		Inventory: config.Inventory, EphemeralStorage: config.EphemeralStorage,
+		Stored: func(node inventory.Name) usage.NodeValues {
+			if values := config.Store.NodeByHandle(node); values != nil {
+				return values
+			}
+			return nil
+		},
 	}
-	freshness, err := registerMetrics(config.Registerer, a.join)
+	a, err := newAPI(join, config.Registerer)
 	if err != nil {
 		return nil, err
 	}
-	large := newGate()
-	a.nodes = &resource{ofNodes: true, source: a.join.Nodes, synced: a.join.Synced, large: large, freshness: freshness}
-	a.pods = &resource{source: a.join.Pods, synced: a.join.Synced, large: large, freshness: freshness}
 	if config.Watch {
-		a.enableWatch()
+		a.enableWatch(config.Inventory)
+	}
+	if config.CustomMetrics {
+		a.custom = custommetrics.NewProvider(join)
 	}
 	return a, nil
 }
 
-func newScheme() (*runtime.Scheme, error) {
-	scheme := runtime.NewScheme()
-	install.Install(scheme)
-	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	for _, version := range scheme.PrioritizedVersionsForGroup(metrics.GroupName) {
-		for kind, fields := range map[string][]string{
-			"NodeMetrics": {usage.NameField, usage.NamespaceField},
-			"PodMetrics":  {usage.NameField, usage.NamespaceField, usage.NodeField},
-		} {
-			if err := scheme.AddFieldLabelConversionFunc(version.WithKind(kind), acceptFields(fields)); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return scheme, nil
+func newAPI(p provider, registerer prometheus.Registerer) (*API, error) {
+	own, err := registerMetrics(registerer, p)
+	large := newGate()
+	return &API{
+		provider: p, metrics: own,
+		nodes: &resource{ofNodes: true, source: p.Nodes, synced: p.Synced, large: large, metrics: own},
+		pods:  &resource{source: p.Pods, synced: p.Synced, large: large, metrics: own},
+	}, err
 }
 
-func acceptFields(fields []string) runtime.FieldLabelConversionFunc {
-	return func(field, value string) (string, string, error) {
-		if !slices.Contains(fields, field) {
-			return "", "", fmt.Errorf("field label not supported: %q; only %s can be selected on", safetext.Line(field, 100), strings.Join(fields, ", "))
-		}
-		return field, value, nil
-	}
-}
+// ServerConfig returns GenericConfig(version).
+func (a *API) ServerConfig(version string) *genericapiserver.Config { return GenericConfig(version) }
 
-// ServerConfig returns a generic server's configuration with this API's codecs
-// and OpenAPI documents.
-func (a *API) ServerConfig(version string) *genericapiserver.Config {
-	config := genericapiserver.NewConfig(serializer.NewCodecFactory(a.scheme))
-	const title = "Kubernetes metrics-server"
-	namer := openapinamer.NewDefinitionNamer(a.scheme)
-	v2 := genericapiserver.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
-	v3 := genericapiserver.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
-	v2.Info.Title, v2.Info.Version, v3.Info.Title, v3.Info.Version = title, version, title, version
-	// The custom metrics' routes are wildcards that no schema describes usefully.
-	v2.IgnorePrefixes = append(v2.IgnorePrefixes, custommetrics.PathPrefix)
-	v3.IgnorePrefixes = append(v3.IgnorePrefixes, custommetrics.PathPrefix)
-	config.OpenAPIConfig, config.OpenAPIV3Config = v2, v3
-	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericapiserver.Config) http.Handler {
-		direct := &directLists{api: a, library: handler, codecs: c.Serializer}
-		return exposeResponse(genericapiserver.DefaultBuildHandlerChain(direct, c))
-	}
-	config.RequestInfoResolver = selectorOnlyResolver{genericapiserver.NewRequestInfoResolver(config)}
-	return config
-}
-
-// Install adds the API to a server made from ServerConfig.
+// Install adds the API to a server made from GenericConfig. The library derives the
+// routes and discovery from the interfaces that each resource implements.
 func (a *API) Install(server *genericapiserver.GenericAPIServer) error {
-	group := genericapiserver.NewDefaultAPIGroupInfo(metrics.GroupName, a.scheme, metav1.ParameterCodec, serializer.NewCodecFactory(a.scheme))
+	scheme := newScheme()
+	group := genericapiserver.NewDefaultAPIGroupInfo(metrics.GroupName, scheme, metav1.ParameterCodec, serializer.NewCodecFactory(scheme))
 	group.NegotiatedSerializer = wire.Serializer(group.NegotiatedSerializer)
 	for _, version := range group.PrioritizedVersions {
 		group.VersionedResourcesStorageMap[version.Version] = map[string]rest.Storage{"nodes": a.nodes.storage(), "pods": a.pods.storage()}
@@ -120,8 +94,9 @@ func (a *API) Install(server *genericapiserver.GenericAPIServer) error {
 	if err := server.InstallAPIGroup(&group); err != nil {
 		return fmt.Errorf("installing %s: %w", metrics.GroupName, err)
 	}
-	if a.config.CustomMetrics {
-		return custommetrics.Install(server, a.join)
+	server.Handler.FullHandlerChain = a.metrics.countPanics(exposeResponse(server.Handler.FullHandlerChain))
+	if a.custom != nil {
+		return a.custom.Install(server)
 	}
 	return nil
 }

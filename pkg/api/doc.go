@@ -1,7 +1,11 @@
 // Package api serves metrics.k8s.io, v1 and v1beta1.
 //
-// One REST implementation, in resource.go, serves both kinds and both versions.
-// paging.go has the continue token, gate.go the limit on large lists, explain.go
-// the warning on node lists, table.go what kubectl get prints, watch.go the
-// optional watch, and metrics.go what the API says about itself.
+// An API server is given a REST storage for each resource, and does the rest itself.
+// One implementation serves both kinds and both versions: resource.go has its get,
+// list.go its list, watch.go the optional watch, and table.go what kubectl get prints.
+// All that it knows of usage is the provider interface in api.go.
+//
+// scheme.go registers the types, paging.go has the continue token, gate.go the limit
+// on large lists, explain.go the warning on node lists, and metrics.go what the API
+// says about itself.
 package api

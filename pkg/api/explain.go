@@ -9,7 +9,6 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
 )
 
 // These bound the warning to about 1.5 KiB.
@@ -35,7 +34,7 @@ func (m *missingNodes) add(name string, why reason.Reason) {
 	}
 	group := &(*m)[i]
 	if group.count++; group.count <= warnedNames {
-		group.names = append(group.names, safetext.Line(name, warnedName))
+		group.names = append(group.names, reason.Printable(name, warnedName))
 	}
 }
 

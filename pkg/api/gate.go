@@ -27,8 +27,6 @@ func newGate() *gate {
 	return &gate{running: make(chan struct{}, largeListsAtOnce), waiting: make(chan struct{}, largeListsQueued)}
 }
 
-func (g *gate) hasRoom() bool { return len(g.running) < cap(g.running) }
-
 // tryEnter takes a turn if one is free.
 func (g *gate) tryEnter(ctx context.Context) bool {
 	select {

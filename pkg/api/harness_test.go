@@ -21,9 +21,7 @@ import (
 	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned"
 
 	"github.com/metricsserver/metrics-server/internal/decode"
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
@@ -32,6 +30,7 @@ import (
 type fixture struct {
 	*API
 	t         testing.TB
+	config    Config
 	inventory *inventory.Inventory
 	store     *storage.Store
 	registry  *prometheus.Registry
@@ -51,7 +50,7 @@ func newUnsyncedFixture(t testing.TB, config Config) *fixture {
 	f := &fixture{t: t, store: storage.New(time.Hour), registry: prometheus.NewRegistry()}
 	f.inventory = inventory.New(inventory.Options{NodeSelector: must(labels.Parse("!ignored")), Claims: config.CustomMetrics})
 	config.Inventory, config.Store, config.Registerer = f.inventory, f.store, f.registry
-	f.API = must(New(config))
+	f.API, f.config = must(New(config)), config
 
 	listener := httptest.NewServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
 	var running sync.WaitGroup
@@ -62,7 +61,7 @@ func newUnsyncedFixture(t testing.TB, config Config) *fixture {
 }
 
 func (f *fixture) newServer(configure func(*genericapiserver.Config)) *genericapiserver.GenericAPIServer {
-	generic := f.ServerConfig("test")
+	generic := GenericConfig("test")
 	generic.ExternalAddress, generic.LoopbackClientConfig = "127.0.0.1:443", &rest.Config{}
 	generic.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
 	generic.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
@@ -116,24 +115,24 @@ func using(pod *corev1.Pod, container string, amount int64) sample.Sample {
 	s := sample.Sample{Kind: sample.Node, Start: started, Time: sampled, Counter: amount * 1e9, Rate: amount * 1e6, WorkingSet: amount << 20, Swap: sample.Absent}
 	if pod != nil {
 		s.Kind = sample.Container
-		s.Key = sample.Key{Pod: ident.Namespaced(ident.Of(pod.Namespace), ident.Of(pod.Name)), Item: ident.Of(container), UID: ident.Of(string(pod.UID))}
+		s.Key = sample.Key{Pod: sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)), Container: sample.HashOf(container), UID: sample.HashOf(string(pod.UID))}
 	}
 	return s
 }
 
 func (f *fixture) report(node string, samples ...sample.Sample) {
-	f.store.Node(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, mono.Now())
+	f.store.Node(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, sample.Now())
 	f.NodeChanged(node)
 }
 
-func (f *fixture) summary(node, reply string) {
+func (f *fixture) summary(node, response string) {
 	f.t.Helper()
 	var report sample.Report
 	options := decode.Options{NodeName: node, Full: true, Storage: f.config.EphemeralStorage, Custom: f.config.CustomMetrics}
-	if err := new(decode.Decoder).Summary(strings.NewReader(reply), options, &report); err != nil {
+	if err := new(decode.Decoder).Summary(strings.NewReader(response), options, &report); err != nil {
 		f.t.Fatal(err)
 	}
-	f.store.Node(node).Record(&report, sample.Machine{}, mono.Now())
+	f.store.Node(node).Record(&report, sample.Machine{}, sample.Now())
 }
 
 type response struct {
@@ -148,12 +147,12 @@ func (f *fixture) get(path, accept string) response {
 	f.t.Helper()
 	request := must(http.NewRequestWithContext(f.t.Context(), http.MethodGet, f.url+path, nil))
 	request.Header.Set("Accept", accept)
-	reply, err := http.DefaultClient.Do(request)
+	got, err := http.DefaultClient.Do(request)
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	defer func() { _ = reply.Body.Close() }()
-	return response{reply.StatusCode, reply.Header, string(must(io.ReadAll(reply.Body)))}
+	defer func() { _ = got.Body.Close() }()
+	return response{got.StatusCode, got.Header, string(must(io.ReadAll(got.Body)))}
 }
 
 func (f *fixture) expect(path string, status int, parts ...string) response {

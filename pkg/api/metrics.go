@@ -1,34 +1,35 @@
 package api
 
 import (
+	"cmp"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// freshness counts how old each served item is by its own timestamp. A node's wrong
-// clock shows in it, as it does to a client.
-type freshness struct{ prometheus.Histogram }
-
-func (f freshness) observe(served ...sample.Time) {
-	now := time.Now()
-	for _, at := range served {
-		f.Observe(now.Sub(usage.Timestamp(at).Time).Seconds())
-	}
+// ownMetrics is what the API says about itself on /metrics.
+type ownMetrics struct {
+	freshness prometheus.Histogram
+	panics    prometheus.Counter
 }
 
-func registerMetrics(registerer prometheus.Registerer, join *usage.Join) (freshness, error) {
-	served := freshness{prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "metrics_server_api_metric_freshness_seconds", Help: "Time of the request less the timestamp of each item served.",
-		Buckets: prometheus.ExponentialBuckets(1, 1.364, 20),
-	})}
-	return served, errors.Join(registerer.Register(served), registerer.Register(gaps{
-		join: join,
+func registerMetrics(registerer prometheus.Registerer, p provider) (*ownMetrics, error) {
+	m := &ownMetrics{
+		freshness: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "metrics_server_api_metric_freshness_seconds", Help: "Time of the request less the timestamp of each item served.",
+			Buckets: prometheus.ExponentialBuckets(1, 1.364, 20),
+		}),
+		panics: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "metrics_server_api_panics_total", Help: "Responses and watches that a panic ended.",
+		}),
+	}
+	return m, errors.Join(registerer.Register(m.freshness), registerer.Register(m.panics), registerer.Register(gaps{
+		provider: p,
 		nodes: prometheus.NewDesc("metrics_server_failing_nodes",
 			"Selected nodes whose last scrape failed or that have no value, by reason.", []string{"reason"}, nil),
 		pods: prometheus.NewDesc("metrics_server_withheld_pods",
@@ -36,10 +37,36 @@ func registerMetrics(registerer prometheus.Registerer, join *usage.Join) (freshn
 	}))
 }
 
+// observeFreshness goes by each item's own timestamp, so a node's wrong clock shows
+// in it as it does to a client.
+func (m *ownMetrics) observeFreshness(served ...*usage.Item) {
+	now := time.Now()
+	for _, item := range served {
+		m.freshness.Observe(now.Sub(usage.Timestamp(item.Time).Time).Seconds())
+	}
+}
+
+// countPanics only counts. The library has logged the panic, and net/http ends it
+// with the response.
+func (m *ownMetrics) countPanics(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				// The library also panics to abort a response that has timed out.
+				if err, _ := cause.(error); !errors.Is(err, http.ErrAbortHandler) {
+					m.panics.Inc()
+				}
+				panic(cause)
+			}
+		}()
+		next.ServeHTTP(w, request)
+	})
+}
+
 // gaps counts what is missing by asking as a client would, so that the counts
 // and the answers cannot disagree.
 type gaps struct {
-	join        *usage.Join
+	provider    provider
 	nodes, pods *prometheus.Desc
 }
 
@@ -50,14 +77,11 @@ func (g gaps) Describe(descriptions chan<- *prometheus.Desc) {
 
 func (g gaps) Collect(collected chan<- prometheus.Metric) {
 	var nodes, pods [reason.Count]int
-	for item, absence := range g.join.Nodes(usage.Query{}) {
+	for item, absence := range g.provider.Nodes(usage.Query{}) {
 		// A node counts from its first failure, while its last values are still served.
-		if failure, _ := g.join.Store.Node(item.Name).Failure(); failure != reason.None {
-			absence.Reason = failure
-		}
-		nodes[absence.Reason]++
+		nodes[cmp.Or(item.ScrapeFailure, absence.Reason)]++
 	}
-	for _, absence := range g.join.Pods(usage.Query{}) {
+	for _, absence := range g.provider.Pods(usage.Query{}) {
 		pods[absence.Reason]++
 	}
 	for why := range reason.All() {

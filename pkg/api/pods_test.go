@@ -13,8 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/test/recordings"
@@ -212,10 +210,9 @@ func TestEphemeralStorageIsServedOnlyWhenOn(t *testing.T) {
 	for _, on := range []bool{true, false} {
 		f, pod := newFixture(t, Config{EphemeralStorage: on}), podOn("a", "ns", "p", "app")
 		s := using(pod, "app", 1)
-		gauge := sample.Gauge{Key: s.Key, Time: sampled, Value: 2048}
-		gauge.Key.Item = sample.EphemeralStorage.Of(ident.Of("app"))
+		gauge := sample.Gauge{Key: sample.StatKey{Of: s.Key, Stat: sample.EphemeralStorage}, Time: sampled, Value: 2048}
 		f.inventory.SetPod(pod)
-		f.store.Node("a").Record(&sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}}, sample.Machine{}, mono.Now())
+		f.store.Node("a").Record(&sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}}, sample.Machine{}, sample.Now())
 		if body := f.expect(v1Path+"/pods", http.StatusOK, `"cpu":"1m"`).body; strings.Contains(body, `"ephemeral-storage":"2Ki"`) != on {
 			t.Errorf("with the flag %t, got %s", on, body)
 		}
@@ -225,7 +222,7 @@ func TestEphemeralStorageIsServedOnlyWhenOn(t *testing.T) {
 func TestAFailureIsExplainedAndCounted(t *testing.T) {
 	f := newFixture(t, Config{})
 	f.inventory.SetPod(podOn("a", "ns", "p", "app"))
-	f.store.Node("a").Fail(reason.KubeletUnreachable, "dial 192.0.2.7:10250", mono.Now())
+	f.store.Node("a").Fail(reason.KubeletUnreachable, "dial 192.0.2.7:10250", sample.Now())
 	f.expect(v1Path+"/nodes/a", http.StatusNotFound, "[kubelet_unreachable]", "192.0.2.7", `"reason":"NotFound"`)
 	if got := f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusNotFound, "[kubelet_unreachable]"); strings.Contains(got.body, "192.0.2.7") {
 		t.Errorf("a pod's reader is shown the node's address: %s", got.body)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/watchlog"
 )
@@ -25,11 +24,11 @@ const maxName = 253
 
 // resource is the REST storage of nodes or of pods.
 type resource struct {
-	ofNodes   bool
-	source    usage.Source
-	synced    func() error
-	large     *gate
-	freshness freshness
+	ofNodes bool
+	source  usage.Source
+	synced  func() error
+	large   *gate
+	metrics *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log
 }
@@ -66,6 +65,7 @@ func (r *resource) noun() string {
 
 func (r *resource) groupResource() schema.GroupResource { return metrics.Resource(r.noun() + "s") }
 
+// Get implements rest.Getter.
 func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
 	if err := r.synced(); err != nil {
 		return nil, err
@@ -76,8 +76,8 @@ func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (
 			what := fmt.Sprintf("metrics for %s %q", r.noun(), path.Join(item.Namespace, item.Name))
 			return nil, absence.NotFound(r.groupResource(), item.Name, what)
 		}
-		r.freshness.observe(item.Time)
+		r.metrics.observeFreshness(item)
 		return item.Object(), nil
 	}
-	return nil, apierrors.NewNotFound(r.groupResource(), safetext.Line(name, maxName))
+	return nil, apierrors.NewNotFound(r.groupResource(), reason.Printable(name, maxName))
 }

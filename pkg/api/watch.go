@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/watchlog"
@@ -34,18 +35,18 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 	return w.log.Watch(ctx, usage.NewQuery(request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector), options, w.New)
 }
 
-func (a *API) enableWatch() {
+func (a *API) enableWatch(inv *inventory.Inventory) {
 	for _, r := range []*resource{a.nodes, a.pods} {
-		r.log = watchlog.New(r.source)
+		r.log = watchlog.New(r.source, a.metrics.panics.Inc)
 		r.source = r.log.Select
 	}
-	a.config.Inventory.OnNode(func(name string) { a.nodes.log.Touch("", name) })
-	a.config.Inventory.OnPod(a.pods.log.Touch)
+	inv.OnNode(func(name string) { a.nodes.log.Touch("", name) })
+	inv.OnPod(a.pods.log.Touch)
 }
 
 // NodeChanged says that a node's stored values may have changed. It does not block.
 func (a *API) NodeChanged(name string) {
-	if a.config.Watch {
+	if a.nodes.log != nil {
 		a.nodes.log.Touch("", name)
 		a.pods.log.TouchNode(name)
 	}
@@ -53,7 +54,7 @@ func (a *API) NodeChanged(name string) {
 
 // Run feeds watches until ctx ends. It returns at once if they are off.
 func (a *API) Run(ctx context.Context) {
-	if !a.config.Watch {
+	if a.nodes.log == nil {
 		return
 	}
 	var logs sync.WaitGroup
@@ -62,8 +63,8 @@ func (a *API) Run(ctx context.Context) {
 	logs.Go(func() { a.pods.log.Run(ctx) })
 	// A failing node's values expire between its scrapes.
 	wait.UntilWithContext(ctx, func(context.Context) {
-		for _, node := range a.config.Inventory.Nodes() {
-			if failure, _ := a.config.Store.Node(node.Name).Failure(); failure != reason.None {
+		for node := range a.provider.Nodes(usage.Query{}) {
+			if node.ScrapeFailure != reason.None {
 				a.NodeChanged(node.Name)
 			}
 		}

@@ -34,6 +34,14 @@ func (s *Scraper) addressesOf(node *inventory.Node) (addresses []kubelet.Address
 	return addresses
 }
 
+// withFirst moves an address to the front, if it is among them.
+func withFirst(addresses []kubelet.Address, first kubelet.Address) []kubelet.Address {
+	if i := slices.Index(addresses, first); i > 0 {
+		return slices.Concat(addresses[i:i+1], addresses[:i], addresses[i+1:])
+	}
+	return addresses
+}
+
 // fromRightAddress tries the node's other addresses if something else answers at
 // this one. Unless certificates are verified, only the response shows that.
 func (f *fetch) fromRightAddress() (*response, error) {
@@ -43,22 +51,22 @@ func (f *fetch) fromRightAddress() (*response, error) {
 		return r, err
 	}
 	t.nextSearch = f.job.start.Add(searchInterval)
-	first := t.link.Address()
+	first, firstClock := t.address, t.clock
 	for _, address := range f.job.addresses {
 		if address == first {
 			continue
 		}
-		t.link.Prefer(address)
+		t.address, t.clock = address, clockWatch{}
 		var afresh fallback
 		other, otherErr := f.fromSource(&afresh)
-		if otherErr == nil && t.link.Address() != first && !f.isFromStranger(other, nil) {
+		if otherErr == nil && t.address != first && !f.isFromStranger(other, nil) {
 			f.release(r)
-			t.fallback, t.clockMoved, other.report.OtherMachine = afresh, false, true
+			t.fallback, other.report.OtherMachine = afresh, true
 			return other, nil
 		}
 		f.release(other)
 	}
-	t.link.Prefer(first)
+	t.address, t.clock = first, firstClock
 	return r, err
 }
 

@@ -7,11 +7,8 @@ import (
 	"time"
 
 	"github.com/metricsserver/metrics-server/internal/decode"
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -43,6 +40,16 @@ func (f *fetch) release(r *response) {
 	}
 }
 
+// runWithFreshCredentials runs again after a first 401. That made the credentials
+// reload, so a rotation costs no scrape.
+func (f *fetch) runWithFreshCredentials() error {
+	err := f.run()
+	if reasonOf(err) == reason.Unauthorized && f.target.last.failure != reason.Unauthorized {
+		return f.run()
+	}
+	return err
+}
+
 // run records the best response that the node gives.
 func (f *fetch) run() error {
 	r, err := f.fromRightAddress()
@@ -54,9 +61,8 @@ func (f *fetch) run() error {
 		r.report.DisownNode()
 	}
 	t := f.target
-	r.report.ClockMoved, t.clockMoved = t.clockMoved, false
-	r.report.StartedAt = f.startedAt
-	t.values.Record(&r.report, f.job.node.Machine, mono.Now())
+	r.report.ClockMoved, r.report.StartedAt = t.clock.takeMoved(), f.startedAt
+	t.values.Record(&r.report, f.job.node.Machine, sample.Now())
 	f.source, f.hasBadEntries = r.source, r.report.BadEntries > 0
 	f.metrics.badEntries.Add(float64(r.report.BadEntries))
 	return nil
@@ -73,7 +79,7 @@ func (f *fetch) summary(deadline time.Time) (*response, error) {
 		if why := reasonOf(err); why == reason.None || why == reason.Unauthorized || isRefusal(err) {
 			return r, err
 		}
-		f.fullFailure = safetext.Line(err.Error(), maxDetail)
+		f.fullFailure = reason.Printable(err.Error(), maxDetail)
 	}
 	request.Query, request.Deadline = reducedQuery, deadline
 	return f.get(request, SourceSummary, false)
@@ -83,7 +89,7 @@ func (f *fetch) resource() (*response, error) {
 	path := "/" + strings.TrimPrefix(cmp.Or(f.job.node.ResourcePath, resourcePath), "/")
 	r, err := f.get(kubelet.Request{Path: path, Accept: "text/plain; version=0.0.4", Deadline: f.deadline}, SourceResource, false)
 	if err == nil && path != resourcePath {
-		r.report.Origin = ident.Of(path)
+		r.report.Origin = sample.HashOf(path)
 	}
 	return r, err
 }
@@ -94,7 +100,8 @@ func (f *fetch) get(request kubelet.Request, source Source, full bool) (r *respo
 		NodeName: t.name, HasSwap: f.job.node.Machine.HasSwap, Bound: f.boundPods(),
 		Full: full, Storage: full && f.config.EphemeralStorage, Custom: full && f.config.CustomMetrics,
 	}
-	received, err := t.link.Get(f.job.ctx, request, func(body io.Reader) error {
+	request.Node, request.Addresses = t.name, withFirst(f.job.addresses, t.address)
+	got, err := f.config.Client.Get(f.job.ctx, request, func(body io.Reader) error {
 		// Taken only now, so that waiting for a slow kubelet holds no buffer.
 		r, _ = f.responses.Get().(*response)
 		if source == SourceSummary {
@@ -102,14 +109,14 @@ func (f *fetch) get(request kubelet.Request, source Source, full bool) (r *respo
 		}
 		return r.decoder.Resource(body, options, &r.report)
 	})
-	f.metrics.responseBytes[source].Add(float64(received))
+	t.address = cmp.Or(got.Address, t.address)
+	f.metrics.responseBytes[source].Add(float64(got.WireBytes))
 	if err != nil {
 		f.release(r)
 		return nil, err
 	}
-	clock := t.link.Clock()
-	t.clockMoved = t.clockMoved || clock.Moved
-	r.source, r.report.Sent, r.report.Received = source, clock.Sent, clock.Received
+	r.report.Sent, r.report.Received = t.clock.observe(got)
+	r.source = source
 	r.report.LacksExtras = !full && f.wantsExtras()
 	return r, nil
 }

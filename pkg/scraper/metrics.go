@@ -8,8 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
 
@@ -19,6 +19,7 @@ type metrics struct {
 	requests      *prometheus.CounterVec
 	lateness      prometheus.Histogram
 	badEntries    prometheus.Counter
+	panics        prometheus.Counter
 	responseBytes [SourceResource + 1]prometheus.Counter
 }
 
@@ -38,7 +39,10 @@ func newMetrics(s *Scraper) (*metrics, error) {
 			Buckets: bucketsAround(s.config.Resolution),
 		}),
 		badEntries: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "metrics_server_kubelet_bad_entries_total", Help: "Entries of kubelet replies that could not be read.",
+			Name: "metrics_server_kubelet_bad_entries_total", Help: "Entries of kubelet responses that could not be read.",
+		}),
+		panics: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "metrics_server_scrape_panics_total", Help: "Scrapes that a panic ended.",
 		}),
 	}
 	responseBytes := prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -51,7 +55,7 @@ func newMetrics(s *Scraper) (*metrics, error) {
 	m.requests.WithLabelValues("false")
 
 	var errs []error
-	for _, collector := range []prometheus.Collector{m.duration, m.lastRequest, m.requests, m.lateness, m.badEntries, responseBytes, newCensus(s)} {
+	for _, collector := range []prometheus.Collector{m.duration, m.lastRequest, m.requests, m.lateness, m.badEntries, m.panics, responseBytes, newCensus(s)} {
 		errs = append(errs, s.config.Registerer.Register(collector))
 	}
 	return m, errors.Join(errs...)
@@ -78,7 +82,10 @@ func (m *metrics) observe(job job, result outcome) {
 	t.series.duration.Observe(time.Since(job.start).Seconds())
 	t.series.lastRequest.Set(float64(job.start.Unix()))
 	m.requests.WithLabelValues(strconv.FormatBool(result.failure == reason.None)).Inc()
-	m.lateness.Observe(mono.Now().Sub(job.due).Seconds())
+	if result.failure == reason.InternalError {
+		m.panics.Inc()
+	}
+	m.lateness.Observe(sample.Now().Sub(job.due).Seconds())
 }
 
 func (m *metrics) forget(node string) {
@@ -117,7 +124,7 @@ func (c census) Collect(collected chan<- prometheus.Metric) {
 	}
 	c.scraper.mu.Unlock()
 
-	nodes, containers, now := 0, 0, mono.Now()
+	nodes, containers, now := 0, 0, sample.Now()
 	for _, values := range stored {
 		tally := values.Tally(now)
 		nodes, containers = nodes+tally.Nodes, containers+tally.Containers

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -19,14 +17,14 @@ func (f *fetch) pods() iter.Seq[*inventory.Pod] {
 
 // boundPods returns a test for the node's pods that costs nothing until it is used.
 // Until the pods are listed, any pod may be one of them.
-func (f *fetch) boundPods() func(ident.Key) bool {
-	var bound map[ident.Key]bool
-	return func(key ident.Key) bool {
+func (f *fetch) boundPods() func(sample.Hash) bool {
+	var bound map[sample.Hash]bool
+	return func(key sample.Hash) bool {
 		if !f.config.Inventory.Synced() {
 			return true
 		}
 		if bound == nil {
-			bound = map[ident.Key]bool{}
+			bound = map[sample.Hash]bool{}
 			for pod := range f.pods() {
 				bound[pod.Key] = true
 			}
@@ -41,7 +39,7 @@ func (f *fetch) startedAt(key sample.Key) sample.Time {
 		if pod.Key != key.Pod || key.UID != 0 && !pod.HasUID(key.UID) {
 			continue
 		}
-		if i := slices.IndexFunc(pod.Running, func(c inventory.Container) bool { return c.Key == key.Item }); i >= 0 {
+		if i := slices.IndexFunc(pod.Running, func(c inventory.Container) bool { return c.Key == key.Container }); i >= 0 {
 			return pod.Running[i].Started
 		}
 	}
@@ -51,7 +49,7 @@ func (f *fetch) startedAt(key sample.Key) sample.Time {
 // lacksAllPods reports whether pods have run on the node for long enough to have
 // been sampled, and no sample that counts is of any pod of the node.
 func (f *fetch) lacksAllPods(r *response, counts func(*sample.Sample) bool) bool {
-	expected, settled := false, mono.Now().Add(-sample.Period)
+	expected, settled := false, sample.Now().Add(-sample.Period)
 	for pod := range f.pods() {
 		for i := range r.report.Samples {
 			if s := &r.report.Samples[i]; s.Key.Pod == pod.Key && counts(s) {

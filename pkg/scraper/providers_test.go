@@ -16,9 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -26,7 +24,7 @@ import (
 )
 
 func (r *rig) web(node string) storage.Value {
-	return r.config.Store.Node(node).Value(webKey(ident.Of("app")), mono.Now())
+	return r.config.Store.Node(node).Value(webKey(sample.HashOf("app")), sample.Now())
 }
 
 func TestWhatIsOddButConsistentIsServed(t *testing.T) {
@@ -146,14 +144,14 @@ func TestWhoAnswersAtAnAddress(t *testing.T) {
 		addresses []http.HandlerFunc
 		want      reason.Reason
 	}{
-		"another node, then the right one":   {SourceAuto, []http.HandlerFunc{other, right}, reason.None},
-		"the same, without a name to go by":  {SourceResource, []http.HandlerFunc{other, right}, reason.None},
-		"another cluster's kubelet":          {SourceAuto, []http.HandlerFunc{status(http.StatusUnauthorized), right}, reason.None},
-		"no kubelet at all":                  {SourceAuto, []http.HandlerFunc{status(http.StatusNotFound), status(http.StatusOK), right}, reason.None},
-		"only other nodes":                   {SourceAuto, []http.HandlerFunc{other, answersAs("unknown", "db", 9)}, reason.WrongNode},
-		"its host name":                      {SourceAuto, []http.HandlerFunc{answersAs("N.example.com", "db", 7)}, reason.None},
-		"a provider's name, beside its pods": {SourceAuto, []http.HandlerFunc{answersAs("provider", "web", 7)}, reason.None},
-		"a known node's name, beside them":   {SourceAuto, []http.HandlerFunc{answersAs("other", "web", 9)}, reason.WrongNode},
+		"another node, then the permission one": {SourceAuto, []http.HandlerFunc{other, right}, reason.None},
+		"the same, without a name to go by":     {SourceResource, []http.HandlerFunc{other, right}, reason.None},
+		"another cluster's kubelet":             {SourceAuto, []http.HandlerFunc{status(http.StatusUnauthorized), right}, reason.None},
+		"no kubelet at all":                     {SourceAuto, []http.HandlerFunc{status(http.StatusNotFound), status(http.StatusOK), right}, reason.None},
+		"only other nodes":                      {SourceAuto, []http.HandlerFunc{other, answersAs("unknown", "db", 9)}, reason.WrongNode},
+		"its host name":                         {SourceAuto, []http.HandlerFunc{answersAs("N.example.com", "db", 7)}, reason.None},
+		"a provider's name, beside its pods":    {SourceAuto, []http.HandlerFunc{answersAs("provider", "web", 7)}, reason.None},
+		"a known node's name, beside them":      {SourceAuto, []http.HandlerFunc{answersAs("other", "web", 9)}, reason.WrongNode},
 	} {
 		t.Run(name, func(t *testing.T) {
 			node, listeners := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}, map[string]string{}
@@ -174,7 +172,7 @@ func TestWhoAnswersAtAnAddress(t *testing.T) {
 			r.config.Inventory.Load([]*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "other"}}}, []*corev1.Pod{pod})
 			r.config.Inventory.SetNode(node)
 			r.until("the node gave "+c.want.String(), func() bool {
-				v := r.config.Store.Node("n").Value(sample.Key{}, mono.Now())
+				v := r.config.Store.Node("n").Value(sample.Key{}, sample.Now())
 				if v.Reason == reason.None && v.WorkingSet != 7 {
 					t.Fatalf("another node's value is served: %+v", v)
 				}

@@ -3,7 +3,7 @@ package scraper
 import (
 	"container/heap"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // queue is a heap of targets, with the one that is due first on top. Its user locks it.
@@ -20,9 +20,9 @@ func (q *queue) remove(t *target) bool {
 	return true
 }
 
-func (q *queue) hasDue(now mono.Instant) bool {
+func (q *queue) hasDue(now sample.Instant) bool {
 	// The timer and the phases follow different clocks, which may differ slightly.
-	return len(*q) > 0 && (*q)[0].due <= now.Add(slot/10)
+	return len(*q) > 0 && (*q)[0].due <= now.Add(tick/10)
 }
 
 // The rest is heap.Interface.

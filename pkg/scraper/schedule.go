@@ -7,25 +7,24 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 const (
-	// slot is the grain of the schedule. Starting scrapes in small bursts costs
+	// tick is how often scrapes are started. Starting them in small bursts costs
 	// about half the CPU of waking up for each.
-	slot = 250 * time.Millisecond
-	// A small cluster uses only one slot a second, as long as that makes bursts of
-	// at most maxCoarseBurst: there, waking up costs as much as the scrapes.
-	coarseSlot     = time.Second
-	maxCoarseBurst = 64
-	// Due nodes are scraped a few at a time, which keeps a burst from holding up
+	tick = 250 * time.Millisecond
+	// A small cluster ticks only once a second, as long as that makes bursts of at
+	// most maxSlowBurst: there, waking up costs as much as the scrapes.
+	slowTick     = time.Second
+	maxSlowBurst = 64
+	// Due nodes are scraped by a few workers, which keeps a burst from holding up
 	// requests, and a large cluster's first handshakes from timing one another out.
-	// The more there are, the more lanes pay: replies then share a wake-up.
-	minLanes     = 2
-	nodesPerLane = 600
-	// Slow kubelets must not hold up the rest, so each paceInterval more are started,
-	// up to one and a half times the cluster's rate and at least minStartsPerSecond.
-	paceInterval       = 20 * time.Millisecond
+	minWorkers     = 2
+	nodesPerWorker = 600
+	// Slow kubelets must not hold up the rest, so each backlogInterval more scrapes are
+	// started, up to one and a half times the cluster's rate and at least minStartsPerSecond.
+	backlogInterval    = 20 * time.Millisecond
 	minStartsPerSecond = 400
 	// secondSampleDelay is how soon a new node is asked again while it lacks rates.
 	secondSampleDelay = 6 * time.Second
@@ -56,25 +55,25 @@ func (s *Scraper) schedule(ctx context.Context, scrapes *sync.WaitGroup) {
 	}
 }
 
-// grain is the distance between two phases. The caller holds the lock.
-func (s *Scraper) grain() time.Duration {
-	slots := s.config.Resolution / coarseSlot
-	if slots >= 10 && s.config.Resolution%coarseSlot == 0 && len(s.targets) <= maxCoarseBurst*int(slots) {
-		return coarseSlot
+// tickInterval is the distance between two bursts. The caller holds the lock.
+func (s *Scraper) tickInterval() time.Duration {
+	ticks := s.config.Resolution / slowTick
+	if ticks >= 10 && s.config.Resolution%slowTick == 0 && len(s.targets) <= maxSlowBurst*int(ticks) {
+		return slowTick
 	}
-	return slot
+	return tick
 }
 
-// lanes is how many scrapes run at once while the pace is kept. The caller holds the lock.
-func (s *Scraper) lanes() int { return max(minLanes, len(s.targets)/nodesPerLane) }
+// workers is how many scrapes run at once while they keep up. The caller holds the lock.
+func (s *Scraper) workers() int { return max(minWorkers, len(s.targets)/nodesPerWorker) }
 
-// startDue fills the lanes and keeps up the pace. It returns when to look again.
+// startDue starts workers, and more scrapes if those fall behind. It returns when to look again.
 func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastPass = mono.Now()
+	s.lastPass = sample.Now()
 	rate := max(minStartsPerSecond, 1.5*float64(len(s.targets))/s.config.Resolution.Seconds())
-	for owed := s.pace.owed(s.lastPass, rate); owed > 0 || s.running < s.lanes(); owed-- {
+	for owed := s.backlog.owed(s.lastPass, rate); owed > 0 || s.running < s.workers(); owed-- {
 		first, found := s.take(ctx)
 		if !found {
 			break
@@ -82,18 +81,18 @@ func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup) time.Du
 		scrapes.Go(func() { s.work(ctx, first) })
 	}
 	if s.waiting.hasDue(s.lastPass) {
-		return paceInterval
+		return backlogInterval
 	}
-	s.pace = pace{}
-	return untilPhase(time.Now(), s.grain(), 0)
+	s.backlog = backlog{}
+	return untilPhase(time.Now(), s.tickInterval(), 0)
 }
 
-// work scrapes one node, and goes on to others that are due if it is in a lane.
+// work scrapes one node, and goes on to others that are due unless there are workers enough.
 func (s *Scraper) work(ctx context.Context, next job) {
 	for found := true; found; {
 		s.finish(next, s.scrape(next))
 		s.mu.Lock()
-		if s.running--; s.running < s.lanes() && ctx.Err() == nil {
+		if s.running--; s.running < s.workers() && ctx.Err() == nil {
 			next, found = s.take(ctx)
 		} else {
 			found = false
@@ -104,44 +103,44 @@ func (s *Scraper) work(ctx context.Context, next job) {
 
 // take begins the scrape that has been due the longest. The caller holds the lock.
 func (s *Scraper) take(ctx context.Context) (_ job, found bool) {
-	now := mono.Now()
+	now := sample.Now()
 	if !s.waiting.hasDue(now) {
 		return job{}, false
 	}
 	t := s.waiting[0]
 	s.waiting.remove(t)
 	s.running++
-	s.pace.started++
+	s.backlog.started++
 	next := job{target: t, node: t.node, addresses: t.addresses, due: min(t.due, now), start: time.Now()}
 	next.ctx, next.abort = context.WithCancel(ctx)
 	t.abort, t.startedAt = next.abort, now
-	rest := slot / 2
+	rest := tick / 2
 	if !s.config.Inventory.Synced() {
 		// Nothing is served yet, and a second scrape so soon would only delay that.
 		rest = s.config.Resolution / 2
 	}
-	t.due = now.Add(rest + untilPhase(next.start.Add(rest), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(s.grain())))
+	t.due = now.Add(rest + untilPhase(next.start.Add(rest), s.config.Resolution, phaseOf(t.name, s.config.Resolution).Truncate(s.tickInterval())))
 	return next, true
 }
 
-// pace counts the scrapes started while others have had to wait. The zero value
+// backlog counts the scrapes started while others have had to wait. The zero value
 // means that none wait.
-type pace struct {
+type backlog struct {
 	waiting bool
-	since   mono.Instant
+	since   sample.Instant
 	started int
 }
 
 // owed returns how many starts are lacking for a rate a second.
-func (p *pace) owed(now mono.Instant, rate float64) int {
-	if !p.waiting {
-		*p = pace{waiting: true, since: now}
+func (b *backlog) owed(now sample.Instant, rate float64) int {
+	if !b.waiting {
+		*b = backlog{waiting: true, since: now}
 	}
 	// A pause of the whole process is not made up for at once.
-	owed := int(min(now.Sub(p.since), 2*slot).Seconds()*rate) - p.started
-	if now.Sub(p.since) >= slot {
+	owed := int(min(now.Sub(b.since), 2*tick).Seconds()*rate) - b.started
+	if now.Sub(b.since) >= tick {
 		// An earlier lead must not let slow kubelets stall the rest.
-		*p = pace{waiting: true, since: now, started: -max(owed, 0)}
+		*b = backlog{waiting: true, since: now, started: -max(owed, 0)}
 	}
 	return owed
 }
@@ -150,7 +149,7 @@ func (p *pace) owed(now mono.Instant, rate float64) int {
 func phaseOf(node string, resolution time.Duration) time.Duration {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(node))
-	return slot * time.Duration(hash.Sum64()%uint64(max(resolution/slot, 1)))
+	return tick * time.Duration(hash.Sum64()%uint64(max(resolution/tick, 1)))
 }
 
 // untilPhase returns the time, above zero, until the wall clock is next at phase
@@ -164,7 +163,7 @@ func untilPhase(now time.Time, period, phase time.Duration) time.Duration {
 func (s *Scraper) CheckTimely() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, limit := mono.Now(), max(s.config.Resolution*3/2, s.config.Timeout+stuckMargin)
+	now, limit := sample.Now(), max(s.config.Resolution*3/2, s.config.Timeout+stuckMargin)
 	if idle := now.Sub(s.lastPass); idle > limit {
 		return fmt.Errorf("the scraper has not looked for due nodes for %s", idle.Round(time.Second))
 	}

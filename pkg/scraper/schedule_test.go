@@ -36,12 +36,16 @@ func nodeAt(node int, address string) *corev1.Node {
 
 func startOffline(t *testing.T, nodes int, dial func(address string)) *Scraper {
 	t.Helper()
+	return startWith(t, nodes, must(kubelet.NewClient(kubelet.Config{REST: &rest.Config{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+		dial(address)
+		return nil, errors.New("offline")
+	}}})))
+}
+
+func startWith(t *testing.T, nodes int, client kubelets) *Scraper {
+	t.Helper()
 	s := must(New(Config{
-		Inventory: inventory.New(inventory.Options{}), Store: storage.New(resolution), Registerer: prometheus.NewRegistry(),
-		Client: must(kubelet.NewClient(kubelet.Config{REST: &rest.Config{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
-			dial(address)
-			return nil, errors.New("offline")
-		}}})),
+		Inventory: inventory.New(inventory.Options{}), Store: storage.New(resolution), Registerer: prometheus.NewRegistry(), Client: client,
 		Resolution: resolution, Timeout: 10 * time.Second, Published: func(string) {},
 		AddressTypes: []corev1.NodeAddressType{corev1.NodeInternalIP},
 	}))
@@ -75,7 +79,7 @@ func (d *dials) take(ctx context.Context, address string, length time.Duration) 
 
 func isRegular(times []time.Time) bool {
 	for i := 1; i < len(times); i++ {
-		if (times[i].Sub(times[i-1]) - resolution).Abs() > slot {
+		if (times[i].Sub(times[i-1]) - resolution).Abs() > tick {
 			return false
 		}
 	}
@@ -86,7 +90,7 @@ func TestSlowKubeletsDelayNoOtherNode(t *testing.T) {
 	const nodes, cycles = 600, 4
 	for name, c := range map[string]struct {
 		slowEvery, maxOpen int
-	}{"none": {0, minLanes}, "a few": {50, nodes}, "half": {2, nodes}, "all": {1, nodes}} {
+	}{"none": {0, minWorkers}, "a few": {50, nodes}, "half": {2, nodes}, "all": {1, nodes}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				d, slow, start := &dials{at: map[string][]time.Time{}}, map[string]bool{}, time.Now()
@@ -109,7 +113,7 @@ func TestSlowKubeletsDelayNoOtherNode(t *testing.T) {
 					t.Errorf("%d nodes were asked, up to %d at once", len(d.at), d.maxOpen)
 				}
 				for address, times := range d.at {
-					if len(times) <= cycles || times[0].Sub(start) > nodes*time.Second/minStartsPerSecond+slot || !isRegular(times[len(times)-cycles:]) {
+					if len(times) <= cycles || times[0].Sub(start) > nodes*time.Second/minStartsPerSecond+tick || !isRegular(times[len(times)-cycles:]) {
 						t.Fatalf("%s was asked at %v", address, times)
 					}
 				}
@@ -125,7 +129,7 @@ func TestAWaitingNodeCanMoveOrGo(t *testing.T) {
 			host, _, _ := net.SplitHostPort(address)
 			d.take(t.Context(), host, 0)
 		})
-		time.Sleep(resolution + slot/3)
+		time.Sleep(resolution + tick/3)
 		changed := time.Now()
 		s.config.Inventory.DeleteNode("node-3")
 		s.config.Inventory.SetNode(nodeAt(7, addressOf(99)))
@@ -207,7 +211,7 @@ func TestSecondScrapesWaitOnlyWhilePodsAreBeingListed(t *testing.T) {
 		var scrapes atomic.Int32
 		s := startOffline(t, nodes, func(string) { scrapes.Add(1) })
 		inHalfACycle := func() int32 {
-			time.Sleep(resolution/2 - slot)
+			time.Sleep(resolution/2 - tick)
 			synctest.Wait()
 			return scrapes.Swap(0)
 		}

@@ -2,6 +2,7 @@ package scraper
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -11,15 +12,21 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
+
+// kubelets is all that the scraper knows of reaching a kubelet. *kubelet.Client implements it.
+type kubelets interface {
+	Get(ctx context.Context, request kubelet.Request, read func(io.Reader) error) (kubelet.Response, error)
+	Disconnect(node string)
+}
 
 // Config holds the scraper's settings and collaborators.
 type Config struct {
 	Inventory  *inventory.Inventory
 	Store      *storage.Store
-	Client     *kubelet.Client
+	Client     kubelets
 	Registerer prometheus.Registerer
 
 	Resolution, Timeout time.Duration
@@ -39,7 +46,7 @@ type Scraper struct {
 	config    Config
 	metrics   *metrics
 	responses sync.Pool
-	// wake makes the schedule look for due nodes before its next slot.
+	// wake makes the schedule look for due nodes before its next tick.
 	wake chan struct{}
 
 	mu      sync.Mutex
@@ -47,14 +54,14 @@ type Scraper struct {
 	// waiting holds the targets that are not being scraped, and running counts the scrapes.
 	waiting queue
 	running int
-	pace    pace
+	backlog backlog
 	// lastPass is when the schedule last looked for due nodes.
-	lastPass mono.Instant
+	lastPass sample.Instant
 }
 
 // New returns a scraper that follows the inventory, which must not be running yet.
 func New(config Config) (*Scraper, error) {
-	s := &Scraper{config: config, wake: make(chan struct{}, 1), targets: map[string]*target{}, lastPass: mono.Now()}
+	s := &Scraper{config: config, wake: make(chan struct{}, 1), targets: map[string]*target{}, lastPass: sample.Now()}
 	s.responses.New = func() any { return new(response) }
 	var err error
 	if s.metrics, err = newMetrics(s); err != nil {
@@ -77,13 +84,13 @@ func (s *Scraper) follow(name string) {
 		return
 	}
 	if t == nil {
-		t = &target{name: name, values: s.config.Store.Add(name), link: s.config.Client.Link(name), due: mono.Now()}
+		t = &target{name: name, values: s.config.Store.Add(name), due: sample.Now()}
 		s.targets[name] = t
 		s.waiting.add(t)
 	}
 	addresses := s.addressesOf(node)
 	if t.node != nil && (!slices.Equal(addresses, t.addresses) || node.ResourcePath != t.node.ResourcePath) {
-		t.due = mono.Now()
+		t.due = sample.Now()
 		if s.waiting.remove(t) {
 			s.waiting.add(t)
 		}
@@ -100,10 +107,10 @@ func (s *Scraper) drop(t *target) {
 	s.metrics.forget(t.name)
 	s.config.Published(t.name)
 	if t.abort != nil {
-		// The scrape in progress owns the link, and closes it when it ends.
+		// The scrape in progress disconnects when it ends.
 		t.abort()
 	} else {
-		t.link.Close()
+		s.config.Client.Disconnect(t.name)
 	}
 }
 
@@ -115,7 +122,7 @@ func (s *Scraper) Run(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range s.targets {
-		t.link.Close()
+		s.config.Client.Disconnect(t.name)
 	}
 }
 

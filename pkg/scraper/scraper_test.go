@@ -22,10 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -112,15 +110,15 @@ func (r *rig) until(what string, holds func() bool) {
 	}
 }
 
-func webKey(item ident.Key) sample.Key {
-	return sample.Key{Pod: ident.Namespaced(ident.Of("ns"), ident.Of("web")), Item: item, UID: ident.Of("u")}
+func webKey(container sample.Hash) sample.Key {
+	return sample.Key{Pod: sample.HashNamespaced(sample.HashOf("ns"), sample.HashOf("web")), Container: container, UID: sample.HashOf("u")}
 }
 
 func (r *rig) awaits(node string, want reason.Reason) {
 	r.t.Helper()
 	var v storage.Value
 	r.until(fmt.Sprintf("%s gave %s", node, want), func() bool {
-		v = r.config.Store.Node(node).Value(webKey(ident.Of("app")), mono.Now())
+		v = r.config.Store.Node(node).Value(webKey(sample.HashOf("app")), sample.Now())
 		return v.Reason == want
 	})
 	if want == reason.None && (math.Abs(float64(v.Rate)-0.25e9) > 0.25e7 || v.WorkingSet != 1<<20) {
@@ -158,7 +156,7 @@ func TestEachFaultHasItsReasonAndHeals(t *testing.T) {
 	}
 }
 
-func TestAnOversizeReplyIsRefused(t *testing.T) {
+func TestAnOversizeResponseIsRefused(t *testing.T) {
 	r := newRig(t, slowly)
 	r.addNode("n", simkubelet.Oversize)
 	r.awaits("n", reason.ReplyTooLarge)
@@ -230,7 +228,7 @@ func TestAFailingFullSummaryCostsOnlyTheExtras(t *testing.T) {
 		name := "n" + string(fault)
 		r.addNode(name, fault)
 		r.awaits(name, reason.None)
-		if _, why := r.config.Store.Node(name).Gauge(webKey(sample.EphemeralStorage.Of(ident.Of("app"))), mono.Now()); why != want {
+		if _, why := r.config.Store.Node(name).Gauge(sample.StatKey{Of: webKey(sample.HashOf("app")), Stat: sample.EphemeralStorage}, sample.Now()); why != want {
 			t.Errorf("%s: storage is %s, want %s", name, why, want)
 		}
 	}

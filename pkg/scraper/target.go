@@ -11,9 +11,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/decode"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/mono"
+	"github.com/metricsserver/metrics-server/internal/panics"
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
 
@@ -29,26 +29,26 @@ type target struct {
 	values *storage.Node
 
 	// These belong to the scrape in progress, of which there is at most one.
-	link     *kubelet.Link
+	// address is where the kubelet was last reached, and is tried first.
+	address  kubelet.Address
+	clock    clockWatch
 	fallback fallback
 	// nextSearch is when the node's other addresses may next be tried.
 	nextSearch time.Time
-	// clockMoved is set until a step of the kubelet's clock has been passed to storage.
-	clockMoved bool
 
 	// These are guarded by the scraper's lock.
 	node      *inventory.Node
 	addresses []kubelet.Address
-	due       mono.Instant
+	due       sample.Instant
 	// place is the index in the queue, in which it is unless a scrape is in progress.
 	place int
 	// abort is set while a scrape is in progress.
 	abort     context.CancelFunc
-	startedAt mono.Instant
+	startedAt sample.Instant
 	// last is written only at the end of a scrape, so that a scrape may read it.
-	last       outcome
-	firstReply time.Time
-	series     nodeSeries
+	last          outcome
+	firstResponse time.Time
+	series        nodeSeries
 }
 
 // job is what a scrape needs to know, as it was when the scrape began.
@@ -59,7 +59,7 @@ type job struct {
 	abort     context.CancelFunc
 	node      *inventory.Node
 	addresses []kubelet.Address
-	due       mono.Instant
+	due       sample.Instant
 	start     time.Time
 }
 
@@ -81,21 +81,19 @@ type outcome struct {
 
 func (s *Scraper) scrape(job job) outcome {
 	t := job.target
-	t.link.SetAddresses(job.addresses)
 	f := &fetch{Scraper: s, target: t, job: job, deadline: job.start.Add(s.config.Timeout), outcome: outcome{attempted: true, source: t.last.source}}
-	err := f.run()
-	if reasonOf(err) == reason.Unauthorized && t.last.failure != reason.Unauthorized {
-		// The refusal made the credentials reload, so a rotation costs no scrape.
-		err = f.run()
+	var err error
+	if panicked := panics.Contain("scraping "+t.name, func() { err = f.runWithFreshCredentials() }); panicked != nil {
+		err = &kubelet.Error{Reason: reason.InternalError, Err: panicked}
 	}
 	if s.config.Resolution > maxIdle {
-		t.link.Close()
+		s.config.Client.Disconnect(t.name)
 	}
 	if err != nil {
-		f.failure, f.detail = reasonOf(err), safetext.Line(err.Error(), maxDetail)
-		t.values.Fail(f.failure, f.detail, mono.Now())
+		f.failure, f.detail = reasonOf(err), reason.Printable(err.Error(), maxDetail)
+		t.values.Fail(f.failure, f.detail, sample.Now())
 	}
-	tally := t.values.Tally(mono.Now())
+	tally := t.values.Tally(sample.Now())
 	f.hasValues, f.warming = tally.Nodes+tally.Containers > 0, err == nil && tally.Warming > 0
 	// A node whose Summary hangs from the start should not wait a resolution for the other source.
 	f.hurry = !t.last.attempted && t.fallback.summary == summaryTimedOut
@@ -126,18 +124,18 @@ func (s *Scraper) finish(job job, result outcome) {
 	before := t.last
 	t.abort, t.last = nil, result
 	if job.ctx.Err() != nil {
-		t.link.Close()
+		s.config.Client.Disconnect(t.name)
 		s.mu.Unlock()
 		return
 	}
-	if result.failure == reason.None && t.firstReply.IsZero() {
-		t.firstReply = job.start
+	if result.failure == reason.None && t.firstResponse.IsZero() {
+		t.firstResponse = job.start
 	}
-	if result.warming && time.Since(t.firstReply) < secondSamplePatience {
+	if result.warming && time.Since(t.firstResponse) < secondSamplePatience {
 		t.due = min(t.due, t.startedAt.Add(secondSampleDelay))
 	}
 	if result.hurry {
-		t.due = mono.Now()
+		t.due = sample.Now()
 	}
 	s.waiting.add(t)
 	// Under the lock, so that a dropped node's series cannot come back.
@@ -159,12 +157,12 @@ func logChanges(node string, before, after outcome, configured Source) {
 		klog.InfoS("Scraping the node again", "node", node)
 	}
 	if configured == SourceAuto && after.source != cmp.Or(before.source, SourceSummary) {
-		klog.InfoS("Changed the node's source", "node", node, "source", after.source, "summaryError", safetext.Line(after.summaryFailure, maxDetail))
+		klog.InfoS("Changed the node's source", "node", node, "source", after.source, "summaryError", reason.Printable(after.summaryFailure, maxDetail))
 	}
 	if after.fullFailure != "" && before.fullFailure == "" {
 		klog.ErrorS(errors.New(after.fullFailure), "The full Summary fails; serving only CPU and memory for the node", "node", node)
 	}
 	if after.hasBadEntries && !before.hasBadEntries {
-		klog.InfoS("Skipping unreadable entries in the node's replies", "node", node)
+		klog.InfoS("Skipping unreadable entries in the node's responses", "node", node)
 	}
 }

@@ -11,7 +11,8 @@ import (
 // broadestFirst asks whether a user may list without selectors before it asks with
 // them. Selectors only narrow a request, so a yes covers them all, and is cached
 // for them all. Otherwise each HPA's query would cost kube-apiserver a review of
-// its own, of which the library sends at most 200 a second.
+// its own, of which the library sends at most 200 a second. It decides and caches
+// nothing itself: every answer is the library's.
 type broadestFirst struct{ authorizer.Authorizer }
 
 func (b broadestFirst) Authorize(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {

@@ -9,6 +9,13 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 )
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 func TestSelectorsAreReviewedOnlyForUsersWhoNeedThem(t *testing.T) {
 	for name, c := range map[string]struct {
 		selector string

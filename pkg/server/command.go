@@ -12,7 +12,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
 
-	"github.com/metricsserver/metrics-server/internal/safetext"
+	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
 const helpWidth = 120
@@ -21,26 +21,46 @@ const helpWidth = 120
 // ends and requests have drained. Help and the version go to out. It sets up
 // logging and metrics for the process, and so can run a server only once.
 func Main(ctx context.Context, version string, args []string, out io.Writer) error {
-	o := newOptions()
-	sections := o.flags()
-	flags := mergeSections(sections)
-	problems := parse(flags, args)
-	switch {
-	case len(problems) == 0 && o.showHelp:
-		_, err := fmt.Fprint(out, "Serves the CPU and memory use of nodes and pods as the metrics.k8s.io API.\n\nUsage:\n  metrics-server [flags]\n")
-		cliflag.PrintSections(out, sections, helpWidth)
+	options := NewOptions()
+	if err := options.Parse(args); err != nil {
 		return err
-	case len(problems) == 0 && o.showVersion:
+	}
+	switch {
+	case options.showHelp:
+		_, err := fmt.Fprint(out, "Serves the CPU and memory use of nodes and pods as the metrics.k8s.io API.\n\nUsage:\n  metrics-server [flags]\n")
+		cliflag.PrintSections(out, options.sections, helpWidth)
+		return err
+	case options.showVersion:
 		_, err := fmt.Fprintln(out, "metrics-server", version)
 		return err
+	}
+	logs.InitLogs()
+	defer logs.FlushLogs()
+
+	config, err := options.Config(version)
+	if err != nil {
+		return err
+	}
+	server, err := New(config)
+	if err != nil {
+		return err
+	}
+	return server.Run(ctx)
+}
+
+// Parse reads a command line, completes the defaults that depend on other flags, and
+// validates the result. Its error names every problem.
+func (o *Options) Parse(args []string) error {
+	flags := mergeSections(o.sections)
+	problems := parse(flags, args)
+	if len(problems) == 0 && (o.showHelp || o.showVersion) {
+		return nil
 	}
 	o.complete(flags)
 	if problems = append(problems, o.validate()...); len(problems) > 0 {
 		return invalidFlags(problems)
 	}
-	logs.InitLogs()
-	defer logs.FlushLogs()
-	return run(ctx, o, version)
+	return nil
 }
 
 func mergeSections(sections cliflag.NamedFlagSets) *pflag.FlagSet {
@@ -87,7 +107,7 @@ func parse(flags *pflag.FlagSet, args []string) (problems []error) {
 func invalidFlags(problems []error) error {
 	lines := []string{"invalid flags (--help lists them):"}
 	for _, problem := range problems {
-		if line := safetext.Line(problem.Error(), 500); !slices.Contains(lines, line) {
+		if line := reason.Printable(problem.Error(), 500); !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

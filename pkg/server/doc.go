@@ -1,6 +1,11 @@
-// Package server puts the metrics server together. [Main] is its only entry.
+// Package server puts the metrics server together, in the four steps of every
+// Kubernetes API server. [Main] takes them in turn:
 //
-// options.go and kubelet_options.go define and check the flags; command.go parses
-// them; server.go wires the parts and runs them; health.go and peer.go decide
-// readiness and liveness.
+//	Options  the flags, parsed, completed and validated  options.go, kubelet_options.go
+//	Config   what they mean: clients, credentials, port  config.go
+//	New      the parts, connected                        server.go
+//	Run      until the context ends                      server.go
+//
+// health.go and peer.go decide readiness and liveness, and authorization.go the order
+// in which kube-apiserver is asked about a list.
 package server

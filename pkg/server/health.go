@@ -26,19 +26,19 @@ const (
 
 var errNotSynced = errors.New("nodes and pods are still being listed")
 
-func addHealthChecks(config *genericapiserver.Config, p *parts) {
+func (s *Server) addHealthChecks(config *genericapiserver.Config) {
 	check := func(name string, run func() error) healthz.HealthChecker {
 		return healthz.NamedCheck(name, func(*http.Request) error { return run() })
 	}
 	synced := func() error {
-		if !p.inventory.Synced() {
+		if !s.inventory.Synced() {
 			return errNotSynced
 		}
 		return nil
 	}
-	timely := check("metric-collection-timely", p.scraper.CheckTimely)
+	timely := check("metric-collection-timely", s.scraper.CheckTimely)
 	ready := []healthz.HealthChecker{
-		check("metric-storage-ready", p.readiness.check), check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
+		check("metric-storage-ready", s.readiness.check), check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
 		check("authentication-sync", authenticationLoaded(config)),
 	}
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
@@ -59,7 +59,7 @@ func authenticationLoaded(config *genericapiserver.Config) func() error {
 			return nil
 		}
 		if len(proxy.CAContentProvider.CurrentCABundleContent()) == 0 || len(proxy.UsernameHeaders.Value()) == 0 {
-			return errors.New("the front proxy's authority has not been loaded")
+			return errors.New("the front proxy's CA has not been loaded")
 		}
 		return nil
 	}

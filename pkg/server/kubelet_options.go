@@ -40,7 +40,7 @@ func (k *kubeletOptions) addFlags(flags *pflag.FlagSet) {
 		[]string{"Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"}, "Types of node address to try, in order.")
 	flags.BoolVar(&k.insecureTLS, "kubelet-insecure-tls", false,
 		"Do not verify kubelets' certificates. Whoever can pose as a kubelet then gets this server's credentials.")
-	flags.StringVar(&k.caFile, "kubelet-certificate-authority", "", "PEM file of the authorities that sign kubelets' certificates. Empty means the cluster's.")
+	flags.StringVar(&k.caFile, "kubelet-certificate-authority", "", "PEM file of the CAs that sign kubelets' certificates. Empty means the cluster's.")
 	flags.StringVar(&k.certFile, "kubelet-client-certificate", "", "PEM file of a client certificate to show to kubelets.")
 	flags.StringVar(&k.keyFile, "kubelet-client-key", "", "PEM file of the key of --kubelet-client-certificate.")
 	flags.BoolVar(&k.plainHTTP, "deprecated-kubelet-completely-insecure", false, "Use plain HTTP, with no credentials, as for a kubelet's read-only port.")

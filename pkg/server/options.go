@@ -21,7 +21,10 @@ const (
 	watchGracePeriod = 2 * time.Second
 )
 
-type options struct {
+// Options holds the command line.
+type Options struct {
+	sections cliflag.NamedFlagSets
+
 	showHelp, showVersion bool
 	kubeconfig            string
 	resolution            time.Duration
@@ -38,12 +41,13 @@ type options struct {
 	logging        *logsapi.LoggingConfiguration
 }
 
-func newOptions() *options {
+// NewOptions returns the defaults.
+func NewOptions() *Options {
 	// The gates are the process's, and can be added to it only once.
 	if _, added := utilfeature.DefaultMutableFeatureGate.GetAll()[logsapi.LoggingBetaOptions]; !added {
 		utilruntime.Must(logsapi.AddFeatureGates(utilfeature.DefaultMutableFeatureGate))
 	}
-	o := &options{
+	o := &Options{
 		generic:        genericoptions.NewServerRunOptions(),
 		serving:        genericoptions.NewSecureServingOptions().WithLoopback(),
 		authentication: genericoptions.NewDelegatingAuthenticationOptions(),
@@ -52,12 +56,13 @@ func newOptions() *options {
 		features:       genericoptions.NewFeatureOptions(),
 		logging:        logsapi.NewLoggingConfiguration(),
 	}
-	// Priority and fairness needs rights that the default role lacks.
+	// Priority and fairness needs permissions that the default role lacks.
 	o.features.EnablePriorityAndFairness = false
+	o.sections = o.flags()
 	return o
 }
 
-func (o *options) flags() (sections cliflag.NamedFlagSets) {
+func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 	own := sections.FlagSet("metrics server")
 	own.BoolVarP(&o.showHelp, "help", "h", false, "Print this help and exit.")
 	own.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
@@ -66,7 +71,7 @@ func (o *options) flags() (sections cliflag.NamedFlagSets) {
 	own.DurationVar(&o.resolution, "metric-resolution", time.Minute, "Time between scrapes of a node. At least 1s.")
 	own.BoolVar(&o.ephemeralStorage, "enable-ephemeral-storage", false, "Add ephemeral-storage to usage. Reads the full Summary.")
 	own.BoolVar(&o.customMetrics, "enable-custom-metrics", false,
-		"Serve network, pressure and storage figures as custom.metrics.k8s.io. Reads the full Summary.")
+		"Serve network, pressure and storage metrics as custom.metrics.k8s.io. Reads the full Summary.")
 	own.BoolVar(&o.watch, "enable-watch", false, "Allow watches on node and pod metrics.")
 
 	o.kubelet.addFlags(sections.FlagSet("kubelet client"))
@@ -81,7 +86,7 @@ func (o *options) flags() (sections cliflag.NamedFlagSets) {
 }
 
 // complete fills in the defaults that depend on other flags.
-func (o *options) complete(flags *pflag.FlagSet) {
+func (o *Options) complete(flags *pflag.FlagSet) {
 	if !flags.Changed(timeoutFlag) && o.resolution >= minResolution {
 		o.kubelet.timeout = min(o.kubelet.timeout, o.longestTimeout())
 	}
@@ -96,11 +101,11 @@ func (o *options) complete(flags *pflag.FlagSet) {
 	}
 }
 
-func (o *options) longestTimeout() time.Duration { return o.resolution / 10 * 9 }
+func (o *Options) longestTimeout() time.Duration { return o.resolution / 10 * 9 }
 
 // validate also applies the feature gates and the logging flags, since the
 // libraries check those only by applying them.
-func (o *options) validate() []error {
+func (o *Options) validate() []error {
 	problems := o.validateOwn()
 	for _, err := range []error{
 		o.generic.ComponentGlobalsRegistry.Set(),
@@ -116,7 +121,7 @@ func (o *options) validate() []error {
 	return problems
 }
 
-func (o *options) validateOwn() []error {
+func (o *Options) validateOwn() []error {
 	problems := o.kubelet.validate()
 	if o.resolution < minResolution {
 		problems = append(problems, fmt.Errorf("--metric-resolution is %s, and must be at least %s", o.resolution, minResolution))

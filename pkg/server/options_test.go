@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func parsed(args string) (*options, error) {
-	o := newOptions()
-	flags := mergeSections(o.flags())
+func parsed(args string) (*Options, error) {
+	o := NewOptions()
+	flags := mergeSections(o.sections)
 	problems := parse(flags, strings.Fields(args))
 	o.complete(flags)
 	return o, errors.Join(append(problems, o.validateOwn()...)...)
@@ -65,7 +65,7 @@ func TestEveryFlagOfUpstreamExists(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	flags := mergeSections(newOptions().flags())
+	flags := mergeSections(NewOptions().sections)
 	for name := range strings.FieldsSeq(string(names)) {
 		if flags.Lookup(strings.TrimPrefix(name, "--")) == nil {
 			t.Errorf("%s is missing", name)
@@ -92,7 +92,7 @@ func flagReference() []byte {
 	var page bytes.Buffer
 	page.WriteString("# Flags\n\n`make generate` writes this page from the code. The groups after the first two come from the Kubernetes\n" +
 		"libraries; `metrics-server --help` describes those flags.\n")
-	sections := newOptions().flags()
+	sections := NewOptions().sections
 	for i, name := range sections.Order {
 		own := i < 2
 		fmt.Fprintf(&page, "\n## %s\n\n", strings.ToUpper(name[:1])+name[1:])

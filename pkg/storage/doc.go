@@ -2,8 +2,8 @@
 // rate derived from it, as plain numbers.
 //
 // A [Store] holds one [Node] for each kubelet that is scraped. The scraper gives
-// it each reply or failure; rates are derived then, so that a read only copies a
-// [Value] out. Nodes share nothing: a reply can only change its own node.
+// it each response or failure; rates are derived then, so that a read only copies a
+// [Value] out. Nodes share nothing: a response can only change its own node.
 //
 // Each counter is a series, which is a state machine. reading.go cleans a sample up,
 // events.go says what it is to its series, moves.go has the table of moves, and

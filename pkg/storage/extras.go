@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -9,19 +8,20 @@ import (
 // extras is what only the full Summary gives. It can fail while CPU and memory
 // go on, so it ages by itself. The zero value holds nothing.
 type extras struct {
-	table
+	systemContainers table
+	traffic          map[sample.StatKey]*trafficSeries
 	// gauges is sorted by key.
 	gauges     []gauge
-	answeredAt mono.Instant
-	// lacking is whether the last reply could not have held any.
+	answeredAt sample.Instant
+	// lacking is whether the last response could not have held any.
 	lacking bool
 }
 
-// splitExtras reorders samples into those of nodes and containers, and the rest.
-func splitExtras(samples []sample.Sample) (usage, rest []sample.Sample) {
+// splitSystemContainers reorders samples so that those of system containers come last.
+func splitSystemContainers(samples []sample.Sample) (rest, system []sample.Sample) {
 	n := 0
 	for i := range samples {
-		if kind := samples[i].Kind; kind == sample.Node || kind == sample.Container {
+		if samples[i].Kind != sample.SystemContainer {
 			samples[n], samples[i] = samples[i], samples[n]
 			n++
 		}
@@ -29,36 +29,41 @@ func splitExtras(samples []sample.Sample) (usage, rest []sample.Sample) {
 	return samples[:n], samples[n:]
 }
 
-func (n *Node) recordExtras(report *sample.Report, samples []sample.Sample, a *arrival) (invalid int) {
+func (n *Node) recordExtras(system []sample.Sample, a *arrival) (invalid int) {
 	if n.extrasExpired(a.now) {
 		n.extras = extras{}
 	}
-	if n.extras.lacking = report.LacksExtras; report.LacksExtras {
+	if n.extras.lacking = a.report.LacksExtras; n.extras.lacking {
 		return 0
 	}
-	n.extras.gauges, n.extras.answeredAt = nextGauges(n.extras.gauges, report.Gauges, a.now), a.now
-	return n.extras.record(samples, a)
+	n.extras.answeredAt = a.now
+	n.extras.gauges = nextGauges(n.extras.gauges, a.report.Gauges, a.now)
+	n.extras.traffic = nextTraffic(n.extras.traffic, a)
+	return n.extras.systemContainers.record(system, a)
 }
 
-func (n *Node) extrasExpired(now mono.Instant) bool { return now.Sub(n.extras.answeredAt) > n.keepFor }
+func (n *Node) extrasExpired(now sample.Instant) bool {
+	return now.Sub(n.extras.answeredAt) > n.keepFor
+}
 
-func (n *Node) extraAbsence(now mono.Instant) reason.Reason {
+func (n *Node) extraAbsence(now sample.Instant) reason.Reason {
 	if n.extras.lacking && n.failure == reason.None {
 		return reason.NoFullSummary
 	}
 	return n.absence(now)
 }
 
-// Extra returns the value of a network counter or a system container.
-func (n *Node) Extra(key sample.Key, now mono.Instant) Value {
-	if n == nil {
-		return Value{Reason: reason.WaitingForScrape}
-	}
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	e := n.extras.find(key)
+// systemContainer is the part of Value for keys that have no pod. The caller holds the lock.
+func (n *Node) systemContainer(key sample.Key, now sample.Instant) Value {
+	e := n.extras.systemContainers.find(key)
 	if e == nil || n.extrasExpired(now) {
 		return Value{Reason: n.extraAbsence(now)}
 	}
 	return e.value(n.extras.answeredAt)
+}
+
+// withoutUID is where a stat is found if the kubelet named its pod by name alone.
+func withoutUID(key sample.StatKey) sample.StatKey {
+	key.Of.UID = 0
+	return key
 }

@@ -149,7 +149,7 @@ func (n *faultyNode) scrape(apply fault) Value {
 		n.node.Fail(reason.KubeletUnreachable, "", n.now)
 		return n.node.Value(appKey(), n.now)
 	}
-	n.reply(report)
+	n.responds(report)
 	return n.node.Value(appKey(), n.now)
 }
 

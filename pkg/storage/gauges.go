@@ -1,21 +1,21 @@
 package storage
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 type gauge struct {
 	sample.Gauge
-	updated   mono.Instant
+	updated   sample.Instant
 	ambiguous bool
 }
 
-func findGauge(gauges []gauge, key sample.Key) *gauge {
-	i, found := slices.BinarySearchFunc(gauges, key, func(g gauge, key sample.Key) int { return g.Key.Compare(key) })
+func findGauge(gauges []gauge, key sample.StatKey) *gauge {
+	i, found := slices.BinarySearchFunc(gauges, key, func(g gauge, key sample.StatKey) int { return g.Key.Compare(key) })
 	if !found {
 		return nil
 	}
@@ -24,7 +24,7 @@ func findGauge(gauges []gauge, key sample.Key) *gauge {
 
 // nextGauges returns the reported gauges, sorted, each with the moment at which
 // its time last moved.
-func nextGauges(previous []gauge, reported []sample.Gauge, now mono.Instant) []gauge {
+func nextGauges(previous []gauge, reported []sample.Gauge, now sample.Instant) []gauge {
 	if len(reported) == 0 {
 		return nil
 	}
@@ -44,14 +44,14 @@ func nextGauges(previous []gauge, reported []sample.Gauge, now mono.Instant) []g
 	return next
 }
 
-// Gauge returns a figure that needs no window, or the reason why there is none.
-func (n *Node) Gauge(key sample.Key, now mono.Instant) (sample.Gauge, reason.Reason) {
+// Gauge returns a stat that needs no window, or the reason why there is none.
+func (n *Node) Gauge(key sample.StatKey, now sample.Instant) (sample.Gauge, reason.Reason) {
 	if n == nil {
 		return sample.Gauge{}, reason.WaitingForScrape
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	g := findGauge(n.extras.gauges, key)
+	g := cmp.Or(findGauge(n.extras.gauges, key), findGauge(n.extras.gauges, withoutUID(key)))
 	switch {
 	case g == nil || n.extrasExpired(now):
 		return sample.Gauge{}, n.extraAbsence(now)

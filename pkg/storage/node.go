@@ -4,8 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -18,9 +16,9 @@ type Node struct {
 	mu           sync.RWMutex
 	usage        table
 	extras       extras
-	boot, origin ident.Key
+	boot, origin sample.Hash
 
-	firstAnsweredAt, answeredAt, clockMovedAt mono.Instant
+	firstAnsweredAt, answeredAt, clockMovedAt sample.Instant
 	// received is answeredAt on the kubelet's clock.
 	received, clockSetAt sample.Time
 
@@ -28,22 +26,22 @@ type Node struct {
 	failureDetail string
 }
 
-// Record takes a kubelet's reply. It reorders the report, adds to its count of bad
+// Record takes a kubelet's response. It reorders the report, adds to its count of bad
 // entries, and keeps no part of it.
-func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.Instant) {
-	usage, rest := splitExtras(report.Samples)
-	usage, rest = distinct(usage), distinct(rest)
+func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.Instant) {
+	usage, system := splitSystemContainers(report.Samples)
+	usage, system = distinct(usage), distinct(system)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.answeredAt == mono.LongAgo {
+	if n.answeredAt == sample.LongAgo {
 		n.firstAnsweredAt = now
 	}
 	rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
 	if rebooted || report.OtherMachine || n.origin != report.Origin || n.expired(now) {
 		n.dropValues()
 	}
-	if report.ClockMoved && n.answeredAt != mono.LongAgo {
+	if report.ClockMoved && n.answeredAt != sample.LongAgo {
 		n.clockMovedAt = now
 		n.clockSetAt = max(n.clockSetAt, report.Received, n.received+sample.Time(now.Sub(n.answeredAt).Milliseconds()))
 	}
@@ -51,25 +49,26 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now mono.In
 	n.boot, n.origin, n.answeredAt, n.failure, n.failureDetail = machine.Boot, report.Origin, now, reason.None, ""
 
 	a := arrival{now: now, machine: machine, report: report, clockSettled: n.clockMovedAt.Add(sample.Period), clockSetAt: n.clockSetAt}
-	report.BadEntries += n.usage.record(usage, &a) + n.recordExtras(report, rest, &a)
+	report.BadEntries += n.usage.record(usage, &a) + n.recordExtras(system, &a)
 }
 
 func (n *Node) dropValues() { n.usage, n.extras = table{}, extras{} }
 
 // Fail notes a failed scrape. The detail may name the node's address.
-func (n *Node) Fail(why reason.Reason, detail string, now mono.Instant) {
+func (n *Node) Fail(why reason.Reason, detail string, now sample.Instant) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.failure, n.failureDetail = why, detail
-	if n.expired(now) {
+	// A panic may have left a response half recorded.
+	if n.expired(now) || why == reason.InternalError {
 		n.dropValues()
 	}
 }
 
-func (n *Node) expired(now mono.Instant) bool { return now.Sub(n.answeredAt) > n.keepFor }
+func (n *Node) expired(now sample.Instant) bool { return now.Sub(n.answeredAt) > n.keepFor }
 
 // absence says why something that has no series has none.
-func (n *Node) absence(now mono.Instant) reason.Reason {
+func (n *Node) absence(now sample.Instant) reason.Reason {
 	switch {
 	case n.failure != reason.None:
 		return n.failure
@@ -82,13 +81,16 @@ func (n *Node) absence(now mono.Instant) reason.Reason {
 	return reason.NotReported
 }
 
-// Value returns a container's value. The zero key is the node's own.
-func (n *Node) Value(key sample.Key, now mono.Instant) Value {
+// Value returns the CPU and memory of a container, or of the node.
+func (n *Node) Value(key sample.Key, now sample.Instant) Value {
 	if n == nil {
 		return Value{Reason: reason.WaitingForScrape}
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
+	if key.Pod == 0 && key.Container != 0 {
+		return n.systemContainer(key, now)
+	}
 	e := n.usage.find(key)
 	if e == nil || n.expired(now) {
 		return Value{Reason: n.absence(now)}
@@ -96,7 +98,7 @@ func (n *Node) Value(key sample.Key, now mono.Instant) Value {
 	return e.value(n.answeredAt)
 }
 
-// Reports says whether the last reply held the container under exactly that UID.
+// Reports says whether the last response held the container under exactly that UID.
 func (n *Node) Reports(key sample.Key) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
@@ -118,12 +120,12 @@ func (n *Node) Failure() (why reason.Reason, detail string) {
 type Tally struct {
 	// Nodes and Containers count the series that have a value.
 	Nodes, Containers int
-	// Warming counts those of the first reply that still need a second sample.
+	// Warming counts those of the first response that still need a second sample.
 	Warming int
 }
 
 // Tally counts the node's series as they are at this moment.
-func (n *Node) Tally(now mono.Instant) Tally {
+func (n *Node) Tally(now sample.Instant) Tally {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	var tally Tally

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -82,7 +81,7 @@ func TestSearchFindsWhatABinarySearchDoes(t *testing.T) {
 	for range 500 {
 		shift := random.IntN(2) * 60
 		randomKey := func() sample.Key {
-			return sample.Key{Pod: ident.Key(random.Uint64() >> shift), Item: ident.Key(random.IntN(3))}
+			return sample.Key{Pod: sample.Hash(random.Uint64() >> shift), Container: sample.Hash(random.IntN(3))}
 		}
 		var known table
 		for range random.IntN(100) {
@@ -119,7 +118,7 @@ func TestEveryValueOfARandomHistoryIsTrue(t *testing.T) {
 				fallthrough
 			default:
 				k.started = life[newest].start / 1000 * 1000
-				k.reply(sample.Report{ExactTimes: exact, Samples: []sample.Sample{life[index].as(index, exact)}})
+				k.responds(sample.Report{ExactTimes: exact, Samples: []sample.Sample{life[index].as(index, exact)}})
 			}
 			asked++
 			v := k.node.Value(appKey(), k.now)

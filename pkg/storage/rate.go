@@ -3,8 +3,6 @@ package storage
 import (
 	"math"
 	"time"
-
-	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 const (
@@ -34,13 +32,13 @@ func isWhole(seconds float64) bool { return math.Abs(seconds-math.Round(seconds)
 // exceedsCapacity reports whether a rate is more than the node says that it has.
 // That may be true, since a node's stated capacity may be less than its hardware.
 func (r *reading) exceedsCapacity(rate int64) bool {
-	return r.Kind != sample.Traffic && r.machine.Cores > 0 && float64(rate)/core > 1.25*float64(r.machine.Cores)
+	return !r.ofBytes && r.machine.Cores > 0 && float64(rate)/core > 1.25*float64(r.machine.Cores)
 }
 
 // rateCeiling is the rate above which a counter must have jumped.
 func (r *reading) rateCeiling() int64 {
 	switch {
-	case r.Kind == sample.Traffic:
+	case r.ofBytes:
 		return maxTrafficRate
 	case r.machine.Cores <= 0 || r.machine.Cores > maxCores:
 		return maxCores * core

@@ -3,7 +3,6 @@ package storage
 import (
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -30,12 +29,12 @@ const (
 
 // arrival is what all the samples of one response have in common.
 type arrival struct {
-	now     mono.Instant
+	now     sample.Instant
 	machine sample.Machine
 	report  *sample.Report
 	// clockSettled is when the last sample stamped before a change of the
 	// kubelet's clock has been replaced.
-	clockSettled mono.Instant
+	clockSettled sample.Instant
 	// clockSetAt is the latest that the clock showed around that change. An earlier
 	// start may be on either side of it, and so gives no age.
 	clockSetAt sample.Time
@@ -48,6 +47,8 @@ type reading struct {
 	sample.Sample
 	*arrival
 	stamp stamp
+	// ofBytes is set for network traffic, which has only a Time and a Counter.
+	ofBytes bool
 }
 
 // read undoes what providers are known to omit or misuse.
@@ -70,6 +71,17 @@ func (a *arrival) read(s sample.Sample) reading {
 	return r
 }
 
+func (a *arrival) readTraffic(t sample.Traffic) reading {
+	s := sample.Blank(sample.Container)
+	s.Time, s.Counter = t.Time, t.Bytes
+	if t.Time == 0 {
+		s.Fault = reason.InvalidSample
+	}
+	r := a.read(s)
+	r.ofBytes = true
+	return r
+}
+
 // fault says why the reading cannot be used, if it cannot.
 func (r *reading) fault() reason.Reason {
 	// A zero rate also means "unknown", and without a counter nothing tells which.
@@ -77,7 +89,7 @@ func (r *reading) fault() reason.Reason {
 	switch {
 	case r.Fault != reason.None:
 		return r.Fault
-	case r.Kind == sample.Traffic && r.Time != 0 && r.Counter != sample.Absent:
+	case r.ofBytes:
 		return reason.None
 	case r.Empty():
 		return reason.RuntimeReportsNothing

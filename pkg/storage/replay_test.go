@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/metricsserver/metrics-server/internal/decode"
-	"github.com/metricsserver/metrics-server/internal/ident"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/test/recordings"
@@ -48,7 +47,7 @@ func fiveMinutes(t *testing.T) (summaries, exact []sample.Report) {
 }
 
 func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
-	burn := sample.Key{Pod: ident.Namespaced(ident.Of("default"), ident.Of("burn-200m")), Item: ident.Of("burn")}
+	burn := sample.Key{Pod: sample.HashNamespaced(sample.HashOf("default"), sample.HashOf("burn-200m")), Container: sample.HashOf("burn")}
 	summaries, exact := fiveMinutes(t)
 	bySecond := map[int64]sample.Sample{}
 	for _, report := range exact {
@@ -66,7 +65,7 @@ func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
 			if at := slices.IndexFunc(summaries[i].Samples, func(s sample.Sample) bool { return s.Key.Pod == burn.Pod }); at >= 0 {
 				k.started = summaries[i].Samples[at].Start
 			}
-			k.reply(summaries[i])
+			k.responds(summaries[i])
 			v := k.node.Value(burn, k.now)
 			end, begin := bySecond[v.Time.Seconds()], bySecond[v.Time.Seconds()-int64(v.Window.Seconds())]
 			if i > 0 && v.Reason != reason.None {

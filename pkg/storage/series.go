@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -44,7 +43,7 @@ type series struct {
 	// kept while withheld.
 	rate, workingSet, swap         int64
 	valueTime, valueStart          sample.Time
-	firstSeen, anchorSeen, updated mono.Instant
+	firstSeen, anchorSeen, updated sample.Instant
 	windowMillis                   uint32
 
 	state state
@@ -63,9 +62,8 @@ func newSeries() series {
 	}
 }
 
-// update takes the sample of one response.
-func (e *series) update(s sample.Sample, a *arrival) {
-	r := a.read(s)
+// update takes the reading of one response.
+func (e *series) update(r reading) {
 	e.hasUID, e.kind = r.Key.UID != 0, r.Kind
 	if e.fault = r.fault(); e.fault == reason.None {
 		e.apply(&r)
@@ -212,7 +210,7 @@ func (e *series) publish(r *reading, rate int64, window time.Duration) {
 
 // reason says why the series has no value, if it has none. A sample can only be
 // seen to stand still in a response, so its age counts up to the last one.
-func (e *series) reason(lastResponse mono.Instant) reason.Reason {
+func (e *series) reason(lastResponse sample.Instant) reason.Reason {
 	switch {
 	case e.fault != reason.None:
 		return e.fault
@@ -223,7 +221,7 @@ func (e *series) reason(lastResponse mono.Instant) reason.Reason {
 	return e.withheld
 }
 
-func (e *series) value(lastResponse mono.Instant) Value {
+func (e *series) value(lastResponse sample.Instant) Value {
 	return Value{
 		Reason: e.reason(lastResponse),
 		Time:   e.valueTime, Window: time.Duration(e.windowMillis) * time.Millisecond,

@@ -204,7 +204,7 @@ func TestAFallOrALeapNeedsAWitness(t *testing.T) {
 func TestASampleWithoutATimeTakesItsResponses(t *testing.T) {
 	k := newKubelet()
 	give := func(s sample.Sample, received sample.Time) Value {
-		k.reply(sample.Report{Samples: []sample.Sample{s}, Sent: received, Received: received})
+		k.responds(sample.Report{Samples: []sample.Sample{s}, Sent: received, Received: received})
 		return k.node.Value(appKey(), k.now)
 	}
 	untimed := func(used int64) sample.Sample { return with(old(0, used, none), func(s *sample.Sample) { s.Time = 0 }) }

@@ -4,8 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/ident"
-	"github.com/metricsserver/metrics-server/internal/mono"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -18,7 +16,7 @@ const (
 	none    = sample.Absent
 )
 
-func appKey() sample.Key { return sample.Key{Pod: 1, Item: 2, UID: 3} }
+func appKey() sample.Key { return sample.Key{Pod: 1, Container: 2, UID: 3} }
 
 func at(second int64) sample.Time { return sample.Time((origin + second) * 1000) }
 
@@ -40,7 +38,7 @@ func with(s sample.Sample, change func(*sample.Sample)) sample.Sample {
 type kubelet struct {
 	node    *Node
 	machine sample.Machine
-	now     mono.Instant
+	now     sample.Instant
 	// lag is how old the first sample of a response is, and started what the pod's status says.
 	lag     time.Duration
 	started sample.Time
@@ -50,7 +48,7 @@ func newKubelet() *kubelet {
 	return &kubelet{node: New(resolution).Add("n"), machine: sample.Machine{Cores: 4}, lag: 5 * time.Second}
 }
 
-func (k *kubelet) reply(report sample.Report) {
+func (k *kubelet) responds(report sample.Report) {
 	k.now = k.now.Add(resolution)
 	if report.Sent == 0 && len(report.Samples) > 0 {
 		report.Sent = report.Samples[0].Time + sample.Time(k.lag.Milliseconds())
@@ -61,15 +59,15 @@ func (k *kubelet) reply(report sample.Report) {
 
 func (k *kubelet) says(samples ...sample.Sample) Value {
 	key := samples[0].Key
-	k.reply(sample.Report{Samples: samples, Sent: max(samples[0].Time, samples[len(samples)-1].Time) + sample.Time(k.lag.Milliseconds())})
+	k.responds(sample.Report{Samples: samples, Sent: max(samples[0].Time, samples[len(samples)-1].Time) + sample.Time(k.lag.Milliseconds())})
 	return k.node.Value(key, k.now)
 }
 
 func TestNoWindowSpansAStepOfTheClock(t *testing.T) {
 	k := newKubelet()
 	k.says(sampleAt(longAgo, 0, 1e7, 100))
-	// The clock lost 8 s just after the sample that this reply still carries.
-	k.reply(sample.Report{ClockMoved: true, Samples: []sample.Sample{sampleAt(longAgo, 14, 1e7+1400, none)}})
+	// The clock lost 8 s just after the sample that this response still carries.
+	k.responds(sample.Report{ClockMoved: true, Samples: []sample.Sample{sampleAt(longAgo, 14, 1e7+1400, none)}})
 	for second := int64(29); second < 120; second += 15 {
 		if got := k.says(sampleAt(longAgo, second-8, 1e7+second*100, none)); got.Reason != reason.None || got.Rate != 100*millicore {
 			t.Fatalf("at second %d: got %+v", second, got)
@@ -123,9 +121,9 @@ func TestAWindowsNodeUsesItsOwnRate(t *testing.T) {
 
 func TestNoWindowSpansAReboot(t *testing.T) {
 	k := newKubelet()
-	k.machine.Boot = ident.Of("first")
+	k.machine.Boot = sample.HashOf("first")
 	k.says(nodeReading(0, 1000, none))
-	k.machine.Boot = ident.Of("second")
+	k.machine.Boot = sample.HashOf("second")
 	if got := k.says(nodeReading(15, 9000, none)); got.Reason != reason.WaitingForSecondSample {
 		t.Errorf("got %+v", got)
 	}
@@ -133,11 +131,11 @@ func TestNoWindowSpansAReboot(t *testing.T) {
 
 func TestValuesOutliveFailuresForThreeResolutions(t *testing.T) {
 	k := newKubelet()
-	gauge := sample.Gauge{Key: appKey(), Time: at(0), Value: 7}
-	k.reply(sample.Report{Samples: []sample.Sample{sampleAt(longAgo, 0, 1e7, 100)}, Gauges: []sample.Gauge{gauge}})
+	gauge := sample.Gauge{Key: sample.StatKey{Of: appKey()}, Time: at(0), Value: 7}
+	k.responds(sample.Report{Samples: []sample.Sample{sampleAt(longAgo, 0, 1e7, 100)}, Gauges: []sample.Gauge{gauge}})
 	k.node.Fail(reason.KubeletTimeout, "", k.now.Add(resolution))
 	for age, want := range map[time.Duration]reason.Reason{3 * resolution: reason.None, 3*resolution + 1: reason.KubeletTimeout} {
-		_, gaugeReason := k.node.Gauge(appKey(), k.now.Add(age))
+		_, gaugeReason := k.node.Gauge(sample.StatKey{Of: appKey()}, k.now.Add(age))
 		if got := k.node.Value(appKey(), k.now.Add(age)); got.Reason != want || gaugeReason != want {
 			t.Errorf("after %s: got %s and %s, want %s", age, got.Reason, gaugeReason, want)
 		}
@@ -148,12 +146,12 @@ func TestASampleThatStandsStillIsServedForTenMinutes(t *testing.T) {
 	k := newKubelet()
 	k.says(sampleAt(longAgo, 0, 1e6, none))
 	for age := time.Duration(0); age <= 11*time.Minute; age += resolution {
-		k.reply(sample.Report{Samples: []sample.Sample{sampleAt(longAgo, 10, 1e6+1000, none)}, Gauges: []sample.Gauge{{Key: appKey(), Time: at(10)}}})
+		k.responds(sample.Report{Samples: []sample.Sample{sampleAt(longAgo, 10, 1e6+1000, none)}, Gauges: []sample.Gauge{{Key: sample.StatKey{Of: appKey()}, Time: at(10)}}})
 		got, want := k.node.Value(appKey(), k.now), reason.None
 		if age > 10*time.Minute {
 			want = reason.StaleSample
 		}
-		if _, gaugeReason := k.node.Gauge(appKey(), k.now); got.Reason != want || gaugeReason != want || got.Time != at(10) || got.Window != 10*time.Second {
+		if _, gaugeReason := k.node.Gauge(sample.StatKey{Of: appKey()}, k.now); got.Reason != want || gaugeReason != want || got.Time != at(10) || got.Window != 10*time.Second {
 			t.Fatalf("after %s: got %+v and %s, want %s", age, got, gaugeReason, want)
 		}
 	}
@@ -165,7 +163,7 @@ func TestASampleThatStandsStillIsServedForTenMinutes(t *testing.T) {
 func TestALongResolutionIsNoStandstill(t *testing.T) {
 	node := New(time.Hour).Add("n")
 	node.Record(&sample.Report{Samples: []sample.Sample{sampleAt(longAgo, 0, 1e7, 100)}}, sample.Machine{}, 0)
-	if got := node.Value(appKey(), mono.Instant(0).Add(59*time.Minute)); got.Reason != reason.None {
+	if got := node.Value(appKey(), sample.Instant(0).Add(59*time.Minute)); got.Reason != reason.None {
 		t.Errorf("got %s", got.Reason)
 	}
 }
@@ -173,28 +171,46 @@ func TestALongResolutionIsNoStandstill(t *testing.T) {
 func TestNoWindowSpansTwoEndpoints(t *testing.T) {
 	k := newKubelet()
 	k.says(nodeReading(0, 1000, none))
-	k.reply(sample.Report{Origin: ident.Of("/elsewhere"), Samples: []sample.Sample{nodeReading(15, 9000, none)}})
+	k.responds(sample.Report{Origin: sample.HashOf("/elsewhere"), Samples: []sample.Sample{nodeReading(15, 9000, none)}})
 	if got := k.node.Value(sample.Key{}, k.now); got.Reason != reason.WaitingForSecondSample {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestExtrasOutliveAFailingFullSummaryForThreeResolutions(t *testing.T) {
-	k, key := newKubelet(), sample.Key{Item: sample.NetworkSent.Own()}
+	k, key := newKubelet(), sample.StatKey{Stat: sample.NetworkSent}
 	for second := range int64(2) {
-		traffic := with(sampleAt(longAgo, second*10, second, none), func(s *sample.Sample) { s.Key, s.Kind = key, sample.Traffic })
-		k.reply(sample.Report{Samples: []sample.Sample{traffic}, Gauges: []sample.Gauge{{Key: key, Time: at(0)}}})
+		k.responds(sample.Report{Traffic: []sample.Traffic{{Key: key, Time: at(second * 10), Bytes: second * 1000}}, Gauges: []sample.Gauge{{Key: key, Time: at(0)}}})
 	}
 	for i, want := range []reason.Reason{reason.None, reason.None, reason.None, reason.NoFullSummary} {
-		k.reply(sample.Report{LacksExtras: true, Samples: []sample.Sample{nodeReading(int64(i)*15, 1e7+int64(i)*1500, 100)}})
+		k.responds(sample.Report{LacksExtras: true, Samples: []sample.Sample{nodeReading(int64(i)*15, 1e7+int64(i)*1500, 100)}})
 		_, gaugeReason := k.node.Gauge(key, k.now)
 		if got := k.node.Extra(key, k.now); got.Reason != want || gaugeReason != want || k.node.Value(sample.Key{}, k.now).Reason != reason.None {
-			t.Errorf("after %d reduced replies: got %s and %s, want %s", i+1, got.Reason, gaugeReason, want)
+			t.Errorf("after %d reduced responses: got %s and %s, want %s", i+1, got.Reason, gaugeReason, want)
 		}
 	}
 }
 
-func TestAnotherNodesReplyExplainsThePodsToo(t *testing.T) {
+func TestNoWindowSpansAChangeOfInterfaces(t *testing.T) {
+	k, key := newKubelet(), sample.StatKey{Stat: sample.NetworkSent}
+	for i, step := range []struct {
+		interfaces sample.Hash
+		twin       int64
+		want       reason.Reason
+	}{
+		{1, 0, reason.WaitingForSecondSample}, {1, 0, reason.None}, {2, 0, reason.WaitingForSecondSample}, {2, 0, reason.None}, {2, 9, reason.AmbiguousSample},
+	} {
+		traffic := sample.Traffic{Key: key, Interfaces: step.interfaces, Time: at(int64(i) * 15), Bytes: int64(i)*1500 + int64(step.interfaces)*1e9}
+		twin := traffic
+		twin.Bytes += step.twin
+		k.responds(sample.Report{Traffic: []sample.Traffic{traffic, twin}})
+		if got := k.node.Extra(key, k.now); got.Reason != step.want || step.want == reason.None && got.BytesPerSecond != 100 {
+			t.Errorf("step %d: got %+v, want %s", i, got, step.want)
+		}
+	}
+}
+
+func TestAnotherNodesResponseExplainsThePodsToo(t *testing.T) {
 	k := newKubelet()
 	k.says(with(nodeReading(0, 1e6, 100), func(s *sample.Sample) { s.Fault = reason.WrongNode }))
 	if got := k.node.Value(appKey(), k.now); got.Reason != reason.WrongNode {
@@ -215,9 +231,9 @@ func steadyNode(containers int) (record func()) {
 		second += 15
 		for i := range report.Samples {
 			report.Samples[i] = sampleAt(longAgo, second, 1e7+second*100, 100)
-			report.Samples[i].Key.Pod = ident.Key(i*7919%containers + 1)
+			report.Samples[i].Key.Pod = sample.Hash(i*7919%containers + 1)
 		}
-		k.reply(report)
+		k.responds(report)
 	}
 }
 

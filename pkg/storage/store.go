@@ -5,8 +5,6 @@ import (
 	"time"
 	"unique"
 
-	"github.com/metricsserver/metrics-server/internal/mono"
-	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -29,7 +27,7 @@ func New(resolution time.Duration) *Store {
 
 // Add returns a new, empty Node, which replaces any of that name.
 func (s *Store) Add(name string) *Node {
-	node := &Node{keepFor: s.keepFor, answeredAt: mono.LongAgo, clockMovedAt: mono.LongAgo}
+	node := &Node{keepFor: s.keepFor, answeredAt: sample.LongAgo, clockMovedAt: sample.LongAgo}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.nodes[unique.Make(name)] = node
@@ -53,23 +51,5 @@ func (s *Store) NodeByHandle(name unique.Handle[string]) *Node {
 	return s.nodes[name]
 }
 
-// Value is what is known of one node or container. If Reason is set, no other
-// field means anything.
-type Value struct {
-	Reason reason.Reason
-	// Time ends the window. The rate covers nothing before Time minus Window.
-	Time   sample.Time
-	Window time.Duration
-	// Rate is in nanocores, or in bytes a second for network traffic.
-	Rate       int64
-	WorkingSet int64
-	// Swap may be sample.Absent.
-	Swap int64
-	// Start is when the container was created, if the kubelet said.
-	Start sample.Time
-	// HasUID is false if the sample was matched to its pod by name alone.
-	HasUID bool
-	// FirstSeen is when this instance was first reported; Updated is when the
-	// sample behind this value arrived.
-	FirstSeen, Updated mono.Instant
-}
+// Value is what is known of one node or container.
+type Value = sample.Value

@@ -8,7 +8,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// table holds the series of the last reply. Its user locks it.
+// table holds the series of the last response. Its user locks it.
 type table struct {
 	// keys is sorted, and says what each of series is. It stands apart so that a
 	// search touches little memory.
@@ -18,12 +18,12 @@ type table struct {
 
 // record takes distinct, sorted samples, and counts those that only it finds invalid.
 //
-// A series that the reply leaves out is dropped at once: without a UID or a start
+// A series that the response leaves out is dropped at once: without a UID or a start
 // time, that gap is all that tells a container from its successor.
 func (t *table) record(samples []sample.Sample, a *arrival) (invalid int) {
 	t.align(samples)
 	for i := range samples {
-		t.series[i].update(samples[i], a)
+		t.series[i].update(a.read(samples[i]))
 		if samples[i].Fault == reason.None && t.series[i].fault == reason.InvalidSample {
 			invalid++
 		}
@@ -69,7 +69,7 @@ func (t *table) find(key sample.Key) *series {
 		return &t.series[i]
 	}
 	named := func(i int) bool {
-		return 0 <= i && i < len(t.keys) && t.keys[i].Pod == key.Pod && t.keys[i].Item == key.Item
+		return 0 <= i && i < len(t.keys) && t.keys[i].Pod == key.Pod && t.keys[i].Container == key.Container
 	}
 	switch {
 	case key.UID == 0 && named(i) && !named(i+1):

@@ -40,7 +40,7 @@ func grantReader(ctx context.Context, bed *testbed.Testbed) error {
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: reader}},
 	}, metav1.CreateOptions{})
 	if err := errors.Join(roleErr, bindingErr); err != nil {
-		return fmt.Errorf("granting the reader its rights: %w", err)
+		return fmt.Errorf("granting the reader its permissions: %w", err)
 	}
 	return bed.WaitAllowed(ctx, reader, authorizationv1.ResourceAttributes{Group: group, Resource: "pods", Verb: "list"})
 }
@@ -61,14 +61,14 @@ func newClient(bed *testbed.Testbed, server *cluster.Server, gzip bool) (*client
 	}}, err
 }
 
-// answer is a reply as it came over the wire.
+// answer is a response as it came over the wire.
 type answer struct {
 	body       bytes.Buffer
 	compressed bool
 	took       time.Duration
 }
 
-// get reads a reply to its last byte into a, whose buffer it reuses.
+// get reads a response to its last byte into a, whose buffer it reuses.
 func (c *client) get(ctx context.Context, path, contentType string, a *answer) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+path, nil)
 	if err != nil {

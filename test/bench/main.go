@@ -16,7 +16,7 @@
 //  1. Start: from exec until /readyz passes, then a warm-up.
 //  2. Scraping: no queries, for a whole number of resolutions. CPU is user and
 //     system time from /proc. Steady memory is the mean of the resident size,
-//     read each second. The kubelets count the replies and bytes that they send.
+//     read each second. The kubelets count the responses and bytes that they send.
 //  3. HPA queries: four clients list random Deployments' pods in protobuf, back to
 //     back, for a whole number of resolutions. The CPU of the previous phase is
 //     subtracted from theirs.
@@ -30,7 +30,7 @@
 //
 // Queries go straight to the server as the aggregator would send them: on one
 // HTTP/2 connection with the front proxy's certificate, asking for gzip, on behalf
-// of an ordinary user whose rights the server must check with kube-apiserver.
+// of an ordinary user whose permissions the server must check with kube-apiserver.
 //
 // # The answers
 //

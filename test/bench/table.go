@@ -19,7 +19,7 @@ const (
 	jsonList
 	startToReady
 	kubeletBytes
-	kubeletReplies
+	kubeletResponses
 	queryRate
 	churnCPU
 	churnRate
@@ -32,23 +32,23 @@ const (
 
 func (f figure) describe() (title, unit string) {
 	d := [figureCount][2]string{
-		steadyMemory:    {"Steady resident memory", " MiB"},
-		peakMemory:      {"Peak, after cluster-wide lists", " MiB"},
-		scrapeCPU:       {"CPU while only scraping", "m"},
-		queryCPU:        {"CPU per HPA query", " ms"},
-		queryP99:        {"p99 of those queries, 4 clients", " ms"},
-		protobufList:    {"List of all pods, protobuf", " s"},
-		jsonList:        {"List of all pods, JSON", " s"},
-		startToReady:    {"Start to ready", " s"},
-		kubeletBytes:    {"Bytes from kubelets per cycle", " MiB"},
-		kubeletReplies:  {"Replies from kubelets per cycle", ""},
-		queryRate:       {"HPA queries answered", "/s"},
-		churnCPU:        {"CPU while scraping, with pod changes", "m"},
-		churnRate:       {"Pod changes made", "/s"},
-		overloadMemory:  {"Peak, after 20 lists at once", " MiB"},
-		overloadP99:     {"p99 of HPA queries during those lists", " ms"},
-		overloadRefused: {"Those lists refused with 429", ""},
-		missingObjects:  {"Objects missing from checked answers", ""},
+		steadyMemory:     {"Steady resident memory", " MiB"},
+		peakMemory:       {"Peak, after cluster-wide lists", " MiB"},
+		scrapeCPU:        {"CPU while only scraping", "m"},
+		queryCPU:         {"CPU per HPA query", " ms"},
+		queryP99:         {"p99 of those queries, 4 clients", " ms"},
+		protobufList:     {"List of all pods, protobuf", " s"},
+		jsonList:         {"List of all pods, JSON", " s"},
+		startToReady:     {"Start to ready", " s"},
+		kubeletBytes:     {"Bytes from kubelets per cycle", " MiB"},
+		kubeletResponses: {"Responses from kubelets per cycle", ""},
+		queryRate:        {"HPA queries answered", "/s"},
+		churnCPU:         {"CPU while scraping, with pod changes", "m"},
+		churnRate:        {"Pod changes made", "/s"},
+		overloadMemory:   {"Peak, after 20 lists at once", " MiB"},
+		overloadP99:      {"p99 of HPA queries during those lists", " ms"},
+		overloadRefused:  {"Those lists refused with 429", ""},
+		missingObjects:   {"Objects missing from checked answers", ""},
 	}[f]
 	return d[0], d[1]
 }

@@ -109,7 +109,7 @@ func (t *trial) waitReady(ctx context.Context, start time.Time) error {
 
 func (t *trial) scraping(ctx context.Context) error {
 	seconds, memory := int(cycles(t.options.scrapeCycles)/time.Second), 0.0
-	repliesBefore, bytesBefore := t.bed.Fleet.Traffic()
+	responsesBefore, bytesBefore := t.bed.Fleet.Traffic()
 	used, err := t.proc.during(func() error {
 		start := time.Now()
 		for i := range seconds {
@@ -125,11 +125,11 @@ func (t *trial) scraping(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	replies, bytes := t.bed.Fleet.Traffic()
+	responses, bytes := t.bed.Fleet.Traffic()
 	t.record(steadyMemory, memory)
 	t.record(scrapeCPU, used.millicores())
 	t.record(kubeletBytes, float64(bytes-bytesBefore)/(1<<20)/float64(t.options.scrapeCycles))
-	t.record(kubeletReplies, float64(replies-repliesBefore)/float64(t.options.scrapeCycles))
+	t.record(kubeletResponses, float64(responses-responsesBefore)/float64(t.options.scrapeCycles))
 	return nil
 }
 

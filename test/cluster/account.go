@@ -15,7 +15,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Rights is what a metrics server's service account may read from kubelets.
+// Permissions is what a metrics server's service account may read from kubelets.
 type Rights int
 
 const (
@@ -36,7 +36,7 @@ func (r Rights) rules() []rbacv1.PolicyRule {
 	}
 }
 
-// createAccount makes a service account with a metrics server's rights, and returns its token
+// createAccount makes a service account with a metrics server's permissions, and returns its token
 // and a kubeconfig that holds it.
 func (c *Cluster) createAccount(ctx context.Context, name string, rights Rights) (string, User, error) {
 	const namespace = metav1.NamespaceSystem

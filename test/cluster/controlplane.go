@@ -82,7 +82,7 @@ func (c *Cluster) apiServerFlags() []string {
 func (c *Cluster) controllerManagerFlags() []string {
 	o := c.options
 	flags := []string{
-		// Each controller, the HPA's included, then has only the rights that it has in a real cluster.
+		// Each controller, the HPA's included, then has only the permissions that it has in a real cluster.
 		"--use-service-account-credentials",
 		"--service-account-private-key-file=" + c.path("service-accounts.key"),
 		"--root-ca-file=" + c.CAFile,

@@ -89,7 +89,7 @@ type User struct {
 	Config *rest.Config
 }
 
-// NewUser issues a client certificate for name, a member of groups. It grants no rights.
+// NewUser issues a client certificate for name, a member of groups. It grants no permissions.
 func (c *Cluster) NewUser(name string, groups ...string) (User, error) {
 	pair, err := c.CA.Client(name, groups...)
 	if err != nil {

@@ -80,7 +80,7 @@ func TestUsersGetOnlyWhatTheirRightsAllow(t *testing.T) {
 func TestOnlyTheFrontProxyMayNameAUser(t *testing.T) {
 	t.Parallel()
 	e := standard(t)
-	// It has the front proxy's name, but is from the authority of ordinary users.
+	// It has the front proxy's name, but is from the CA of ordinary users.
 	ordinary, err := e.CA.Client("front-proxy-client")
 	check(t, err)
 	asAdministrator := func(certificate pki.Pair) error {

@@ -130,7 +130,7 @@ func TestCustomMetricsSelectAndOmit(t *testing.T) {
 	for uri, want := range map[string]values{
 		"namespaces/shop/pods/*/processes?labelSelector=app%3Dweb":    {"Pod web-1": 7, "Pod web-2": 3},
 		"namespaces/shop/pods/*/processes?labelSelector=name%3Dweb-2": {"Pod web-2": 3},
-		// node-b's kernel tracks no pressure, so it and its pods have no figure rather than zero.
+		// node-b's kernel tracks no pressure, so it and its pods have no stat rather than zero.
 		"namespaces/shop/pods/*/io_pressure_waiting_ratio?labelSelector=app%3Dweb": {"Pod web-1": 0.5},
 		"nodes/*/io_pressure_waiting_ratio?labelSelector=zone":                     {"Node node-a": 0.3},
 	} {

@@ -139,12 +139,12 @@ func (n realNode) testHelmCertificate(t *testing.T) {
 		n.helm(t, "", append([]string{"upgrade"}, settings...)...)
 	})
 
-	// Being Available proves nothing, since some versions probe without verifying. A wrong authority must fail.
+	// Being Available proves nothing, since some versions probe without verifying. A wrong CA must fail.
 	n.kubectl(t, "patch", "apiservice", "v1beta1.metrics.k8s.io", "--type=merge",
 		fmt.Sprintf(`--patch={"spec": {"caBundle": %q}}`, base64.StdEncoding.EncodeToString(n.CA.CertPEM)))
 	eventually(t, func() error {
-		if err := n.queryEverything(t.Context()); err == nil || !strings.Contains(err.Error(), "unknown authority") {
-			return fmt.Errorf("with a wrong authority, a request gave: %s", fmt.Sprint(err))
+		if err := n.queryEverything(t.Context()); err == nil || !strings.Contains(err.Error(), "unknown CA") {
+			return fmt.Errorf("with a wrong CA, a request gave: %s", fmt.Sprint(err))
 		}
 		return nil
 	})

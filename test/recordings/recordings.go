@@ -1,4 +1,4 @@
-// Package recordings holds replies of a real kubelet and real API objects, for
+// Package recordings holds responses of a real kubelet and real API objects, for
 // tests and benchmarks. README.md describes each file.
 package recordings
 

@@ -42,6 +42,45 @@ func TestDataMovesOneWay(t *testing.T) {
 	}
 }
 
+// layers is the drawing in docs/architecture.md, from the bottom up.
+func layers() [][]string {
+	return [][]string{
+		{"internal/reason", "internal/panics", "internal/openapi"},
+		{"internal/sample"},
+		{"internal/inventory", "internal/kubelet", "internal/decode"},
+		{"internal/usage"},
+		{"internal/wire", "internal/watchlog", "internal/custommetrics"},
+		{"pkg/storage"},
+		{"pkg/scraper", "pkg/api"},
+		{"pkg/server"},
+		{"cmd/metrics-server"},
+	}
+}
+
+func TestAPackageImportsOnlyLowerLayers(t *testing.T) {
+	layerOf := func(pkg string) int {
+		return slices.IndexFunc(layers(), func(layer []string) bool { return slices.Contains(layer, pkg) })
+	}
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`,
+		module+"cmd/...", module+"pkg/...", module+"internal/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Fields(line)
+		pkg := strings.TrimPrefix(fields[0], module)
+		if layerOf(pkg) < 0 || !strings.Contains(read(t, "docs/architecture.md"), pkg) {
+			t.Errorf("%s lacks a layer, here or in docs/architecture.md", pkg)
+		}
+		for _, path := range fields[1:] {
+			imported, ours := strings.CutPrefix(path, module)
+			if ours && layerOf(imported) >= layerOf(pkg) || path == "unsafe" || path == "reflect" {
+				t.Errorf("%s imports %s", pkg, imported)
+			}
+		}
+	}
+}
+
 func read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile("../../" + path)

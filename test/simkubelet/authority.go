@@ -13,13 +13,13 @@ type Authority struct {
 	CA *pki.Authority
 }
 
-// NewAuthority returns a throw-away authority.
+// NewAuthority returns a throw-away CA.
 func NewAuthority() (*Authority, error) {
 	ca, err := pki.NewAuthority("simulated-kubelet-ca", pki.ECDSAP256)
 	return &Authority{ca}, err
 }
 
-// PEM returns the authority's certificate.
+// PEM returns the CA's certificate.
 func (a Authority) PEM() []byte { return a.CA.CertPEM }
 
 // Issue returns a certificate that names the node and, unless it is nil, ip.

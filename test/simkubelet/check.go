@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// Subresource is the part of a node that a request needs the right to get.
+// Subresource is the part of a node that a request needs the permission to get.
 type Subresource string
 
 // The subresources.
@@ -24,7 +24,7 @@ const (
 )
 
 // Check judges a request's credentials and returns an HTTP status: 200 to serve
-// it, 401 for an unknown client, 403 for one without the right, 500 if in doubt.
+// it, 401 for an unknown client, 403 for one without the permission, 500 if in doubt.
 type Check func(r *http.Request, subresource Subresource) int
 
 // BearerToken knows one token, whose bearer may get the given subresources.
@@ -41,7 +41,7 @@ func BearerToken(token string, allowed ...Subresource) Check {
 }
 
 // Review asks kube-apiserver, as a real kubelet does, and keeps its answers for
-// ttl. It also accepts client certificates from the authorities in clientCA, if
+// ttl. It also accepts client certificates from the CAs in clientCA, if
 // that is not empty. The whole fleet shares the answers, so the right must hold
 // for all nodes.
 func Review(client kubernetes.Interface, clientCA []byte, ttl time.Duration) (Check, error) {
@@ -52,7 +52,7 @@ func Review(client kubernetes.Interface, clientCA []byte, ttl time.Duration) (Ch
 	if len(clientCA) > 0 {
 		var err error
 		if config.ClientCertificateCAContentProvider, err = dynamiccertificates.NewStaticCAContent("client-ca", clientCA); err != nil {
-			return nil, fmt.Errorf("reading the kubelets' client authority: %w", err)
+			return nil, fmt.Errorf("reading the kubelets' client CA: %w", err)
 		}
 	}
 	users, _, err := config.New()

@@ -1,7 +1,7 @@
 // Package simkubelet simulates the statistics endpoints of many kubelets in one
 // process, for tests, the demo and the benchmark. It is not a stable API.
 //
-// A [Fleet] serves each [Node] over TLS, with HTTP/2 and HTTP/1.1. Its replies,
+// A [Fleet] serves each [Node] over TLS, with HTTP/2 and HTTP/1.1. Its responses,
 // the reduced and the full Summary and /metrics/resource, have the shape of
 // those in test/recordings.
 //

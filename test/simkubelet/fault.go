@@ -10,11 +10,11 @@ const (
 	Healthy            Fault = ""
 	Down               Fault = "down"                // connections are reset at once
 	Hanging            Fault = "hanging"             // requests get no answer
-	Dripping           Fault = "dripping"            // the reply comes at ten bytes a second
+	Dripping           Fault = "dripping"            // the response comes at ten bytes a second
 	ServerError        Fault = "server-error"        // 500
 	Garbage            Fault = "garbage"             // 200, in neither format
-	Oversize           Fault = "oversize"            // a valid reply, padded by 40 MiB
-	SelfSigned         Fault = "self-signed"         // the certificate is from an unknown authority and names no address
+	Oversize           Fault = "oversize"            // a valid response, padded by 40 MiB
+	SelfSigned         Fault = "self-signed"         // the certificate is from an unknown CA and names no address
 	ZeroContainers     Fault = "zero-containers"     // every container reads zero
 	Frozen             Fault = "frozen"              // no new samples are taken
 	DuplicateInstances Fault = "duplicate-instances" // each container is listed with a dead predecessor

@@ -33,14 +33,14 @@ type Options struct {
 
 // Fleet is a set of simulated kubelets. It is safe for concurrent use.
 type Fleet struct {
-	options        Options
-	server         *http.Server
-	tlsConfig      *tls.Config
-	shared         net.Listener // nil without AddressPerNode
-	untrusted      *Authority
-	serving        sync.WaitGroup
-	scratch        sync.Pool
-	replies, bytes atomic.Uint64
+	options          Options
+	server           *http.Server
+	tlsConfig        *tls.Config
+	shared           net.Listener // nil without AddressPerNode
+	untrusted        *Authority
+	serving          sync.WaitGroup
+	scratch          sync.Pool
+	responses, bytes atomic.Uint64
 
 	mu        sync.Mutex
 	byName    map[string]*Node
@@ -164,9 +164,9 @@ func (f *Fleet) RemoveNode(name string) {
 	node.SetFault(Down)
 }
 
-// Traffic returns how many replies with statistics the fleet has sent, and the
+// Traffic returns how many responses with statistics the fleet has sent, and the
 // bytes in their bodies after compression.
-func (f *Fleet) Traffic() (replies, bytes uint64) { return f.replies.Load(), f.bytes.Load() }
+func (f *Fleet) Traffic() (responses, bytes uint64) { return f.responses.Load(), f.bytes.Load() }
 
 // Close stops all kubelets and drops their connections.
 func (f *Fleet) Close() {

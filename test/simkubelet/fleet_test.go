@@ -94,8 +94,8 @@ func TestCredentialsAndCompression(t *testing.T) {
 		t.Errorf("a missing right got %+v", a)
 	}
 	a := f.get(t.Context(), node, "/metrics/resource", "secret")
-	if replies, sent := f.Traffic(); !a.has(http.StatusOK) || !a.Uncompressed || replies != 1 || sent == 0 || sent >= uint64(len(a.body)) {
-		t.Errorf("%d replies with %d bytes gave %+v", replies, sent, a)
+	if responses, sent := f.Traffic(); !a.has(http.StatusOK) || !a.Uncompressed || responses != 1 || sent == 0 || sent >= uint64(len(a.body)) {
+		t.Errorf("%d responses with %d bytes gave %+v", responses, sent, a)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// Endpoint is one of the replies that a kubelet gives.
+// Endpoint is one of the responses that a kubelet gives.
 type Endpoint int
 
 // The endpoints.
@@ -36,7 +36,7 @@ func endpointOf(r *http.Request) (Endpoint, Subresource, bool) {
 	return 0, "", false
 }
 
-// scratch is the memory that one reply needs.
+// scratch is the memory that one response needs.
 type scratch struct {
 	report report
 	body   []byte
@@ -66,7 +66,7 @@ func (f *Fleet) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 		panic(http.ErrAbortHandler) // returning would send an empty 200
 	default:
-		if f.reply(w, r, node, endpoint, fault) != nil {
+		if f.response(w, r, node, endpoint, fault) != nil {
 			// The client is leaving, and must not take what it has for the whole response.
 			panic(http.ErrAbortHandler)
 		}
@@ -85,7 +85,7 @@ func (f Fault) status(e Endpoint) int {
 	return http.StatusOK
 }
 
-func (f *Fleet) reply(w http.ResponseWriter, r *http.Request, node *Node, endpoint Endpoint, fault Fault) error {
+func (f *Fleet) response(w http.ResponseWriter, r *http.Request, node *Node, endpoint Endpoint, fault Fault) error {
 	s := f.scratch.Get().(*scratch)
 	defer f.scratch.Put(s)
 	node.mu.Lock()
@@ -102,7 +102,7 @@ func (f *Fleet) reply(w http.ResponseWriter, r *http.Request, node *Node, endpoi
 	if fault == Dripping {
 		return drip(w, r, s.body)
 	}
-	f.replies.Add(1)
+	f.responses.Add(1)
 	out := countingWriter{w, &f.bytes}
 	if endpoint != Resource || !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		return writeBody(out, s.body, endpoint, fault)

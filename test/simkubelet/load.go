@@ -91,7 +91,7 @@ type NodeSpec struct {
 	Name string
 	// System defaults to DefaultSystem.
 	System System
-	// Pods are in the node's own figures from its first sample. A pod that is
+	// Pods are in the node's own stats from its first sample. A pod that is
 	// added later shows there only as samples are taken.
 	Pods         []Pod
 	SwapCapacity uint64

@@ -150,7 +150,7 @@ func (w *summaryWriter) resources(s *sample, withAvailable, measured bool) {
 	} else if withAvailable {
 		w.uint("availableBytes", 0)
 	}
-	// The other figures differ from the working set, so that a mix-up shows.
+	// The other stats differ from the working set, so that a mix-up shows.
 	w.uint("usageBytes", s.Memory+s.Memory/4)
 	w.uint("workingSetBytes", s.Memory)
 	w.uint("rssBytes", s.Memory/2)

@@ -36,10 +36,10 @@ func render(n *Node, e Endpoint) []byte {
 	return appendSummary(nil, &r, e == FullSummary)
 }
 
-func decode(t *testing.T, reply []byte) (summary stats.Summary) {
+func decode(t *testing.T, response []byte) (summary stats.Summary) {
 	t.Helper()
-	if err := json.Unmarshal(reply, &summary); err != nil {
-		t.Fatalf("%v in\n%s", err, reply)
+	if err := json.Unmarshal(response, &summary); err != nil {
+		t.Fatalf("%v in\n%s", err, response)
 	}
 	return summary
 }
@@ -58,10 +58,10 @@ func likeRecording(t *testing.T) *Node {
 	return newNode(spec, 10*time.Second)
 }
 
-// shape returns a reply's distinct lines without their values, indentation included.
-func shape(reply []byte) []string {
+// shape returns a response's distinct lines without their values, indentation included.
+func shape(response []byte) []string {
 	lines := map[string]bool{}
-	for line := range strings.Lines(string(reply)) {
+	for line := range strings.Lines(string(response)) {
 		if !strings.HasPrefix(line, "#") {
 			if end := strings.IndexAny(line, ":{"); end >= 0 {
 				line = line[:end]
@@ -77,7 +77,7 @@ func shape(reply []byte) []string {
 	return slices.Sorted(maps.Keys(lines))
 }
 
-func TestRepliesAreShapedLikeTheRecordings(t *testing.T) {
+func TestResponsesAreShapedLikeTheRecordings(t *testing.T) {
 	for name, endpoint := range map[string]Endpoint{"summary.json": ReducedSummary, "summary-full.json": FullSummary, "resource.txt": Resource} {
 		want, got := recordings.Read(name), render(likeRecording(t), endpoint)
 		if diff := cmp.Diff(shape(want), shape(got)); diff != "" {
@@ -209,7 +209,7 @@ func TestFreezeRestartRebootAndSkew(t *testing.T) {
 	})
 }
 
-func BenchmarkReply(b *testing.B) {
+func BenchmarkResponse(b *testing.B) {
 	var spec NodeSpec
 	for range 30 {
 		pod := webPod()

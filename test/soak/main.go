@@ -16,7 +16,7 @@
 // Every 5 s all pods and nodes are listed and compared with a record of the truth.
 // Each pod and node has a serial number as a label, and each load of each
 // container instance has a working set that nothing else ever has. So a served
-// figure shows where it came from. These must hold:
+// stat shows where it came from. These must hold:
 //
 //   - An object exists, or did 10 s ago. A pod has exactly its two containers.
 //   - Memory is exactly what an instance of that container or node had, in the

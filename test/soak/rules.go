@@ -29,7 +29,7 @@ const (
 	settleTime = 2*samplePeriod + 2*testbed.Resolution + 5*time.Second
 )
 
-// working reports whether the kubelet has given usable replies for settleTime.
+// working reports whether the kubelet has given usable responses for settleTime.
 func (n *node) working(now time.Time) bool {
 	fault := n.kubelet.Fault()
 	harmless := slices.Contains([]simkubelet.Fault{

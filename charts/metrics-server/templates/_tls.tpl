@@ -15,7 +15,7 @@
 {{- end }}
 
 {{/*
-For tls.type=helm: cert, key and authorities in PEM, as YAML. It is kept in the
+For tls.type=helm: cert, key and CAs in PEM, as YAML. It is kept in the
 values so that the Secret, the Deployment and the APIServices get the same one.
 */}}
 {{- define "metrics-server.helmCertificate" -}}
@@ -28,15 +28,15 @@ values so that the Secret, the Deployment and the APIServices get the same one.
 {{- end }}
 {{- $cert := get $installed "tls.crt" | b64dec }}
 {{- $key := get $installed "tls.key" | b64dec }}
-{{- $authorities := get $installed "ca.crt" | b64dec | default $cert }}
+{{- $caBundle := get $installed "ca.crt" | b64dec | default $cert }}
 {{- if not (and $cert $key) }}
 {{- $new := genSelfSignedCert (include "metrics-server.fullname" .) nil (include "metrics-server.dnsNames" . | fromYamlArray) (int .Values.tls.helm.certDurationDays) }}
 {{- $cert = $new.Cert }}
 {{- $key = $new.Key }}
 {{- /* In a renewal, the old pods must stay trusted until they are gone. */}}
-{{- $authorities = print $cert (regexFind "(?s)-----BEGIN.*?-----END CERTIFICATE-----\n?" $trusted) }}
+{{- $caBundle = print $cert (regexFind "(?s)-----BEGIN.*?-----END CERTIFICATE-----\n?" $trusted) }}
 {{- end }}
-{{- $_ := set .Values.tls "generated" (dict "cert" $cert "key" $key "authorities" $authorities) }}
+{{- $_ := set .Values.tls "generated" (dict "cert" $cert "key" $key "caBundle" $caBundle) }}
 {{- end }}
 {{- toYaml .Values.tls.generated }}
 {{- end }}
@@ -51,7 +51,7 @@ values so that the Secret, the Deployment and the APIServices get the same one.
 {{- $given := .Values.apiService.caBundle | default "" }}
 {{- if include "metrics-server.caInjected" . }}
 {{- else if eq .Values.tls.type "helm" }}
-{{- (include "metrics-server.helmCertificate" . | fromYaml).authorities }}
+{{- (include "metrics-server.helmCertificate" . | fromYaml).caBundle }}
 {{- else if $given }}
 {{- $pem := contains "-----BEGIN" $given | ternary $given (nospace $given | b64dec) }}
 {{- if not (contains "-----BEGIN CERTIFICATE-----" $pem) }}{{ fail "apiService.caBundle holds no certificate, in PEM or in base64" }}{{ end }}

@@ -8,13 +8,13 @@ type: {{ (and .Values.tls.helm.lookup (lookup "v1" "Secret" (include "metrics-se
 data:
   tls.crt: {{ b64enc $generated.cert }}
   tls.key: {{ b64enc $generated.key }}
-  ca.crt: {{ b64enc $generated.authorities }}
+  ca.crt: {{ b64enc $generated.caBundle }}
 {{- else if eq .Values.tls.type "cert-manager" }}
 {{- $settings := .Values.tls.certManager }}
 {{- $name := include "metrics-server.fullname" . }}
 {{- $metadata := dict "root" . "labels" $settings.labels "annotations" $settings.annotations }}
 {{- if not $settings.existingIssuer.enabled }}
-# A long-lived authority, so that a renewal leaves the APIServices' caBundle as it is.
+# A long-lived CA, so that a renewal leaves the APIServices' caBundle as it is.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 {{ include "metrics-server.metadata" (set $metadata "suffix" "-self-signed") }}

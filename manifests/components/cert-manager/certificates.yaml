@@ -1,4 +1,4 @@
-# The serving certificate comes from a long-lived authority instead of signing
+# The serving certificate comes from a long-lived CA instead of signing
 # itself, so that a renewal leaves the APIServices' caBundle as it is.
 apiVersion: cert-manager.io/v1
 kind: Issuer

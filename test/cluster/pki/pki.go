@@ -24,7 +24,7 @@ import (
 
 const lifetime = 365 * 24 * time.Hour
 
-// KeyType generates the keys of an authority and of all that it issues.
+// KeyType generates the keys of a CA and of all that it issues.
 type KeyType func() (crypto.Signer, error)
 
 // RSA2048 is what kubeadm uses by default, so verifying it costs what it does in a real cluster.
@@ -46,7 +46,7 @@ func (p Pair) Write(stem string) error {
 	return errors.Join(os.WriteFile(stem+".crt", p.CertPEM, 0o600), os.WriteFile(stem+".key", p.KeyPEM, 0o600))
 }
 
-// Authority is a self-signed certificate authority. It is safe for concurrent use.
+// Authority is a self-signed certificate CA. It is safe for concurrent use.
 type Authority struct {
 	Pair
 	cert   *x509.Certificate
@@ -54,7 +54,7 @@ type Authority struct {
 	newKey KeyType
 }
 
-// NewAuthority makes an authority with the given common name.
+// NewAuthority makes a CA with the given common name.
 func NewAuthority(name string, keys KeyType) (*Authority, error) {
 	key, err := keys()
 	if err != nil {
@@ -76,7 +76,7 @@ func NewAuthority(name string, keys KeyType) (*Authority, error) {
 	return a, nil
 }
 
-// Pool returns a pool that trusts only this authority.
+// Pool returns a pool that trusts only this CA.
 func (a *Authority) Pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(a.cert)

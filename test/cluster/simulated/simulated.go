@@ -15,7 +15,7 @@ import (
 )
 
 // Cluster is a control plane with simulated kubelets. Their certificates come from the
-// cluster's authority, and they ask kube-apiserver about each client, as real ones do.
+// cluster's CA, and they ask kube-apiserver about each client, as real ones do.
 type Cluster struct {
 	*cluster.Cluster
 	Fleet   *simkubelet.Fleet

@@ -3,7 +3,7 @@ package kubelet
 import (
 	"bytes"
 	"compress/gzip"
-	"crypto/tls"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -15,23 +15,25 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
 func TestTheConnectionIsKeptAndReplaced(t *testing.T) {
 	ca := newAuthority()
 	server := serve(t, servingAs(ca, "127.0.0.1"), echoCredentials)
-	link := linkTo(t, trusting(ca), server.address())
-	expect(t, link, "Bearer secret")
-	expect(t, link, "Bearer secret")
+	node := nodeAt(t, trusting(ca), server.address())
+	expect(t, node, "Bearer secret")
+	expect(t, node, "Bearer secret")
 	server.CloseClientConnections()
-	expect(t, link, "Bearer secret")
+	expect(t, node, "Bearer secret")
 	if n := server.connections.Load(); n != 2 {
 		t.Errorf("%d connections were made, want 2", n)
 	}
 }
 
-func TestTheNextAddressIsTriedAndRemembered(t *testing.T) {
+func TestTheNextAddressIsTried(t *testing.T) {
 	ca := newAuthority()
 	silent, closed := must(net.Listen("tcp", "127.0.0.1:0")), must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = silent.Close() })
@@ -39,20 +41,18 @@ func TestTheNextAddressIsTriedAndRemembered(t *testing.T) {
 	good := serve(t, servingAs(ca, "127.0.0.1"), echoCredentials)
 	_ = closed.Close()
 
-	link := linkTo(t, trusting(ca), addressOf(closed), addressOf(silent), impostor.address(), good.address())
-	expect(t, link, "Bearer secret")
-	link.Close()
-	expect(t, link, "Bearer secret")
-	if n := impostor.connections.Load(); n != 1 {
-		t.Errorf("the address that failed was tried %d times", n)
+	node := nodeAt(t, trusting(ca), addressOf(closed), addressOf(silent), impostor.address(), good.address())
+	expect(t, node, "Bearer secret")
+	if node.last.Address != good.address() {
+		t.Errorf("the response names %s", node.last.Address)
 	}
 
-	link.SetAddresses([]Address{addressOf(closed), impostor.address()})
-	if detail, why := get(t, link); why != reason.CertificateNotTrusted {
+	node.addresses = []Address{addressOf(closed), impostor.address()}
+	if detail, why := get(t, node); why != reason.CertificateNotTrusted {
 		t.Errorf("got %s: %s; the certificate is the more telling failure", why, detail)
 	}
-	link.SetAddresses(nil)
-	if _, why := get(t, link); why != reason.NoAddress {
+	node.addresses = nil
+	if _, why := get(t, node); why != reason.NoAddress {
 		t.Errorf("got %s", why)
 	}
 }
@@ -66,13 +66,13 @@ func TestAnIPv6Address(t *testing.T) {
 	server := &httptest.Server{Listener: must(listener, err), TLS: servingAs(ca, "::1"), Config: &http.Server{Handler: http.HandlerFunc(echoCredentials)}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	expect(t, linkTo(t, trusting(ca), addressOf(listener)), "Bearer secret")
+	expect(t, nodeAt(t, trusting(ca), addressOf(listener)), "Bearer secret")
 }
 
-func TestBadReplies(t *testing.T) {
+func TestBadResponses(t *testing.T) {
 	ca, megabyte := newAuthority(), bytes.Repeat([]byte(" "), 1<<20)
 	flood := func(w io.Writer) {
-		for range 2 * MaxReplyBytes >> 20 {
+		for range 2 * MaxResponseBytes >> 20 {
 			_, _ = w.Write(megabyte)
 		}
 	}
@@ -109,12 +109,12 @@ func TestBadReplies(t *testing.T) {
 					c.handler(w, r)
 				}
 			})
-			link := linkTo(t, trusting(ca), server.address())
-			if detail, why := get(t, link); why != c.want || len(detail) > 400 || strings.ContainsAny(detail, "\x1b\r\n") {
+			node := nodeAt(t, trusting(ca), server.address())
+			if detail, why := get(t, node); why != c.want || len(detail) > 400 || strings.ContainsAny(detail, "\x1b\r\n") {
 				t.Errorf("got %s: %.500q, want %s", why, detail, c.want)
 			}
 			healed.Store(true)
-			expect(t, link, "Bearer secret")
+			expect(t, node, "Bearer secret")
 		})
 	}
 	if elsewhere.connections.Load() != 0 {
@@ -122,60 +122,92 @@ func TestBadReplies(t *testing.T) {
 	}
 }
 
-func TestAReplyThatNeverEndsTimesOut(t *testing.T) {
+func TestAResponseThatNeverEndsTimesOut(t *testing.T) {
 	ca := newAuthority()
 	var dripping atomic.Bool
-	link := linkTo(t, trusting(ca), serve(t, servingAs(ca, "127.0.0.1"), func(w http.ResponseWriter, r *http.Request) {
+	node := nodeAt(t, trusting(ca), serve(t, servingAs(ca, "127.0.0.1"), func(w http.ResponseWriter, r *http.Request) {
 		if dripping.Load() {
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		}
 	}).address())
-	expect(t, link, "")
+	expect(t, node, "")
 	dripping.Store(true)
-	if detail, why := getWithin(t, link, 200*time.Millisecond); why != reason.KubeletTimeout {
+	if detail, why := getWithin(t, node, 200*time.Millisecond); why != reason.KubeletTimeout {
 		t.Errorf("got %s: %s", why, detail)
 	}
 }
 
-func TestAStepOfTheKubeletsClockIsNoticed(t *testing.T) {
-	var skew atomic.Int64
-	link := linkTo(t, Config{REST: trusting(newAuthority()).REST, PlainHTTP: true}, serve(t, nil, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Date", time.Now().Add(time.Duration(skew.Load())).UTC().Format(http.TimeFormat))
+func TestTheResponseGivesTheKubeletsDate(t *testing.T) {
+	date := time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC)
+	node := nodeAt(t, Config{REST: &rest.Config{}, PlainHTTP: true}, serve(t, nil, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Date", date.Format(http.TimeFormat))
 	}).address())
-	for i, step := range []struct {
-		skew  time.Duration
-		moved bool
-	}{{time.Hour, false}, {time.Hour, false}, {time.Hour - 20*time.Second, true}, {time.Hour - 20*time.Second, false}, {time.Hour, true}} {
-		skew.Store(int64(step.skew))
-		if expect(t, link, ""); link.Clock().Moved != step.moved {
-			t.Errorf("step %d: want moved to be %t", i, step.moved)
-		}
+	if expect(t, node, ""); !node.last.Date.Equal(date) || node.last.Received < node.last.Sent || node.last.WireBytes == 0 {
+		t.Errorf("got %+v", node.last)
 	}
 }
 
-func TestIdleConnectionsShareNoBytesAndHoldNoBuffer(t *testing.T) {
+func TestInterimResponsesArePassedOver(t *testing.T) {
+	ca := newAuthority()
+	var interim atomic.Int32
+	server := serve(t, servingAs(ca, "node-a"), func(w http.ResponseWriter, r *http.Request) {
+		for range interim.Load() {
+			w.WriteHeader(http.StatusEarlyHints)
+		}
+		echoCredentials(w, r)
+	})
+	node := nodeAt(t, trusting(ca), server.address())
+	interim.Store(3)
+	expect(t, node, "Bearer secret")
+	interim.Store(10_000)
+	if detail, why := get(t, node); why != reason.ReplyTooLarge || server.connections.Load() != 1 {
+		t.Errorf("without end, got %s on connection %d: %s", why, server.connections.Load(), detail)
+	}
+}
+
+func TestA408OnAKeptConnectionIsNoFailure(t *testing.T) {
+	ca := newAuthority()
+	var refusals atomic.Int32
+	node := nodeAt(t, trusting(ca), serve(t, servingAs(ca, "node-a"), func(w http.ResponseWriter, r *http.Request) {
+		if refusals.Add(-1) >= 0 {
+			w.WriteHeader(http.StatusRequestTimeout)
+		}
+		echoCredentials(w, r)
+	}).address())
+	expect(t, node, "Bearer secret")
+	refusals.Store(1)
+	expect(t, node, "Bearer secret")
+	refusals.Store(2)
+	if detail, why := get(t, node); why != reason.KubeletError {
+		t.Errorf("on a new connection too, got %s: %s", why, detail)
+	}
+}
+
+func TestAPanicWhileConnectingIsAnError(t *testing.T) {
+	node := nodeAt(t, Config{REST: &rest.Config{Dial: func(context.Context, string, string) (net.Conn, error) { panic("a bug") }}}, Address{Host: "127.0.0.1"})
+	if detail, why := get(t, node); why != reason.InternalError || !strings.Contains(detail, "a bug") {
+		t.Errorf("got %s: %s", why, detail)
+	}
+}
+
+func TestConcurrentRequestsShareNoBytes(t *testing.T) {
 	ca := newAuthority()
 	client := must(NewClient(trusting(ca)))
-	var links sync.WaitGroup
+	var requests sync.WaitGroup
 	for _, letter := range []string{"a", "b", "c", "d"} {
-		reply, link := strings.Repeat(letter, 300_000), client.Link("node-a")
-		link.SetAddresses([]Address{serve(t, servingAs(ca, "node-a"), func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, reply) }).address()})
-		links.Go(func() {
-			defer link.Close()
+		want := strings.Repeat(letter, 300_000)
+		server := serve(t, servingAs(ca, "node-a"), func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, want) })
+		node := &testNode{client: client, addresses: []Address{server.address()}}
+		requests.Go(func() {
+			defer node.disconnect()
 			for range 20 {
-				if body, why := get(t, link); body != reply {
+				if body, why := get(t, node); body != want {
 					t.Errorf("got %.100q [%s]", body, why)
-					return
-				}
-				secured, _ := link.conn.Conn.(*tls.Conn)
-				raw, messages := link.conn.records.raw, privateField[bytes.Buffer](secured, "hand")
-				if raw == nil || raw.Cap() != 0 || messages == nil || len(secured.ConnectionState().PeerCertificates) > 0 {
-					t.Error("the idle connection holds a buffer or a certificate: has crypto/tls changed its fields?")
 					return
 				}
 			}
 		})
 	}
-	links.Wait()
+	requests.Wait()
 }

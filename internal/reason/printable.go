@@ -1,11 +1,10 @@
-// Package safetext makes text from outside fit for a header, a log or a message.
-package safetext
+package reason
 
 import "strings"
 
-// Line returns text as printable ASCII on one line, cut to at most limit bytes
-// and an ellipsis.
-func Line(text string, limit int) string {
+// Printable makes text from outside fit for a header, a log or a message: printable
+// ASCII on one line, cut to at most limit bytes and an ellipsis.
+func Printable(text string, limit int) string {
 	if len(text) > limit {
 		text = text[:limit] + "..."
 	}

@@ -1,13 +1,12 @@
-// Package mono provides compact readings of this process's monotonic clock. Its
-// own type keeps them from being compared with a kubelet's times.
-package mono
+package sample
 
 import (
 	"math"
 	"time"
 )
 
-// Instant is a moment on our own clock.
+// Instant is a moment on this process's monotonic clock. Its own type keeps it from
+// being compared with a Time.
 type Instant int64
 
 // LongAgo is before every reading, with room left to subtract it from one.
@@ -15,7 +14,7 @@ const LongAgo Instant = math.MinInt64 / 2
 
 var epoch = time.Now()
 
-// Now reads the clock.
+// Now reads our clock.
 func Now() Instant { return Instant(time.Since(epoch)) }
 
 // Sub returns the time from earlier to i.

@@ -1,0 +1,37 @@
+package sample
+
+import (
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
+
+// Value is what the samples of one node or container come to. If Reason is set,
+// no other field means anything.
+type Value struct {
+	Reason reason.Reason
+	// Time ends the window. The rate covers nothing before Time minus Window.
+	Time   Time
+	Window time.Duration
+	// Rate is in nanocores.
+	Rate       int64
+	WorkingSet int64
+	// Swap may be Absent.
+	Swap int64
+	// Start is when the container was created, if the kubelet said.
+	Start Time
+	// HasUID is false if the sample was matched to its pod by name alone.
+	HasUID bool
+	// FirstSeen is when this instance was first reported; Updated is when the
+	// sample behind this value arrived.
+	FirstSeen, Updated Instant
+}
+
+// Throughput is what the readings of one network counter come to. If Reason is
+// set, no other field means anything.
+type Throughput struct {
+	Reason         reason.Reason
+	Time           Time
+	Window         time.Duration
+	BytesPerSecond int64
+}

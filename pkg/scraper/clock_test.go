@@ -1,0 +1,23 @@
+package scraper
+
+import (
+	"testing"
+	"time"
+
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+func TestAStepOfTheKubeletsClockIsNoticed(t *testing.T) {
+	var watch clockWatch
+	for i, step := range []struct {
+		skew  time.Duration
+		moved bool
+	}{{time.Hour, false}, {time.Hour, false}, {time.Hour - 20*time.Second, true}, {time.Hour - 20*time.Second, false}, {time.Hour, true}} {
+		theirs, now := time.Now().Add(step.skew), sample.Now()
+		_, received := watch.observe(kubelet.Response{Date: theirs.Truncate(time.Second), Sent: now, Received: now})
+		if off := received.Sub(sample.TimeOf(theirs)).Abs(); watch.takeMoved() != step.moved || off > 2*time.Second {
+			t.Errorf("step %d: %s off, and moved should be %t", i, off, step.moved)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package server
+
+import (
+	"bytes"
+	"encoding/pem"
+	"fmt"
+	"net"
+
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/pkg/api"
+	"github.com/metricsserver/metrics-server/pkg/scraper"
+)
+
+// Config is what the options mean: files are read, the port is bound, and each part
+// has its settings. It serves for one call of New.
+type Config struct {
+	version string
+	cluster *rest.Config
+	client  kubernetes.Interface
+	// informers stays empty unless priority and fairness is on.
+	informers informers.SharedInformerFactory
+	generic   *genericapiserver.Config
+
+	inventory inventory.Options
+	kubelets  *kubelet.Client
+	// New connects these two to the other parts.
+	scraper scraper.Config
+	api     api.Config
+}
+
+// Config turns parsed options into a configuration.
+func (o *Options) Config(version string) (*Config, error) {
+	k := &o.kubelet
+	c := &Config{
+		version:   version,
+		generic:   api.GenericConfig(version),
+		inventory: inventory.Options{NodeSelector: k.selector.selector, Claims: o.customMetrics},
+		api:       api.Config{EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics, Watch: o.watch},
+		scraper: scraper.Config{
+			Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source),
+			AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
+			EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics,
+		},
+	}
+	var err error
+	if c.cluster, err = clusterConfig(o.kubeconfig); err != nil {
+		return nil, err
+	}
+	c.cluster.UserAgent = "metrics-server/" + version
+	if c.client, err = kubernetes.NewForConfig(c.cluster); err != nil {
+		return nil, fmt.Errorf("creating the client for kube-apiserver: %w", err)
+	}
+	c.informers = informers.NewSharedInformerFactory(c.client, 0)
+	if c.kubelets, err = kubelet.NewClient(kubelet.Config{
+		REST: c.cluster, CAFile: k.caFile, CertFile: k.certFile, KeyFile: k.keyFile, InsecureTLS: k.insecureTLS, PlainHTTP: k.plainHTTP,
+		IsSelf: func(port int, certificate []byte) bool {
+			return port == o.serving.BindPort && servesCertificate(c.generic.SecureServing, certificate)
+		},
+	}); err != nil {
+		return nil, err
+	}
+	return c, o.applyGeneric(c)
+}
+
+func clusterConfig(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig == "" {
+		config, err := rest.InClusterConfig()
+		if err != nil {
+			return nil, fmt.Errorf("no --kubeconfig was given, and the in-cluster configuration is unusable: %w", err)
+		}
+		return config, nil
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("loading --kubeconfig: %w", err)
+	}
+	return config, nil
+}
+
+// applyGeneric sets up what every aggregated API server has. Authentication and
+// authorization are delegated to kube-apiserver.
+func (o *Options) applyGeneric(c *Config) error {
+	config := c.generic
+	for _, step := range []struct {
+		what  string
+		apply func() error
+	}{
+		{"the generic flags", func() error { return o.generic.ApplyTo(config) }},
+		{"a self-signed certificate in --cert-dir", func() error {
+			return o.serving.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)})
+		}},
+		{"secure serving", func() error { return o.serving.ApplyTo(&config.SecureServing, &config.LoopbackClientConfig) }},
+		{"authentication", func() error {
+			return o.authentication.ApplyTo(&config.Authentication, config.SecureServing, config.OpenAPIConfig)
+		}},
+		{"authorization", func() error { return o.authorization.ApplyTo(&config.Authorization) }},
+		{"audit", func() error { return o.audit.ApplyTo(config) }},
+		{"features", func() error { return o.features.ApplyTo(config, c.client, c.informers) }},
+	} {
+		if err := step.apply(); err != nil {
+			return fmt.Errorf("setting up %s: %w", step.what, err)
+		}
+	}
+	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
+	return nil
+}
+
+// servesCertificate recognizes this server from the far side of a handshake.
+func servesCertificate(serving *genericapiserver.SecureServingInfo, certificate []byte) bool {
+	if serving.Cert == nil {
+		return false
+	}
+	chain, _ := serving.Cert.CurrentCertKeyContent()
+	leaf, _ := pem.Decode(chain)
+	return leaf != nil && bytes.Equal(leaf.Bytes, certificate)
+}
