@@ -17,7 +17,7 @@ const (
 
 // read returns what a kubelet with this fault says about any cgroup.
 func (f Fault) read(c *cgroup, h housekeeping) reading {
-	if f.omitsTimes() || f == InstantRate {
+	if f.OmitsTimes() || f == InstantRate {
 		c.sampleNow(h)
 	}
 	r := reading{c.started, c.read(h)}

@@ -50,7 +50,8 @@ func Faults() []Fault {
 
 func (f Fault) hangs(e Endpoint) bool { return f == Hanging || f == SummaryHangs && e != Resource }
 
-func (f Fault) omitsTimes() bool { return f == NoTimestamps || f == AgeAsStart }
+// OmitsTimes reports whether samples carry no time under this fault.
+func (f Fault) OmitsTimes() bool { return f == NoTimestamps || f == AgeAsStart }
 
 // SetFault replaces the node's fault. Open connections are dropped where they
 // would outlast the change.

@@ -70,7 +70,7 @@ func (r *report) clock(i instant) time.Time { return i.time().Add(r.node.skew).U
 
 // sampleTime returns the time that a sample is stamped with, or the zero time.
 func (r *report) sampleTime(at instant) time.Time {
-	if r.fault.omitsTimes() {
+	if r.fault.OmitsTimes() {
 		return time.Time{}
 	}
 	return r.clock(at)

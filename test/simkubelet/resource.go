@@ -113,7 +113,7 @@ func (w *resourceWriter) nodeSeries(value float64) {
 
 func (w *resourceWriter) point(value float64, at instant) {
 	w.out = strconv.AppendFloat(append(w.out, ' '), value, 'g', -1, 64)
-	if at != noTime && !w.fault.omitsTimes() {
+	if at != noTime && !w.fault.OmitsTimes() {
 		w.out = strconv.AppendInt(append(w.out, ' '), w.clock(at).UnixMilli(), 10)
 	}
 	w.out = append(w.out, '\n')

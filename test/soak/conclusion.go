@@ -84,13 +84,18 @@ func counts(byName map[string]int) string {
 }
 
 // conclude prints the score, and fails if there was a violation.
-func (j *judge) conclude() error {
-	if len(j.levels) < 3 || len(j.steadyErrors) == 0 || j.required == 0 {
-		return fmt.Errorf("too little was judged: %d rounds, %d values, %d objects that had to be served", len(j.levels), j.values, j.required)
+func (j *judge) conclude(changes map[string]int) error {
+	if len(j.levels) < 3 || len(j.steadyErrors) == 0 || len(j.required) == 0 {
+		return fmt.Errorf("too little was judged: %d rounds, %d values, and objects to be served under %d faults", len(j.levels), j.values, len(j.required))
 	}
 	j.judgeLevels()
-	fmt.Printf("\nChanges: %s.\nReasons given for gaps: %s.\n", counts(j.world.changes), counts(j.reasons))
-	fmt.Printf("Judged %d container and node values in %d rounds, and %d objects that had to be served.\n", j.values, len(j.levels), j.required)
+	fmt.Printf("\nChanges: %s.\nReasons given for gaps: %s.\n", counts(changes), counts(j.reasons))
+	fmt.Printf("Judged %d container and node values in %d rounds.\nObjects that had to be served: %s.\n", j.values, len(j.levels), counts(j.required))
+	fmt.Printf("Served under a counter that dips: %d of %d.\n", j.intermittent.served, j.intermittent.seen)
+	// A dip costs two samples in eight, and a pod has two containers. A few objects could all be unlucky.
+	if j.intermittent.seen >= 50 && 3*j.intermittent.served < j.intermittent.seen {
+		j.violate("counters that dip", errors.New("less than a third was served"))
+	}
 	fmt.Printf("CPU error under a constant load: median %.2f%%, p99 %.2f%%, most %.2f%%.\n",
 		100*quantile(j.steadyErrors, 0.5), 100*quantile(j.steadyErrors, 0.99), 100*quantile(j.steadyErrors, 1))
 	if j.violations > 0 {

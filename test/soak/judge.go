@@ -1,22 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-	"k8s.io/metrics/pkg/apis/metrics/v1beta1"
-	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
-
 	"github.com/metricsserver/metrics-server/test/bench/testbed"
 	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/soak/world"
 )
 
 const (
@@ -26,29 +21,23 @@ const (
 
 // judge compares the server's answers with the world, and keeps the score.
 type judge struct {
-	world   *world
+	world   *world.World
 	server  *cluster.Server
-	api     rest.Interface
-	reason  *regexp.Regexp
+	client  *world.Client
 	started time.Time
 
-	values, required, violations int
-	steadyErrors                 []float64
-	reasons                      map[string]int
-	levels                       []level
+	values, violations int
+	steadyErrors       []float64
+	required           map[string]int // by fault
+	// intermittent counts the objects under such a fault, and how many of them were served.
+	intermittent struct{ seen, served int }
+	reasons      map[string]int
+	levels       []level
 }
 
-func newJudge(w *world, server *cluster.Server) (*judge, error) {
-	config := rest.CopyConfig(server.Config)
-	config.WarningHandler, config.ContentType, config.Timeout = rest.NoWarnings{}, runtime.ContentTypeProtobuf, time.Minute
-	client, err := metricsclient.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return &judge{
-		world: w, server: server, api: client.RESTClient(), reason: regexp.MustCompile(`\[([a-z_]+)\]`),
-		started: time.Now(), reasons: map[string]int{},
-	}, nil
+func newJudge(w *world.World, server *cluster.Server) (*judge, error) {
+	client, err := world.NewClient(server)
+	return &judge{world: w, server: server, client: client, started: time.Now(), required: map[string]int{}, reasons: map[string]int{}}, err
 }
 
 func (j *judge) violate(subject string, err error) {
@@ -79,88 +68,76 @@ func (j *judge) watch(ctx context.Context, end time.Time) error {
 	return nil
 }
 
-// gap is a pod or node that has existed for a while, and that a list lacked.
-type gap struct {
-	path string
-	life *life
-}
-
 func (j *judge) round(ctx context.Context) (missing int, err error) {
-	var nodes v1beta1.NodeMetricsList
-	var pods v1beta1.PodMetricsList
-	asked := time.Now()
-	nodeResult := j.api.Get().Resource("nodes").Do(ctx)
-	if err := errors.Join(nodeResult.Into(&nodes), j.api.Get().Resource("pods").Do(ctx).Into(&pods)); err != nil {
-		return 0, fmt.Errorf("listing: %w", err)
+	listing, err := j.client.List(ctx)
+	if err != nil {
+		return 0, err
 	}
-	j.world.mu.Lock()
-	nodeGaps, podGaps := j.judgeNodes(nodes.Items, asked), j.judgePods(pods.Items, asked)
-	j.world.mu.Unlock()
+	j.world.Lock()
+	gaps := j.judgePresence(j.judgeValues(listing), listing.Asked)
+	j.world.Unlock()
 
-	if len(nodeGaps) > 0 && len(nodeResult.Warnings()) == 0 {
-		j.violate("the node list", fmt.Errorf("it lacks %d nodes and has no warning", len(nodeGaps)))
+	if !listing.Warned && slices.ContainsFunc(gaps, (*world.Object).IsNode) {
+		j.violate("the node list", errors.New("it lacks nodes and has no warning"))
 	}
-	gaps := slices.Concat(nodeGaps, podGaps)
 	for _, i := range rand.Perm(len(gaps))[:min(len(gaps), gapsPerRound)] {
-		j.violate(gaps[i].path, j.explainGap(ctx, gaps[i]))
+		j.violate(gaps[i].Path, j.explainGap(ctx, gaps[i]))
 	}
 	_, err = j.server.Get(ctx, "/readyz")
 	j.violate("readiness", err)
 	return len(gaps), j.readLevel(ctx)
 }
 
-func (j *judge) judgeNodes(items []v1beta1.NodeMetrics, asked time.Time) (gaps []gap) {
-	served := map[string]int{}
-	for i := range items {
-		served[items[i].Labels[serialLabel]]++
-		j.violate("node "+items[i].Name, j.judgeNode(&items[i], asked))
+// judgeValues returns how many times each object is listed.
+func (j *judge) judgeValues(listing *world.Listing) map[*world.Object]int {
+	listed := map[*world.Object]int{}
+	for _, v := range j.world.Judge(listing) {
+		listed[v.Object]++
+		j.values += len(v.Served)
+		j.steadyErrors = append(j.steadyErrors, v.SteadyErrors...)
+		if v.Wrong != nil && v.Object != nil {
+			v.Wrong = fmt.Errorf("%w (window %s; %s)", v.Wrong, v.Window, v.Object.State())
+		}
+		j.violate(v.Path, v.Wrong)
 	}
-	for _, n := range j.world.nodes {
-		gaps = j.judgePresence(gaps, gap{"nodes/" + n.kubelet.Name(), &n.life}, n, served[n.serial], asked)
+	return listed
+}
+
+// judgePresence returns the objects that have existed for a while, and are not listed.
+func (j *judge) judgePresence(listed map[*world.Object]int, asked time.Time) (gaps []*world.Object) {
+	for _, o := range j.world.Objects() {
+		times, fault := listed[o], o.Node.Kubelet.Fault()
+		required := o.Owed(asked) && asked.Sub(j.started) > world.SettleTime
+		if required {
+			j.required[cmp.Or(string(fault), "healthy")]++
+		}
+		if times > 1 || required && times == 0 {
+			j.violate(o.Path, fmt.Errorf("it is listed %d times (%s)", times, o.State()))
+		}
+		if world.EffectOf(fault) == world.Intermittent && o.Settled(asked) {
+			j.intermittent.seen++
+			j.intermittent.served += times
+		}
+		if times == 0 && asked.Sub(o.Born) > world.Lag {
+			gaps = append(gaps, o)
+		}
 	}
 	return gaps
 }
 
-func (j *judge) judgePods(items []v1beta1.PodMetrics, asked time.Time) (gaps []gap) {
-	served := map[string]int{}
-	for i := range items {
-		served[items[i].Labels[serialLabel]]++
-		j.violate("pod "+items[i].Name, j.judgePod(&items[i], asked))
-	}
-	for _, p := range j.world.pods {
-		gaps = j.judgePresence(gaps, gap{"namespaces/" + namespace + "/pods/" + p.truth.Name, &p.life}, p.node, served[p.serial], asked)
-	}
-	return gaps
-}
-
-// judgePresence judges how many times an object on n was listed, and adds it to gaps if it is one.
-func (j *judge) judgePresence(gaps []gap, object gap, n *node, times int, asked time.Time) []gap {
-	required := n.working(asked) && asked.Sub(object.life.disturbed) > settleTime && asked.Sub(j.started) > settleTime
-	if required {
-		j.required++
-	}
-	if times > 1 || required && times == 0 {
-		j.violate(object.path, n.describe(fmt.Errorf("it is listed %d times", times)))
-	}
-	if times == 0 && asked.Sub(object.life.born) > lag {
-		return append(gaps, object)
-	}
-	return gaps
-}
-
-func (j *judge) explainGap(ctx context.Context, g gap) error {
-	err := j.api.Get().Suffix(g.path).Do(ctx).Error()
-	if !apierrors.IsNotFound(err) {
-		return err // nil if the value has come since
-	}
-	if match := j.reason.FindStringSubmatch(err.Error()); match != nil {
-		j.reasons[match[1]]++
+func (j *judge) explainGap(ctx context.Context, o *world.Object) error {
+	reason, err := j.client.Reason(ctx, o)
+	j.world.Lock()
+	defer j.world.Unlock()
+	if !o.Gone.IsZero() || !o.Node.Gone.IsZero() {
 		return nil
 	}
-	j.world.mu.Lock()
-	defer j.world.mu.Unlock()
-	if !g.life.gone.IsZero() {
-		return nil
+	if reason == "" {
+		return err
 	}
-	return fmt.Errorf("it is missing for no stated reason: %w", err)
+	j.reasons[reason]++
+	if due := o.DueReason(time.Now()); due != "" && reason != due {
+		return fmt.Errorf("it is missing as %s, and not as %s (%s)", reason, due, o.State())
+	}
+	return nil
 }

@@ -4,8 +4,9 @@
 //
 // # The cluster
 //
-// A real kube-apiserver holds simulated nodes, a tenth of them with a wrong clock,
-// and pods of two containers. On average a pod is touched every 250 s: its load
+// A real kube-apiserver holds simulated nodes, a tenth of them with a wrong clock
+// and a twentieth with Windows, and pods of two containers.
+// On average a pod is touched every 250 s: its load
 // changes, a container restarts, or it is replaced under the same name, on its
 // node or on another while the first goes on reporting a stale copy. A node is
 // replaced or rebooted every 500 s. A tenth of the kubelets are faulty at any
@@ -16,7 +17,7 @@
 // Every 5 s all pods and nodes are listed and compared with a record of the truth.
 // Each pod and node has a serial number as a label, and each load of each
 // container instance has a working set that nothing else ever has. So a served
-// stat shows where it came from. These must hold:
+// value shows where it came from. These must hold:
 //
 //   - An object exists, or did 10 s ago. A pod has exactly its two containers.
 //   - Memory is exactly what an instance of that container or node had, in the
@@ -26,9 +27,14 @@
 //     10 s apart, 20% over a new instance's 5 s.
 //   - A value is at most 60 s old on a working kubelet, 90 s on a failing one, and
 //     10 minutes more on one whose samples stand still.
-//   - Whatever has been left alone for 75 s on a working kubelet is served.
+//   - Whatever has been left alone for 75 s on a working kubelet is served. A
+//     kubelet works under every fault that leaves the truth to be told from its
+//     responses, and one whose Summary alone fails must cause no gap at all. A
+//     Windows node's own value is excused while the server has no rate from it.
+//   - Under a counter that dips, at least a third of the values are served.
 //   - A get of something that is missing names a reason (tried on up to 40 each
-//     round), and a node list with gaps carries a warning.
+//     round), which after 75 s of one fault is that fault's own. A node list with
+//     gaps carries a warning.
 //   - The server stays ready.
 //   - From the middle third of the run to the last, the median of resident memory
 //     grows by at most 15%, of goroutines by 10% and 20, and of series by 5%.
@@ -39,12 +45,14 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/metricsserver/metrics-server/test/bench/testbed"
+	"github.com/metricsserver/metrics-server/test/soak/world"
 )
 
 func main() { testbed.Main("soak", run) }
@@ -61,16 +69,18 @@ func run(ctx context.Context) (err error) {
 		return errors.New("it takes no arguments, and needs at least -duration=2m, -nodes=10 and -pods-per-node=1")
 	}
 
-	w, err := newWorld(*nodes, *podsPerNode, *seed)
+	c := &churn{random: rand.New(rand.NewPCG(*seed, 1)), changes: map[string]int{}}
+	options := world.Options{Binary: *binary, PodsPerNode: *podsPerNode, Seed: *seed}
+	for range *nodes {
+		options.Nodes = append(options.Nodes, c.newNode())
+	}
+	w, err := world.Start(ctx, options)
 	if err != nil {
 		return err
 	}
-	testbed.Progress("Starting a cluster of %d nodes and %d pods", len(w.nodes), len(w.pods))
-	if w.bed, err = testbed.Start(ctx, *binary, w.seed); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, w.bed.Stop()) }()
-	server, err := w.bed.StartServer(ctx, w.bed.ServerOptions(w.bed.Binary, strings.Fields(*serverFlags)))
+	defer func() { err = errors.Join(err, w.Bed.Stop()) }()
+	c.world = w
+	server, err := w.Bed.StartServer(ctx, w.Bed.ServerOptions(w.Bed.Binary, strings.Fields(*serverFlags)))
 	if err != nil {
 		return err
 	}
@@ -81,11 +91,11 @@ func run(ctx context.Context) (err error) {
 
 	end := time.Now().Add(*duration)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.churn(ctx, end) })
+	group.Go(func() error { return c.run(ctx, end) })
 	group.Go(func() error { return j.watch(ctx, end) })
 	if err := group.Wait(); err != nil {
 		return testbed.WithLog(err, server)
 	}
-	fmt.Printf("\n%d nodes and %d pods for %s\n\n", len(w.nodes), len(w.pods), *duration)
-	return j.conclude()
+	fmt.Printf("\n%d nodes and %d pods for %s\n\n", len(w.Nodes), len(w.Pods), *duration)
+	return j.conclude(c.changes)
 }
