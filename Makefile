@@ -6,7 +6,7 @@ export GOFLAGS := $(GOFLAGS) -trimpath -tags=grpcnotrace
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo test test-node bench soak fuzz lint generate image deploy clean
+.PHONY: build demo test test-node bench soak compare fuzz lint generate image deploy clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
@@ -26,6 +26,9 @@ bench:
 
 soak:
 	go run ./test/soak $(ARGS)
+
+compare:
+	go run ./test/compare -peer '$(PEER)' $(ARGS)
 
 FUZZTIME ?= 1m
 # Shrinking each new input, some as large as a recording, would take most of the time.

@@ -37,6 +37,7 @@ func (s *span) follow(held, holds bool) {
 func (n *Node) record(change func()) {
 	began := time.Now()
 	change()
+	n.Loaded = began
 	n.usage.change(began, n.Kubelet.Usage(), false)
 }
 
@@ -51,7 +52,7 @@ func (w *World) RestartContainer(ctx context.Context, p *Pod, container int) err
 
 func (w *World) changeLoad(p *Pod, container int, restart bool) {
 	began, c := time.Now(), &p.truth.Containers[container]
-	c.Usage = w.newUsage()
+	c.Usage, p.Loaded = w.newUsage(), began
 	if restart {
 		c.Started, p.Restarted = began, began
 	}
@@ -79,7 +80,7 @@ func (w *World) ReplacePod(ctx context.Context, place int, target *Node) (err er
 	p := w.newPod(place, time.Now())
 	if target != old.Node {
 		old.Node.Kubelet.AddStalePod(old.truth)
-		p.predecessor = old
+		p.predecessor, p.HasStaleCopy = old, true
 	}
 	w.assign(p, target)
 	target.record(func() { p.object, err = w.Bed.StartPod(ctx, p.object, p.truth, target.Kubelet) })

@@ -27,12 +27,12 @@ const (
 
 // EffectOf says what a fault may cost. A new fault is held to be harmless until it is listed here.
 func EffectOf(fault simkubelet.Fault) Effect {
-	effect, _ := costOf(fault)
+	effect, _ := CostOf(fault)
 	return effect
 }
 
-// costOf also returns the reason that a lasting fault's gaps must be given.
-func costOf(fault simkubelet.Fault) (Effect, string) {
+// CostOf returns a fault's effect, and the reason that its gaps must be given once it has lasted.
+func CostOf(fault simkubelet.Fault) (Effect, string) {
 	switch fault {
 	case simkubelet.Healthy, simkubelet.SummaryForbidden, simkubelet.SummaryMissing, simkubelet.FullSummaryFails,
 		simkubelet.SummaryFails, simkubelet.SummaryEmpty, simkubelet.SummaryHangs:
@@ -108,6 +108,6 @@ func (o *Object) DueReason(now time.Time) string {
 	if !o.Settled(now) || o.spared() || o.IsWindowsNode() {
 		return ""
 	}
-	_, reason := costOf(o.Node.Kubelet.Fault())
+	_, reason := CostOf(o.Node.Kubelet.Fault())
 	return reason
 }

@@ -53,6 +53,10 @@ type Object struct {
 	// Born and Gone say when it was made and removed, and Restarted when its
 	// counters last began at zero.
 	Born, Restarted, Gone time.Time
+	// Loaded is when its load last changed; zero if it never has.
+	Loaded time.Time
+	// HasStaleCopy says that another node still reports a pod of this name.
+	HasStaleCopy bool
 
 	serial string
 }

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/metricsserver/metrics-server/test/bench/testbed"
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/soak/world"
+)
+
+// contender is one running server.
+type contender struct {
+	name      string
+	imageOnly bool
+	server    *cluster.Server
+	client    *world.Client
+}
+
+// comparison asks the servers, and enters their differences in the ledger.
+type comparison struct {
+	world    *world.World
+	upstream *contender
+	ours     []*contender
+	started  time.Time
+	// upstreamBehind is when upstream last lacked an object's present value.
+	upstreamBehind map[*world.Object]time.Time
+	ledger         *ledger
+}
+
+// startComparison starts the servers together, and waits until each answers a list.
+func startComparison(ctx context.Context, w *world.World, peer string) (c *comparison, err error) {
+	all := []*contender{{name: "upstream"}, {name: "ours"}, {name: "ours (image only)", imageOnly: true}}
+	c = &comparison{world: w, upstream: all[0], ours: all[1:], upstreamBehind: map[*world.Object]time.Time{}, ledger: newLedger()}
+	for _, s := range all {
+		options := w.Bed.ServerOptions(w.Bed.Binary, nil)
+		if s == c.upstream {
+			options.Binary = peer
+		}
+		if s == c.upstream || s.imageOnly {
+			options.Rights = cluster.MetricsOnly
+		}
+		if s.server, err = w.Bed.NewServer(ctx, options); err != nil {
+			return nil, err
+		}
+		if s.client, err = world.NewClient(s.server); err != nil {
+			return nil, err
+		}
+	}
+	c.started = time.Now()
+	for _, s := range all {
+		if err := s.server.Start(); err != nil {
+			return nil, fmt.Errorf("starting %s: %w", s.name, err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, testbed.Resolution)
+	defer cancel()
+	for _, s := range all {
+		if err := s.server.WaitUntil(ctx, func(ctx context.Context) error {
+			_, err := s.client.List(ctx)
+			return err
+		}); err != nil {
+			return nil, fmt.Errorf("waiting for %s: %w", s.name, err)
+		}
+	}
+	return c, nil
+}
+
+// watch compares the servers until they have run for the given time.
+func (c *comparison) watch(ctx context.Context, until time.Duration) error {
+	for time.Since(c.started) < until {
+		next := time.Now().Add(roundInterval)
+		if err := c.round(ctx); err != nil {
+			return err
+		}
+		if err := testbed.Pause(ctx, time.Until(next)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// answers returns what a server lists, by path.
+func (c *comparison) answers(ctx context.Context, s *contender) (map[string]answer, error) {
+	listing, err := s.client.List(ctx)
+	if err != nil {
+		return nil, testbed.WithLog(fmt.Errorf("%s: %w", s.name, err), s.server)
+	}
+	answers := map[string]answer{}
+	for _, verdict := range c.world.Judge(listing) {
+		answers[verdict.Path] = answer{item: &verdict}
+	}
+	return answers, nil
+}
+
+func (c *comparison) round(ctx context.Context) error {
+	now := time.Now()
+	theirs, err := c.answers(ctx, c.upstream)
+	if err != nil {
+		return err
+	}
+	for _, o := range c.world.Objects() {
+		if _, known := c.upstreamBehind[o]; !known || !theirs[o.Path].present() {
+			c.upstreamBehind[o] = now
+		}
+	}
+	ours := make([]map[string]answer, len(c.ours))
+	for i, s := range c.ours {
+		if ours[i], err = c.answers(ctx, s); err != nil {
+			return err
+		}
+	}
+	for i, s := range c.ours {
+		for _, o := range c.world.Objects() {
+			c.compare(ctx, s, o, ours[i][o.Path], theirs[o.Path], now)
+		}
+	}
+	return nil
+}
+
+func (c *comparison) compare(ctx context.Context, s *contender, o *world.Object, ours, theirs answer, now time.Time) {
+	if !ours.differs(theirs) && !ours.wrong() {
+		c.ledger.agree(ours)
+		return
+	}
+	if ours.absent() {
+		var err error
+		if ours.reason, err = s.client.Reason(ctx, o); ours.reason == "" && err == nil {
+			return // the value has come since the list
+		}
+	}
+	n, sinceStart := o.Node, now.Sub(c.started)
+	since := func(t time.Time) time.Duration { return min(now.Sub(t), sinceStart) }
+	c.ledger.enter(subject{s.name, n.Kubelet.Name(), o.Path}, &difference{
+		ours: ours, theirs: theirs,
+		isNode: o.IsNode(), isWindowsNode: o.IsWindowsNode(), hasStaleCopy: o.HasStaleCopy, imageOnly: s.imageOnly,
+		fault: n.Kubelet.Fault(), previous: n.Previous,
+		sinceStart: sinceStart, sinceFault: since(n.Disturbed), sinceRestart: since(o.Restarted), sinceLoad: now.Sub(o.Loaded),
+		upstreamAhead: now.Sub(c.upstreamBehind[o]),
+	})
+}
