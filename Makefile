@@ -6,7 +6,7 @@ export GOFLAGS := $(GOFLAGS) -trimpath -tags=grpcnotrace
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo test test-node bench soak compare fuzz lint generate image deploy clean
+.PHONY: build demo test test-fast test-node test-cgroup2 kubelet-cost bench soak compare fuzz lint generate image deploy clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
@@ -14,12 +14,16 @@ build:
 demo:
 	@go run ./test/demo $(if $(KEEP),-keep)
 
-# The race detector needs cgo; the server does not.
+# The race detector needs cgo; the server does not. lint does the vetting.
 test:
-	CGO_ENABLED=1 go test -race -timeout 25m ./...
+	CGO_ENABLED=1 go test -race -vet=off -timeout 25m ./...
 
-test-node:
-	go test -tags grpcnotrace,realnode -count=1 -timeout 20m -v ./test/node
+# The tests that need no cluster. Most of their time is waiting, so many run at once.
+test-fast:
+	go test -vet=off -parallel 32 ./pkg/... ./internal/... ./test/rules
+
+test-node test-cgroup2 kubelet-cost:
+	TEST_NODE_TARGET=$@ go test -vet=off -tags grpcnotrace,realnode -count=1 -timeout 20m -v ./test/node
 
 bench:
 	go run ./test/bench $(if $(PEER),-peer '$(PEER)') $(ARGS)

@@ -9,5 +9,18 @@
 // With PEER set to a static binary of kubernetes-sigs/metrics-server, the tests
 // of replacing it start from that. Otherwise they start from this server under
 // upstream's role and flags. With AGGREGATOR_ROUTING set, kube-apiserver dials
-// pods instead of the Service's address.
+// pods instead of the Service's address. RUNTIME names a directory with another
+// containerd, and with its shim and ctr.
+//
+// Two more targets use the same namespaces, and are not part of CI.
+//
+// `make test-cgroup2` runs the kubelet and containerd in a qemu virtual machine
+// with cgroup v2, swap and PSI, and holds the served values to the cgroup files.
+// The control plane and the servers run outside it. The guest sees this machine's
+// files read-only, and its one link ends in the test's network namespace. It boots
+// a kernel from /boot, or from the package unpacked in the directory KERNEL.
+// RECORD names a directory for the cgroup2-* files of test/recordings.
+//
+// `make kubelet-cost` prints what each kind of request costs the kubelet and the
+// runtime of a node with 100 pods.
 package node

@@ -34,6 +34,11 @@ func upstreamImage() string {
 
 // buildImages writes an archive of each image into dir.
 func buildImages(ctx context.Context, dir string) error {
+	// With its default arguments it serves as every pod's sandbox too.
+	err := wrap(dir, busyboxImage, "busybox", staticimage.Spec{Name: "busybox", Args: []string{"sleep", "1d"}})
+	if err != nil || chosenTarget() != nodeTarget {
+		return err // The other targets run no server as a pod.
+	}
 	build := exec.CommandContext(ctx, "make", "--silent", "-C", install.Root, "image", "IMAGE=", "VERSION=test",
 		fmt.Sprintf("ARGS=-arch %s -output '%s'", runtime.GOARCH, filepath.Join(dir, "server.tar")))
 	build.Stdout, build.Stderr = os.Stdout, os.Stderr
@@ -45,8 +50,7 @@ func buildImages(ctx context.Context, dir string) error {
 			return fmt.Errorf("PEER: %w", err)
 		}
 	}
-	// With its default arguments it serves as every pod's sandbox too.
-	return wrap(dir, busyboxImage, "busybox", staticimage.Spec{Name: "busybox", Args: []string{"sleep", "1d"}})
+	return nil
 }
 
 // wrap writes an archive of an image that holds one of this machine's programs.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -36,6 +37,9 @@ func TestMain(m *testing.M) {
 
 // runIsolated runs this binary again in namespaces of its own, and removes all that it made for them.
 func runIsolated(ctx context.Context) (err error) {
+	if err := selectRuntime(); err != nil {
+		return err
+	}
 	if err := checkMachine(); err != nil {
 		return err
 	}
@@ -85,6 +89,18 @@ func runIsolated(ctx context.Context) (err error) {
 	return cmd.Wait()
 }
 
+// selectRuntime puts the directory that RUNTIME names first on PATH, where containerd looks for its shim too.
+func selectRuntime() error {
+	dir := os.Getenv("RUNTIME")
+	if dir == "" {
+		return nil
+	}
+	if !filepath.IsAbs(dir) || !exists(filepath.Join(dir, "containerd")) {
+		return fmt.Errorf("RUNTIME must be the absolute path of a directory that holds containerd, not %s", dir)
+	}
+	return os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+}
+
 // checkMachine reports everything that is missing at once.
 func checkMachine() error {
 	var missing []string
@@ -104,6 +120,9 @@ func checkMachine() error {
 	}
 	if networkPlugins() == "" {
 		missing = append(missing, "the CNI plugins (Debian: containernetworking-plugins)")
+	}
+	if chosenTarget() == cgroup2Target {
+		missing = append(missing, missingForGuest()...)
 	}
 	if len(missing) > 0 {
 		return fmt.Errorf("this machine cannot run a real node; it needs\n  %s", strings.Join(missing, "\n  "))

@@ -17,6 +17,7 @@ import (
 
 // TestRealNode's parts share the node. Each installs what it needs, so any can run alone.
 func TestRealNode(t *testing.T) {
+	nodeTarget.only(t)
 	n := startNode(t)
 	for i, part := range []struct {
 		name string

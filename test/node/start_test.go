@@ -8,8 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/metricsserver/metrics-server/test/cluster"
 	"github.com/metricsserver/metrics-server/test/cluster/binaries"
@@ -30,9 +34,22 @@ type realNode struct {
 	*install.Operator
 	// retries is how often a query obeys a Retry-After header.
 	retries int
+	// swapBehavior is the kubelet's setting of that name.
+	swapBehavior string
 }
 
+// startNode starts a node on this machine's kernel, with the workloads.
 func startNode(t *testing.T) realNode {
+	n := startControlPlane(t)
+	n.startContainerd(t)
+	n.startKubelet(t)
+	n.startProxy(t)
+	n.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted")
+	must(t, n.Apply(t.Context(), n.expand(t, "workloads.yaml")))
+	return n
+}
+
+func startControlPlane(t *testing.T) realNode {
 	c, err := cluster.Start(t.Context(), cluster.Options{
 		Progress: t.Output(), ControllerManager: true, Scheduler: true, RealNodes: true, HPASyncPeriod: 5 * time.Second,
 		BindAddress: nodeAddress, AdvertiseAddress: nodeAddress,
@@ -42,17 +59,17 @@ func startNode(t *testing.T) realNode {
 	must(t, err)
 	operator, err := install.NewOperator(t.Context(), c)
 	must(t, err)
-	n := realNode{Operator: operator}
-	n.startContainerd(t)
-	n.startKubelet(t)
-	n.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted")
-	must(t, n.Apply(t.Context(), n.expand(t, "workloads.yaml")))
-	return n
+	return realNode{Operator: operator, swapBehavior: "NoSwap"}
+}
+
+// containerdCommand writes containerd's files, and returns its command line.
+func (n realNode) containerdCommand(t *testing.T) []string {
+	n.configure(t, "network.conflist", "cni")
+	return []string{"containerd", "--config", n.configure(t, "containerd.toml", ".")}
 }
 
 func (n realNode) startContainerd(t *testing.T) {
-	n.configure(t, "network.conflist", "cni")
-	containerd := n.launch(t, "containerd", "--config", n.configure(t, "containerd.toml", "."))
+	containerd := n.launch(t, n.containerdCommand(t)...)
 	waitFor(t, containerd, func(ctx context.Context) error { return exec.CommandContext(ctx, "ctr", "version").Run() })
 
 	archives, err := filepath.Glob(filepath.Join(os.Getenv(imagesVariable), "*.tar"))
@@ -64,23 +81,48 @@ func (n realNode) startContainerd(t *testing.T) {
 	}
 }
 
-func (n realNode) startKubelet(t *testing.T) {
-	programs, err := binaries.Find(t.Context(), nil, binaries.Kubelet, binaries.KubeProxy)
+// kubeletCommand writes the files of a kubelet that listens on address, and returns its command line.
+func (n realNode) kubeletCommand(t *testing.T, address string) []string {
+	programs, err := binaries.Find(t.Context(), nil, binaries.Kubelet)
 	must(t, err)
-	serving, err := n.CA.Serving("system:node:"+nodeName, nodeName, nodeAddress)
+	serving, err := n.CA.Serving("system:node:"+nodeName, nodeName, address)
 	must(t, err)
 	must(t, serving.Write(filepath.Join(n.Dir, "kubelet")))
 	user, err := n.NewUser("system:node:"+nodeName, "system:nodes")
 	must(t, err)
 	n.configure(t, "static-pod.yaml", "static")
-	kubelet := n.launch(t, programs[binaries.Kubelet], "--config", n.configure(t, "kubelet.yaml", "."),
-		"--kubeconfig", user.Kubeconfig, "--hostname-override", nodeName, "--node-ip", nodeAddress)
-	waitFor(t, kubelet, func(ctx context.Context) error {
-		_, err := n.Kubectl(ctx, "wait", "node/"+nodeName, "--for=condition=Ready", "--timeout=5s")
-		return err
-	})
+	return []string{
+		programs[binaries.Kubelet], "--config", n.configure(t, "kubelet.yaml", "."),
+		"--kubeconfig", user.Kubeconfig, "--hostname-override", nodeName, "--node-ip", address,
+	}
+}
 
-	user, err = n.NewUser("system:kube-proxy")
+func (n realNode) startKubelet(t *testing.T) {
+	n.awaitNode(t, n.launch(t, n.kubeletCommand(t, nodeAddress)...))
+}
+
+// awaitNode waits until the node is ready, and logs what it runs. The kubelet is, or is in, p.
+func (n realNode) awaitNode(t *testing.T, p *process.Process) {
+	waitFor(t, p, func(ctx context.Context) error {
+		node, err := n.Client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}) {
+			return fmt.Errorf("the node is not ready: %v", node.Status.Conditions)
+		}
+		info := node.Status.NodeInfo
+		t.Logf("kubelet %s, %s, Linux %s", info.KubeletVersion, info.ContainerRuntimeVersion, info.KernelVersion)
+		return nil
+	})
+}
+
+func (n realNode) startProxy(t *testing.T) {
+	programs, err := binaries.Find(t.Context(), nil, binaries.KubeProxy)
+	must(t, err)
+	user, err := n.NewUser("system:kube-proxy")
 	must(t, err)
 	// The zeros keep it from changing machine-wide settings.
 	proxy := n.launch(t, programs[binaries.KubeProxy], "--kubeconfig", user.Kubeconfig, "--hostname-override", nodeName,
@@ -90,10 +132,10 @@ func (n realNode) startKubelet(t *testing.T) {
 	})
 }
 
-func (n realNode) launch(t *testing.T, program string, args ...string) *process.Process {
-	name := filepath.Base(program)
+func (n realNode) launch(t *testing.T, command ...string) *process.Process {
+	name := filepath.Base(command[0])
 	_, _ = fmt.Fprintln(t.Output(), "Starting", name)
-	p, err := process.Start(exec.Command(program, args...), filepath.Join(n.Dir, name+".log"))
+	p, err := process.Start(exec.Command(command[0], command[1:]...), filepath.Join(n.Dir, name+".log"))
 	must(t, err)
 	return p
 }
@@ -111,6 +153,7 @@ func (n realNode) expand(t *testing.T, name string) string {
 	must(t, err)
 	variables := map[string]string{
 		"DIR": n.Dir, "CA_FILE": n.CAFile, "BUSYBOX": busyboxImage, "CONTAINERD_ROOT": containerdRoot, "NETWORK_PLUGINS": networkPlugins(),
+		"SWAP_BEHAVIOR": n.swapBehavior,
 	}
 	return os.Expand(string(content), func(variable string) string { return variables[variable] })
 }

@@ -37,7 +37,8 @@ func (n realNode) topContainers(t *testing.T) (map[string]usage, error) {
 }
 
 // checkUsage holds kubectl top to what the workloads are known to use, and returns its rows.
-func (n realNode) checkUsage(t *testing.T) (rows map[string]usage) {
+// others names the containers that run beside them.
+func (n realNode) checkUsage(t *testing.T, others ...string) (rows map[string]usage) {
 	t.Helper()
 	eventually(t, func() (err error) {
 		if rows, err = n.topContainers(t); err != nil {
@@ -51,7 +52,7 @@ func (n realNode) checkUsage(t *testing.T) (rows map[string]usage) {
 			near("the holding pod's MiB", rows["holding/app"].mebibytes, 64, 0.1),
 			near("the sidecar's MiB", rows["with-sidecar/sidecar"].mebibytes, 48, 0.1),
 			near("the static pod's MiB", rows["static-"+nodeName+"/app"].mebibytes, 32, 0.1),
-			checkContainers(rows))
+			checkContainers(rows, others))
 	})
 	t.Logf("spinning: %+v; holding: %+v", rows["spinning/app"], rows["holding/app"])
 
@@ -79,12 +80,13 @@ func (n realNode) checkUsage(t *testing.T) (rows map[string]usage) {
 }
 
 // checkContainers wants every running container of a running pod, and no other.
-func checkContainers(rows map[string]usage) error {
+func checkContainers(rows map[string]usage, others []string) error {
 	got := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)), func(row string) bool { return strings.HasPrefix(row, "scaled-") })
 	want := []string{
 		"crash-looping/app", "holding/app", "partly-completed/app", "receiving/app", "spinning/app",
 		"static-" + nodeName + "/app", "with-sidecar/app", "with-sidecar/sidecar", "writing/app",
 	}
+	want = slices.Sorted(slices.Values(append(want, others...)))
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("kubectl top shows %v, want %v", got, want)
 	}

@@ -11,6 +11,7 @@ staticPodPath: $DIR/static
 volumePluginDir: $DIR/volume-plugins
 cgroupDriver: cgroupfs
 failSwapOn: false
+memorySwap: {swapBehavior: $SWAP_BEHAVIOR}
 oomScoreAdj: 0
 resolvConf: ""
 makeIPTablesUtilChains: false
