@@ -25,6 +25,8 @@ type Value struct {
 	// FirstSeen is when this instance was first reported; Updated is when the
 	// sample behind this value arrived.
 	FirstSeen, Updated Instant
+	// MemorySince is when the working set last fell to zero or rose from it, or LongAgo.
+	MemorySince Instant
 }
 
 // Throughput is what the readings of one network counter come to. If Reason is

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"iter"
+	"slices"
 	"time"
 	"unique"
 
@@ -134,12 +135,15 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		return Absence{Reason: why}
 	}
 	item.Usages = item.Usages[:0]
-	allSwap, allStorage, anyMemory := true, true, false
+	allSwap, allStorage := true, true
 	for i := range pod.Running {
 		container := &pod.Running[i]
 		v := values.Value(key.In(container.Key), now)
 		if v.Reason == reason.None && isPredecessor(&v, pod, container) {
 			v.Reason = reason.WaitingForSecondSample
+		}
+		if v.Reason == reason.None && v.WorkingSet == 0 && !measuredBeside(&v, pod, values, key, now) {
+			v.Reason = reason.ZeroWorkingSet
 		}
 		if v.Reason != reason.None {
 			return Absence{Reason: v.Reason, Detail: "container " + container.Name.Value()}
@@ -152,12 +156,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		u := Usage{Name: container.Name, NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap}
 		u.Storage = j.storageUsed(values, key.In(container.Key), now)
 		allSwap, allStorage = allSwap && u.Swap != sample.Absent, allStorage && u.Storage != sample.Absent
-		anyMemory = anyMemory || u.Memory > 0
 		item.Usages = append(item.Usages, u)
-	}
-	// A zero needs a witness: another container that shows that memory is measured.
-	if !anyMemory {
-		return Absence{Reason: reason.ZeroWorkingSet}
 	}
 	// Clients add containers up, so a resource is given for all or for none.
 	for i := range item.Usages {
@@ -169,6 +168,16 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		}
 	}
 	return Absence{}
+}
+
+// measuredBeside reports whether another container of the pod had memory while this
+// one read zero. Containers are sampled at different times, so one that has memory
+// only before or after says nothing of whether the kubelet could measure it.
+func measuredBeside(zero *sample.Value, pod *inventory.Pod, values NodeValues, key sample.Key, now sample.Instant) bool {
+	return slices.ContainsFunc(pod.Running, func(c inventory.Container) bool {
+		other := values.Value(key.In(c.Key), now)
+		return other.Reason == reason.None && other.WorkingSet > 0 && other.Updated > zero.MemorySince && other.MemorySince < zero.Updated
+	})
 }
 
 // isPredecessor reports whether a value covers an earlier instance of the

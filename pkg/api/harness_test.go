@@ -120,6 +120,12 @@ func using(pod *corev1.Pod, container string, amount int64) sample.Sample {
 	return s
 }
 
+// after returns the sample that many seconds on, under the same load.
+func after(seconds int64, s sample.Sample) sample.Sample {
+	s.Time, s.Counter = s.Time+sample.Time(seconds*1000), s.Counter+seconds*s.Rate
+	return s
+}
+
 func (f *fixture) report(node string, samples ...sample.Sample) {
 	f.store.Node(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, sample.Now())
 	f.NodeChanged(node)

@@ -72,6 +72,20 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 		"no memory in any container": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
 		}, "zero_working_set"},
+		"a zero from before the memory stats came back": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
+			f.report("a", after(15, using(p, "app", 10)), after(10, withoutMemory(using(p, "side", 20))))
+		}, "zero_working_set"},
+		"zeros from after the other container's last sample": {func(f *fixture, p *corev1.Pod) {
+			both(f, p)
+			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
+			f.report("a", using(p, "app", 10), after(20, withoutMemory(using(p, "side", 20))))
+		}, "zero_working_set"},
+		"zeros while the other container goes on having memory": {func(f *fixture, p *corev1.Pod) {
+			both(f, p)
+			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
+			f.report("a", after(15, using(p, "app", 10)), after(20, withoutMemory(using(p, "side", 20))))
+		}, "app=10m side=20m"},
 		"restarted within the window, under the same start time": {func(f *fixture, p *corev1.Pod) {
 			f.inventory.SetPod(p)
 			both(f, p)

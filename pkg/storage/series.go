@@ -44,6 +44,7 @@ type series struct {
 	rate, workingSet, swap         int64
 	valueTime, valueStart          sample.Time
 	firstSeen, anchorSeen, updated sample.Instant
+	memorySince                    sample.Instant
 	windowMillis                   uint32
 
 	state state
@@ -58,7 +59,7 @@ type series struct {
 func newSeries() series {
 	return series{
 		state: unseen, withheld: reason.WaitingForSecondSample,
-		rate: sample.Absent, workingSet: sample.Absent, rateAcrossStart: sample.Absent,
+		rate: sample.Absent, workingSet: sample.Absent, rateAcrossStart: sample.Absent, memorySince: sample.LongAgo,
 	}
 }
 
@@ -204,6 +205,9 @@ func (e *series) publish(r *reading, rate int64, window time.Duration) {
 	default:
 		e.withheld = reason.None
 	}
+	if e.workingSet != sample.Absent && (e.workingSet == 0) != (r.WorkingSet == 0) {
+		e.memorySince = r.now
+	}
 	e.valueTime, e.valueStart, e.updated = r.Time, e.start, r.now
 	e.rate, e.workingSet, e.swap, e.windowMillis = rate, r.WorkingSet, r.Swap, uint32(window.Milliseconds())
 }
@@ -226,6 +230,6 @@ func (e *series) value(lastResponse sample.Instant) Value {
 		Reason: e.reason(lastResponse),
 		Time:   e.valueTime, Window: time.Duration(e.windowMillis) * time.Millisecond,
 		Rate: e.rate, WorkingSet: e.workingSet, Swap: e.swap,
-		Start: e.valueStart, HasUID: e.hasUID, FirstSeen: e.firstSeen, Updated: e.updated,
+		Start: e.valueStart, HasUID: e.hasUID, FirstSeen: e.firstSeen, Updated: e.updated, MemorySince: e.memorySince,
 	}
 }

@@ -16,16 +16,16 @@ import (
 )
 
 // Permissions is what a metrics server's service account may read from kubelets.
-type Rights int
+type Permissions int
 
 const (
 	// StatsAndMetrics is this project's role: nodes/stats and nodes/metrics.
-	StatsAndMetrics Rights = iota
+	StatsAndMetrics Permissions = iota
 	// MetricsOnly is the role of kubernetes-sigs/metrics-server: nodes/metrics.
 	MetricsOnly
 )
 
-func (r Rights) rules() []rbacv1.PolicyRule {
+func (r Permissions) rules() []rbacv1.PolicyRule {
 	kubelet := []string{"nodes/metrics"}
 	if r == StatsAndMetrics {
 		kubelet = append(kubelet, "nodes/stats")
@@ -38,7 +38,7 @@ func (r Rights) rules() []rbacv1.PolicyRule {
 
 // createAccount makes a service account with a metrics server's permissions, and returns its token
 // and a kubeconfig that holds it.
-func (c *Cluster) createAccount(ctx context.Context, name string, rights Rights) (string, User, error) {
+func (c *Cluster) createAccount(ctx context.Context, name string, permissions Permissions) (string, User, error) {
 	const namespace = metav1.NamespaceSystem
 	create := metav1.CreateOptions{}
 	meta := metav1.ObjectMeta{Name: name}
@@ -48,7 +48,7 @@ func (c *Cluster) createAccount(ctx context.Context, name string, rights Rights)
 	if _, err := accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, create); err != nil {
 		return "", User{}, err
 	}
-	if _, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rights.rules()}, create); err != nil {
+	if _, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: permissions.rules()}, create); err != nil {
 		return "", User{}, err
 	}
 	for _, role := range []string{name, "system:auth-delegator"} {

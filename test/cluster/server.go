@@ -26,7 +26,7 @@ type ServerOptions struct {
 	// Env is added to this process's environment.
 	Env []string
 	// Permissions is what its service account may read from kubelets.
-	Rights Rights
+	Permissions Permissions
 	// DelegationFlags also passes the kubeconfig as --authentication-kubeconfig and
 	// --authorization-kubeconfig, which kubernetes-sigs/metrics-server needs outside a pod.
 	DelegationFlags bool
@@ -52,7 +52,7 @@ type Server struct {
 // NewServer prepares a server's account, certificate and port, but does not start it.
 func (c *Cluster) NewServer(ctx context.Context, options ServerOptions) (*Server, error) {
 	name := fmt.Sprintf("metrics-server-%d", c.servers.created.Add(1))
-	token, account, err := c.createAccount(ctx, name, options.Rights)
+	token, account, err := c.createAccount(ctx, name, options.Permissions)
 	if err != nil {
 		return nil, fmt.Errorf("creating the service account %s: %w", name, err)
 	}

@@ -16,6 +16,8 @@ type contender struct {
 	imageOnly bool
 	server    *cluster.Server
 	client    *world.Client
+	// served is when it last had a value for an object.
+	served map[*world.Object]time.Time
 }
 
 // comparison asks the servers, and enters their differences in the ledger.
@@ -34,12 +36,13 @@ func startComparison(ctx context.Context, w *world.World, peer string) (c *compa
 	all := []*contender{{name: "upstream"}, {name: "ours"}, {name: "ours (image only)", imageOnly: true}}
 	c = &comparison{world: w, upstream: all[0], ours: all[1:], upstreamBehind: map[*world.Object]time.Time{}, ledger: newLedger()}
 	for _, s := range all {
+		s.served = map[*world.Object]time.Time{}
 		options := w.Bed.ServerOptions(w.Bed.Binary, nil)
 		if s == c.upstream {
 			options.Binary = peer
 		}
 		if s == c.upstream || s.imageOnly {
-			options.Rights = cluster.MetricsOnly
+			options.Permissions = cluster.MetricsOnly
 		}
 		if s.server, err = w.Bed.NewServer(ctx, options); err != nil {
 			return nil, err
@@ -120,6 +123,9 @@ func (c *comparison) round(ctx context.Context) error {
 }
 
 func (c *comparison) compare(ctx context.Context, s *contender, o *world.Object, ours, theirs answer, now time.Time) {
+	if !ours.absent() {
+		s.served[o] = now
+	}
 	if !ours.differs(theirs) && !ours.wrong() {
 		c.ledger.agree(ours)
 		return
@@ -137,6 +143,6 @@ func (c *comparison) compare(ctx context.Context, s *contender, o *world.Object,
 		isNode: o.IsNode(), isWindowsNode: o.IsWindowsNode(), hasStaleCopy: o.HasStaleCopy, imageOnly: s.imageOnly,
 		fault: n.Kubelet.Fault(), previous: n.Previous,
 		sinceStart: sinceStart, sinceFault: since(n.Disturbed), sinceRestart: since(o.Restarted), sinceLoad: now.Sub(o.Loaded),
-		upstreamAhead: now.Sub(c.upstreamBehind[o]),
+		upstreamAhead: now.Sub(c.upstreamBehind[o]), oursAbsent: since(s.served[o]),
 	})
 }

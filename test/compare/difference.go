@@ -98,4 +98,6 @@ type difference struct {
 	sinceStart, sinceFault, sinceRestart, sinceLoad time.Duration
 	// upstreamAhead is how long upstream has had the present value without a break.
 	upstreamAhead time.Duration
+	// oursAbsent is how long ours has had no value.
+	oursAbsent time.Duration
 }

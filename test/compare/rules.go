@@ -105,9 +105,17 @@ func lastingRules() []rule {
 			func(d *difference) bool { return !d.isNode && d.under(simkubelet.StartJumps) && d.onlyOursIsTrue() },
 		},
 		{
-			"One sample's CPU counter is far too low", "Drops the value, then serves far too much CPU", "The true value, or withheld as `waiting_for_second_sample` for up to two samples",
+			"One sample's CPU counter is far too low", "If a scrape meets that sample, drops the value, then serves far too much CPU", "The true value, or withheld as `waiting_for_second_sample` for up to 45 s",
 			func(d *difference) bool {
-				return d.under(simkubelet.CounterDips) && (d.onlyOursIsTrue() || d.ours.withheld(waitingForSecondSample) && d.inTime())
+				return d.under(simkubelet.CounterDips) && (d.onlyOursIsTrue() || d.ours.withheld(waitingForSecondSample) && d.oursAbsent <= outlived)
+			},
+		},
+		{
+			"A response is over 32 MiB", "Reads it whole", "Refuses it as `reply_too_large`, so that no node can use up the server's memory",
+			func(d *difference) bool {
+				return d.under(simkubelet.Oversize) && d.sinceFault <= noticed && d.ours.withheld("reply_too_large") ||
+					d.fault == simkubelet.Oversize && d.ours.withheld("reply_too_large") ||
+					d.previous == simkubelet.Oversize && d.sinceFault <= noticed+headStart && d.waiting()
 			},
 		},
 		{
@@ -146,7 +154,7 @@ func passingRules() []rule {
 		{
 			"75 s after a load changes", "Follows at its own scrapes", "Follows at its own, at most 30 s after upstream",
 			func(d *difference) bool {
-				return d.sinceLoad <= world.SettleTime && (d.ours.present() && d.theirs.outdated() || d.ours.outdated() && d.inTime())
+				return d.sinceLoad <= world.SettleTime && (d.ours.present() && !d.theirs.absent() || d.ours.outdated() && d.inTime())
 			},
 		},
 		{

@@ -40,7 +40,7 @@ func listPods(t *testing.T, config *rest.Config, namespace string) error {
 }
 
 // kube-apiserver refuses these before they reach the server, so each is also sent to the server itself.
-func TestUsersGetOnlyWhatTheirRightsAllow(t *testing.T) {
+func TestUsersGetOnlyWhatTheirPermissionsAllow(t *testing.T) {
 	t.Parallel()
 	e := standard(t)
 	stranger, err := e.NewUser("stranger")

@@ -78,9 +78,9 @@ func private(t *testing.T, setup setup) *environment {
 }
 
 // replica starts another server, which is not registered and may not be ready yet.
-func (e *environment) replica(t *testing.T, rights cluster.Rights, flags ...string) *cluster.Server {
+func (e *environment) replica(t *testing.T, permissions cluster.Permissions, flags ...string) *cluster.Server {
 	t.Helper()
-	server, err := e.NewServer(t.Context(), cluster.ServerOptions{Binary: serverBinary(), Rights: rights, Flags: simulated.ServerFlags(flags...)})
+	server, err := e.NewServer(t.Context(), cluster.ServerOptions{Binary: serverBinary(), Permissions: permissions, Flags: simulated.ServerFlags(flags...)})
 	check(t, err)
 	check(t, server.Start())
 	t.Cleanup(func() { server.Kill() })

@@ -158,11 +158,11 @@ func auditedRequests(log string) (requests []string, err error) {
 func TestEitherSourceGivesTheSameValues(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		rights cluster.Rights
-		flags  []string
-		source string
+		permissions cluster.Permissions
+		flags       []string
+		source      string
 	}{
-		"with only nodes/metrics": {rights: cluster.MetricsOnly, source: "resource"},
+		"with only nodes/metrics": {permissions: cluster.MetricsOnly, source: "resource"},
 		"resource by choice":      {flags: []string{"--kubelet-source=resource"}, source: "resource"},
 		// No second scrape falls within the test, unless the hour turns.
 		"the first Summary alone": {flags: []string{"--metric-resolution=1h"}, source: "summary"},
@@ -171,7 +171,7 @@ func TestEitherSourceGivesTheSameValues(t *testing.T) {
 			t.Parallel()
 			e := standard(t)
 			eventually(t, servesFixture(e.metrics))
-			server := e.replica(t, test.rights, test.flags...)
+			server := e.replica(t, test.permissions, test.flags...)
 			eventually(t, servesFixture(clientFor(t, server.Config)))
 			eventually(t, exposes(server, fmt.Sprintf("metrics_server_nodes{source=%q} 2", test.source)))
 		})

@@ -91,8 +91,8 @@ func (o operator) testAgreement(t *testing.T) {
 	}
 }
 
-func (o operator) testRights(t *testing.T) {
-	rights := func(all objects) (granted []string) {
+func (o operator) testPermissions(t *testing.T) {
+	permissions := func(all objects) (granted []string) {
 		for key := range all {
 			if strings.Contains(key, "Binding/") {
 				granted = append(granted, key+" "+all.field(t, key, "{.roleRef}{.subjects}"))
@@ -109,10 +109,10 @@ func (o operator) testRights(t *testing.T) {
 	}
 	upstream, err := o.Helm(t.Context(), "", "template", "metrics-server", install.UpstreamChart)
 	must(t, err)
-	want := append(rights(parse(t, upstream)), fmt.Sprint("ClusterRole/system:metrics-server", []string{""}, "nodes/stats", []string{"get"}))
+	want := append(permissions(parse(t, upstream)), fmt.Sprint("ClusterRole/system:metrics-server", []string{""}, "nodes/stats", []string{"get"}))
 	slices.Sort(want)
 	everything := variants()["everything"]
-	if diff := cmp.Diff(want, rights(o.manifests(t, everything.base, everything.components...))); diff != "" {
+	if diff := cmp.Diff(want, permissions(o.manifests(t, everything.base, everything.components...))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -59,7 +59,7 @@ func Review(client kubernetes.Interface, clientCA []byte, ttl time.Duration) (Ch
 	if err != nil {
 		return nil, fmt.Errorf("setting up the kubelets' authentication: %w", err)
 	}
-	rights, err := authorizerfactory.DelegatingAuthorizerConfig{
+	permissions, err := authorizerfactory.DelegatingAuthorizerConfig{
 		SubjectAccessReviewClient: client.AuthorizationV1(), AllowCacheTTL: ttl,
 		DenyCacheTTL: min(ttl, time.Second), WebhookRetryBackoff: backoff,
 	}.New()
@@ -71,7 +71,7 @@ func Review(client kubernetes.Interface, clientCA []byte, ttl time.Duration) (Ch
 		if err != nil || !known {
 			return http.StatusUnauthorized
 		}
-		decision, _, err := rights.Authorize(r.Context(), authorizer.AttributesRecord{
+		decision, _, err := permissions.Authorize(r.Context(), authorizer.AttributesRecord{
 			User: who.User, Verb: "get", APIVersion: "v1", Resource: "nodes", Subresource: string(subresource), ResourceRequest: true,
 		})
 		switch {

@@ -55,7 +55,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 }
 
 func testReview(t *testing.T, c *cluster.Cluster, node *simkubelet.Node) {
-	account, err := c.NewServer(t.Context(), cluster.ServerOptions{Rights: cluster.MetricsOnly})
+	account, err := c.NewServer(t.Context(), cluster.ServerOptions{Permissions: cluster.MetricsOnly})
 	check(t, err)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: c.CA.Pool()}}}
 	for _, r := range []struct {
