@@ -144,7 +144,7 @@ func (n realNode) testHelmCertificate(t *testing.T) {
 	n.kubectl(t, "patch", "apiservice", "v1beta1.metrics.k8s.io", "--type=merge",
 		fmt.Sprintf(`--patch={"spec": {"caBundle": %q}}`, base64.StdEncoding.EncodeToString(n.CA.CertPEM)))
 	eventually(t, func() error {
-		if err := n.queryEverything(t.Context()); err == nil || !strings.Contains(err.Error(), "unknown CA") {
+		if err := n.queryEverything(t.Context()); err == nil || !strings.Contains(err.Error(), "unknown authority") {
 			return fmt.Errorf("with a wrong CA, a request gave: %s", fmt.Sprint(err))
 		}
 		return nil

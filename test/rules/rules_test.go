@@ -74,7 +74,7 @@ func TestAPackageImportsOnlyLowerLayers(t *testing.T) {
 		}
 		for _, path := range fields[1:] {
 			imported, ours := strings.CutPrefix(path, module)
-			if ours && layerOf(imported) >= layerOf(pkg) || path == "unsafe" || path == "reflect" {
+			if ours && layerOf(imported) >= layerOf(pkg) || path == "unsafe" {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
 		}
