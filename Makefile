@@ -4,6 +4,9 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath -tags=grpcnotrace
 
+# The Go tools finish a sixth sooner if they collect garbage less often. Tests must not inherit this.
+HASTE = GOGC=300
+
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 .PHONY: build demo test test-fast test-node test-cgroup2 kubelet-cost bench soak compare fuzz lint generate image deploy clean
@@ -14,9 +17,13 @@ build:
 demo:
 	@go run ./test/demo $(if $(KEEP),-keep)
 
-# The race detector needs cgo; the server does not. lint does the vetting.
+# The race detector needs cgo, and so a second build of everything. That takes half as long
+# without debug data, and without inlining in dependencies. lint does the vetting.
+test: export CGO_ENABLED := 1
+test: export GOFLAGS += '-gcflags=all=-dwarf=false -l' -gcflags=std=-dwarf=false -gcflags=work=-dwarf=false
 test:
-	CGO_ENABLED=1 go test -race -vet=off -timeout 25m ./...
+	$(HASTE) go build -race ./...
+	go test -race -vet=off -parallel 12 -timeout 25m ./...
 
 # The tests that need no cluster. Most of their time is waiting, so many run at once.
 test-fast:
@@ -44,9 +51,9 @@ fuzz:
 
 lint:
 	go mod tidy -diff
-	go build ./...
-	go vet -tags grpcnotrace,realnode ./...
-	golangci-lint run
+	$(HASTE) go build ./...
+	$(HASTE) go vet -tags grpcnotrace,realnode ./...
+	$(HASTE) golangci-lint run
 
 generate:
 	go generate ./internal/openapi

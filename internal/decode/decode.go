@@ -5,6 +5,8 @@
 // bad entry, need the whole response in memory, and cost many times as much (see the
 // benchmarks). They work through a fixed buffer, whatever the size of the response.
 // Fuzz tests hold them to the results of the libraries.
+//
+// summary.go reads the Summary with the scanner in json.go, and resource.go the other format.
 package decode
 
 import (

@@ -3,6 +3,10 @@
 //
 // Reflectors write straight into the stores here; no API object is kept. Records
 // are immutable: a change replaces the record, so readers need no lock to use one.
+//
+// feed.go is the reflector's source and store, with liststream.go and prune.go for the
+// list. node.go and pod.go have the records, index.go and query.go find them, and
+// departed.go remembers the names of deleted pods.
 package inventory
 
 import (
@@ -62,9 +66,6 @@ func (inv *Inventory) OnPod(listener func(namespace, name string)) {
 	inv.podListeners = append(inv.podListeners, listener)
 }
 
-// NodesSynced reports whether the nodes have been listed once.
-func (inv *Inventory) NodesSynced() bool { return inv.nodesSynced.Load() }
-
 // Synced reports whether both nodes and pods have been listed once.
 func (inv *Inventory) Synced() bool { return inv.nodesSynced.Load() && inv.podsSynced.Load() }
 
@@ -103,7 +104,7 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	return nil
 }
 
-// Load fills the inventory as a first list would, for use without Run.
+// Load fills the inventory as a first list would, for tests that have no kube-apiserver.
 func (inv *Inventory) Load(nodes []*corev1.Node, pods []*corev1.Pod) {
 	inv.replaceNodes(slimAll(nodes, inv.slimNode))
 	inv.replacePods(slimAll(pods, inv.slimPod))

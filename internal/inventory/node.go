@@ -70,7 +70,7 @@ func (inv *Inventory) Nodes() []*Node {
 	return slices.Clone(inv.nodes)
 }
 
-// SetNode adds or updates a node, as a watch event does.
+// SetNode adds or updates a node, as a watch event does. It is for tests.
 func (inv *Inventory) SetNode(node *corev1.Node) { inv.putNode(inv.slimNode(node)) }
 
 func (inv *Inventory) putNode(node *Node) {

@@ -30,8 +30,8 @@ type podFacts struct {
 	Node      Name
 	Labels    Labels
 	Key, UID  sample.Hash
-	// MirrorUID is the UID under which the kubelet reports a static pod.
-	MirrorUID sample.Hash
+	// StaticUID is set for a mirror pod: it is the UID under which the kubelet reports its static pod.
+	StaticUID sample.Hash
 	// Started is when the kubelet took the pod on.
 	Started     sample.Time
 	HostNetwork bool
@@ -53,7 +53,7 @@ type Position struct{ Namespace, Name string }
 func (p *Pod) Position() Position { return Position{p.Namespace.Value(), p.Name} }
 
 // HasUID reports whether the kubelet may know the pod by that UID.
-func (p *Pod) HasUID(uid sample.Hash) bool { return uid != 0 && (uid == p.UID || uid == p.MirrorUID) }
+func (p *Pod) HasUID(uid sample.Hash) bool { return uid != 0 && (uid == p.UID || uid == p.StaticUID) }
 
 // Compare orders by namespace, then name.
 func (p Position) Compare(other Position) int {
@@ -72,7 +72,7 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 		Labels:      LabelsOf(pod.Labels),
 		Key:         sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)),
 		UID:         sample.HashOf(string(pod.UID)),
-		MirrorUID:   sample.HashOf(pod.Annotations[corev1.MirrorPodAnnotationKey]),
+		StaticUID:   sample.HashOf(pod.Annotations[corev1.MirrorPodAnnotationKey]),
 		Started:     sample.TimeOf(pod.CreationTimestamp.Time),
 		HostNetwork: pod.Spec.HostNetwork,
 	}}
@@ -157,7 +157,7 @@ func (p *Pod) succeed(old *Pod, now sample.Instant) (changed bool) {
 	return !samePod || p.podFacts != old.podFacts || !slices.Equal(p.Running, old.Running) || !slices.Equal(p.Claims, old.Claims)
 }
 
-// SetPod adds or updates a pod, as a watch event does.
+// SetPod adds or updates a pod, as a watch event does. It is for tests.
 func (inv *Inventory) SetPod(pod *corev1.Pod) { inv.putPod(inv.slimPod(pod)) }
 
 func (inv *Inventory) putPod(pod *Pod) {

@@ -20,22 +20,13 @@ type PodQuery struct {
 	After Position
 }
 
-// Pod returns the named pod, or nil.
-func (inv *Inventory) Pod(namespace, name string) *Pod {
-	inv.podsMu.RLock()
-	defer inv.podsMu.RUnlock()
-	return inv.pods.get(Position{namespace, name})
-}
-
 // Pods yields the selected pods in order, each once. No lock is held while the
 // caller has a pod, so a pod that changes meanwhile may come in either state.
 func (inv *Inventory) Pods(query PodQuery) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
 		search := podSearch{PodQuery: query}
 		for {
-			inv.podsMu.RLock()
-			search.nextBatch(&inv.pods)
-			inv.podsMu.RUnlock()
+			inv.nextBatch(&search)
 			for _, pod := range search.batch[:search.found] {
 				if !yield(pod) {
 					return
@@ -47,6 +38,12 @@ func (inv *Inventory) Pods(query PodQuery) iter.Seq[*Pod] {
 			search.After = search.batch[batchSize-1].Position()
 		}
 	}
+}
+
+func (inv *Inventory) nextBatch(search *podSearch) {
+	inv.podsMu.RLock()
+	defer inv.podsMu.RUnlock()
+	search.nextBatch(&inv.pods)
 }
 
 type podSearch struct {

@@ -8,7 +8,8 @@
 //
 // get.go is the way in, exchange.go one request on one connection, and idle.go the
 // connections in between. connect.go dials, by way of proxy.go, and verifies with
-// the files that trust.go follows. errors.go gives each failure its reason.
+// the files that trust.go follows. records.go keeps TLS buffers small, and errors.go
+// gives each failure its reason.
 package kubelet
 
 import (

@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// MaxResponseBytes limits a response after decompression.
-	MaxResponseBytes = 32 << 20
+	// maxResponseBytes limits a response after decompression.
+	maxResponseBytes = 32 << 20
 	maxHeaderBytes   = 64 << 10
 	// maxWireBytes leaves room for the framing of chunks.
-	maxWireBytes = 2 * MaxResponseBytes
+	maxWireBytes = 2 * maxResponseBytes
 
 	responseTooLarge = "the response is over 32 MiB"
 	headerTooLarge   = "the response's header is over 64 KiB"
@@ -80,7 +80,7 @@ func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error)
 }
 
 func (c *Client) readBody(response *http.Response, read func(io.Reader) error) error {
-	if response.ContentLength > MaxResponseBytes {
+	if response.ContentLength > maxResponseBytes {
 		return tooLarge(responseTooLarge)
 	}
 	var content io.Reader = response.Body
@@ -92,7 +92,7 @@ func (c *Client) readBody(response *http.Response, read func(io.Reader) error) e
 		}
 		content = inflater
 	}
-	body := &endWatcher{source: &limitedReader{source: content, left: MaxResponseBytes, what: responseTooLarge}}
+	body := &endWatcher{source: &limitedReader{source: content, left: maxResponseBytes, what: responseTooLarge}}
 	err := read(body)
 	if body.err != nil {
 		return classify(fmt.Errorf("reading the response: %w", body.err), reason.BadReply)

@@ -72,7 +72,7 @@ func TestAnIPv6Address(t *testing.T) {
 func TestBadResponses(t *testing.T) {
 	ca, megabyte := newAuthority(), bytes.Repeat([]byte(" "), 1<<20)
 	flood := func(w io.Writer) {
-		for range 2 * MaxResponseBytes >> 20 {
+		for range 2 * maxResponseBytes >> 20 {
 			_, _ = w.Write(megabyte)
 		}
 	}

@@ -64,7 +64,7 @@ func (c *Client) tunnel(ctx context.Context, via *url.URL, target string) (net.C
 	}
 	conn := socket
 	if via.Scheme == "https" {
-		// As in client-go, the proxy is verified against the cluster's CA.
+		// As in client-go, the proxy is verified against the same CA as the server behind it.
 		conn = tls.Client(socket, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: via.Hostname(), RootCAs: c.trust.current().roots})
 	}
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })

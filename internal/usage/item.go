@@ -3,6 +3,9 @@
 //
 // The join is made when an item is read, so that a change to a pod takes effect
 // at once and not at its node's next scrape. It derives nothing.
+//
+// join.go is the way in. query.go says what is asked for; item.go, list.go and
+// absence.go are the answers.
 package usage
 
 import (

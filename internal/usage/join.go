@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -56,7 +57,7 @@ func (j *Join) Nodes(query Query) iter.Seq2[*Item, Absence] {
 }
 
 func (j *Join) nodesFor(query *Query) []*inventory.Node {
-	name := max(query.Name, query.Node)
+	name := cmp.Or(query.Name, query.Node)
 	if name == "" {
 		return j.Inventory.Nodes()
 	}
@@ -123,8 +124,8 @@ func (j *Join) ValuesOfPod(pod *inventory.Pod) (NodeValues, sample.Key, reason.R
 	values, why := j.ValuesOf(pod.Node)
 	key := sample.Key{Pod: pod.Key, UID: pod.UID}
 	// Kubelets report a static pod under a UID of their own, but some providers do not.
-	if why == reason.None && pod.MirrorUID != 0 && !values.Reports(key.In(pod.Running[0].Key)) {
-		key.UID = pod.MirrorUID
+	if why == reason.None && pod.StaticUID != 0 && !values.Reports(key.In(pod.Running[0].Key)) {
+		key.UID = pod.StaticUID
 	}
 	return values, key, why
 }
@@ -195,7 +196,7 @@ func isPredecessor(v *sample.Value, pod *inventory.Pod, container *inventory.Con
 		return true
 	}
 	// A mirror pod can be created again long after its containers.
-	return pod.ReusesName && !v.HasUID && pod.MirrorUID == 0 && v.FirstSeen < pod.Seen && v.Start.Seconds() < pod.Started.Seconds() &&
+	return pod.ReusesName && !v.HasUID && pod.StaticUID == 0 && v.FirstSeen < pod.Seen && v.Start.Seconds() < pod.Started.Seconds() &&
 		(v.Start != 0 || v.Updated < pod.Seen)
 }
 

@@ -3,6 +3,7 @@ package watchlog
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -84,15 +85,10 @@ func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalver
 
 func (l *Log) snapshot(query *usage.Query) (items []*usage.Item, version uint64) {
 	l.mu.RLock()
-	for _, item := range l.published {
-		if query.Matches(item) {
-			items = append(items, item)
-		}
-	}
-	version = l.latest
+	all, version := slices.Collect(maps.Values(l.published)), l.latest
 	l.mu.RUnlock()
-	slices.SortFunc(items, func(a, b *usage.Item) int { return a.Compare(b.Position) })
-	return items, version
+	items = slices.DeleteFunc(all, func(item *usage.Item) bool { return !query.Matches(item) })
+	return slices.SortedFunc(slices.Values(items), func(a, b *usage.Item) int { return a.Compare(b.Position) }), version
 }
 
 // since appends the next changes after a version to batch, up to its capacity.

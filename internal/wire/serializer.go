@@ -3,6 +3,8 @@
 // The library's codec needs a map of quantities for every container, and takes
 // over ten times as long (see the benchmarks). Every other object and format goes
 // through it, and tests hold these encoders to its results.
+//
+// serializer.go plugs json.go and protobuf.go into the library.
 package wire
 
 import (

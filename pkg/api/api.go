@@ -80,6 +80,8 @@ func newAPI(p provider, registerer prometheus.Registerer) (*API, error) {
 }
 
 // ServerConfig returns GenericConfig(version).
+//
+// Deprecated: Use GenericConfig, which needs no API.
 func (a *API) ServerConfig(version string) *genericapiserver.Config { return GenericConfig(version) }
 
 // Install adds the API to a server made from GenericConfig. The library derives the

@@ -24,8 +24,8 @@ type page struct {
 	version uint64
 }
 
-// token holds a position in the order of names and no state of this process, so
-// that any replica can continue a list.
+// token holds a position in the order of names, so that any replica can continue
+// a list. With watches on, it also carries the first page's resource version along.
 type token struct {
 	Format    int    `json:"format"`
 	Namespace string `json:"namespace,omitempty"`

@@ -25,6 +25,7 @@ const maxName = 253
 // resource is the REST storage of nodes or of pods.
 type resource struct {
 	ofNodes bool
+	// source is the provider's Nodes or Pods. With watches on, log stands in between, to add resource versions.
 	source  usage.Source
 	synced  func() error
 	large   *gate

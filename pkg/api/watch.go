@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/panics"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/watchlog"
@@ -63,10 +64,16 @@ func (a *API) Run(ctx context.Context) {
 	logs.Go(func() { a.pods.log.Run(ctx) })
 	// A failing node's values expire between its scrapes.
 	wait.UntilWithContext(ctx, func(context.Context) {
-		for node := range a.provider.Nodes(usage.Query{}) {
-			if node.ScrapeFailure != reason.None {
-				a.NodeChanged(node.Name)
-			}
+		if panics.Contain("looking for failing nodes", a.touchFailingNodes) != nil {
+			a.metrics.panics.Inc()
 		}
 	}, 2*time.Second)
+}
+
+func (a *API) touchFailingNodes() {
+	for node := range a.provider.Nodes(usage.Query{}) {
+		if node.ScrapeFailure != reason.None {
+			a.NodeChanged(node.Name)
+		}
+	}
 }

@@ -51,12 +51,12 @@ func (f *fetch) fromRightAddress() (*response, error) {
 		return r, err
 	}
 	t.nextSearch = f.job.start.Add(searchInterval)
-	first, firstClock := t.address, t.clock
+	first, firstClock, firstOutcome := t.address, t.clock, f.outcome
 	for _, address := range f.job.addresses {
 		if address == first {
 			continue
 		}
-		t.address, t.clock = address, clockWatch{}
+		t.address, t.clock, f.fullFailure, f.summaryFailure = address, clockWatch{}, "", ""
 		var afresh fallback
 		other, otherErr := f.fromSource(&afresh)
 		if otherErr == nil && t.address != first && !f.isFromStranger(other, nil) {
@@ -66,7 +66,7 @@ func (f *fetch) fromRightAddress() (*response, error) {
 		}
 		f.release(other)
 	}
-	t.address, t.clock = first, firstClock
+	t.address, t.clock, f.outcome = first, firstClock, firstOutcome
 	return r, err
 }
 

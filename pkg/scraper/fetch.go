@@ -57,6 +57,7 @@ func (f *fetch) run() error {
 		return err
 	}
 	defer f.release(r)
+	// Unknown pods alone are too little to withhold a node for: providers rename them.
 	if r.report.OtherNode != "" && f.isFromOtherNode(r) {
 		r.report.DisownNode()
 	}
@@ -76,7 +77,7 @@ func (f *fetch) summary(deadline time.Time) (*response, error) {
 		// The full form waits for filesystems; half the time is kept for the reduced one.
 		request.Deadline = halfwayTo(deadline)
 		r, err := f.get(request, SourceSummary, true)
-		if why := reasonOf(err); why == reason.None || why == reason.Unauthorized || isRefusal(err) {
+		if !isEndpointFault(err) || isRefusal(err) {
 			return r, err
 		}
 		f.fullFailure = reason.Printable(err.Error(), maxDetail)

@@ -68,19 +68,19 @@ func bucketsAround(resolution time.Duration) []float64 {
 	return slices.Compact(buckets)
 }
 
-// nodeSeries spares each scrape the search for its node's series. The zero value has none yet.
-type nodeSeries struct {
+// nodeMetrics spares each scrape the search for its node's series. The zero value has none yet.
+type nodeMetrics struct {
 	duration    prometheus.Observer
 	lastRequest prometheus.Gauge
 }
 
 func (m *metrics) observe(job job, result outcome) {
 	t := job.target
-	if t.series.duration == nil {
-		t.series = nodeSeries{m.duration.WithLabelValues(t.name), m.lastRequest.WithLabelValues(t.name)}
+	if t.ownMetrics.duration == nil {
+		t.ownMetrics = nodeMetrics{m.duration.WithLabelValues(t.name), m.lastRequest.WithLabelValues(t.name)}
 	}
-	t.series.duration.Observe(time.Since(job.start).Seconds())
-	t.series.lastRequest.Set(float64(job.start.Unix()))
+	t.ownMetrics.duration.Observe(time.Since(job.start).Seconds())
+	t.ownMetrics.lastRequest.Set(float64(job.start.Unix()))
 	m.requests.WithLabelValues(strconv.FormatBool(result.failure == reason.None)).Inc()
 	if result.failure == reason.InternalError {
 		m.panics.Inc()

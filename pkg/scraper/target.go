@@ -48,7 +48,7 @@ type target struct {
 	// last is written only at the end of a scrape, so that a scrape may read it.
 	last          outcome
 	firstResponse time.Time
-	series        nodeSeries
+	ownMetrics    nodeMetrics
 }
 
 // job is what a scrape needs to know, as it was when the scrape began.
@@ -90,6 +90,7 @@ func (s *Scraper) scrape(job job) outcome {
 		s.config.Client.Disconnect(t.name)
 	}
 	if err != nil {
+		f.fullFailure = ""
 		f.failure, f.detail = reasonOf(err), reason.Printable(err.Error(), maxDetail)
 		t.values.Fail(f.failure, f.detail, sample.Now())
 	}

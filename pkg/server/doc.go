@@ -1,5 +1,5 @@
 // Package server puts the metrics server together, in the four steps of every
-// Kubernetes API server. [Main] takes them in turn:
+// Kubernetes API server. [Main], in command.go, takes them in turn:
 //
 //	Options  the flags, parsed, completed and validated  options.go, kubelet_options.go
 //	Config   what they mean: clients, credentials, port  config.go

@@ -5,6 +5,9 @@
 // it each response or failure; rates are derived then, so that a read only copies a
 // [Value] out. Nodes share nothing: a response can only change its own node.
 //
+// node.go is the way in, and table.go holds a node's series. extras.go, traffic.go and
+// gauges.go keep what only the full Summary gives.
+//
 // Each counter is a series, which is a state machine. reading.go cleans a sample up,
 // events.go says what it is to its series, moves.go has the table of moves, and
 // series.go the actions. witness.go says when a surprising value is believed.

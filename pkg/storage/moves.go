@@ -42,7 +42,7 @@ const (
 	pastLasted              // strayed samples keep advancing
 )
 
-// action is what a move does to a series. Each is the method of that name.
+// action is what a move does to a series. series.apply carries it out.
 type action uint8
 
 const (

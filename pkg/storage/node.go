@@ -9,7 +9,7 @@ import (
 )
 
 // Node holds all that one kubelet has reported. It is safe for concurrent use. A
-// nil Node can be read, and has not been scraped yet.
+// nil Node has not been scraped yet, and says so to Value, Extra, Gauge and Failure.
 type Node struct {
 	keepFor time.Duration
 
@@ -40,6 +40,10 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.
 	rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
 	if rebooted || report.OtherMachine || n.origin != report.Origin || n.expired(now) {
 		n.dropValues()
+	}
+	if rebooted || report.OtherMachine {
+		// No container is left that started by the earlier clock.
+		n.clockSetAt, n.received = 0, 0
 	}
 	if report.ClockMoved && n.answeredAt != sample.LongAgo {
 		n.clockMovedAt = now

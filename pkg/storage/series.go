@@ -137,7 +137,12 @@ func (e *series) closeWindow(r *reading) {
 // confirmFall closes the first window after a fall. If the fall was a glitch, so is the rate.
 func (e *series) confirmFall(r *reading) {
 	before := e.rate
-	if e.closeWindow(r); e.withheld == reason.None && !agree(e.rate, before, closely) && !agree(e.rate, r.Rate, closely) {
+	// What a millicore is to CPU, a kilobyte a second is to traffic.
+	scale := int64(1)
+	if r.ofBytes {
+		scale = millicore / 1000
+	}
+	if e.closeWindow(r); e.withheld == reason.None && !agree(e.rate*scale, before*scale, closely) && !agree(e.rate, r.Rate, closely) {
 		e.withheld = reason.WaitingForSecondSample
 	}
 }

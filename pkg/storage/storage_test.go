@@ -210,6 +210,16 @@ func TestNoWindowSpansAChangeOfInterfaces(t *testing.T) {
 	}
 }
 
+func TestAFallOfTrafficNeedsAWitnessToo(t *testing.T) {
+	k, key := newKubelet(), sample.StatKey{Stat: sample.NetworkSent}
+	for i, bytes := range []int64{9_000_000, 9_001_500, 10, 6_000_000} {
+		k.responds(sample.Report{Traffic: []sample.Traffic{{Key: key, Time: at(int64(i) * 15), Bytes: bytes}}})
+		if got := k.node.Extra(key, k.now); got.Reason == reason.None && got.BytesPerSecond != 100 {
+			t.Errorf("step %d: got %+v", i, got)
+		}
+	}
+}
+
 func TestAnotherNodesResponseExplainsThePodsToo(t *testing.T) {
 	k := newKubelet()
 	k.says(with(nodeReading(0, 1e6, 100), func(s *sample.Sample) { s.Fault = reason.WrongNode }))

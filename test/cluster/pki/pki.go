@@ -46,7 +46,7 @@ func (p Pair) Write(stem string) error {
 	return errors.Join(os.WriteFile(stem+".crt", p.CertPEM, 0o600), os.WriteFile(stem+".key", p.KeyPEM, 0o600))
 }
 
-// Authority is a self-signed certificate CA. It is safe for concurrent use.
+// Authority is a self-signed certificate authority. It is safe for concurrent use.
 type Authority struct {
 	Pair
 	cert   *x509.Certificate
