@@ -1,6 +1,7 @@
 package custommetrics
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -61,8 +62,8 @@ func (p *Provider) ListAllMetrics() (all []provider.CustomMetricInfo) {
 }
 
 // GetMetricByName answers for one object, or says why it has no value.
-func (p *Provider) GetMetricByName(_ context.Context, name types.NamespacedName, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValue, error) {
-	kind, readings, err := p.read(info, inventory.PodQuery{Namespace: name.Namespace, Name: name.Name}, series)
+func (p *Provider) GetMetricByName(ctx context.Context, name types.NamespacedName, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValue, error) {
+	kind, readings, err := p.read(info, usage.Query{PodQuery: inventory.PodQuery{Namespace: name.Namespace, Name: name.Name}}, series)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +72,10 @@ func (p *Provider) GetMetricByName(_ context.Context, name types.NamespacedName,
 	switch {
 	case !exists && kind.resource == "persistentvolumeclaims":
 		r.why = reason.NotMounted
-	case !exists:
+	case !exists && kind.resource == "pods":
+		r.why = p.join.Explain(ctx, inventory.Position(name)).Reason
+	}
+	if !exists && r.why == reason.None {
 		return nil, apierrors.NewNotFound(info.GroupResource, quoted)
 	}
 	if r.why != reason.None {
@@ -82,8 +86,12 @@ func (p *Provider) GetMetricByName(_ context.Context, name types.NamespacedName,
 }
 
 // GetMetricBySelector answers for the selected objects that have a value.
-func (p *Provider) GetMetricBySelector(_ context.Context, namespace string, selector labels.Selector, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValueList, error) {
-	kind, readings, err := p.read(info, inventory.PodQuery{Namespace: namespace, Labels: selector}, series)
+func (p *Provider) GetMetricBySelector(ctx context.Context, namespace string, selector labels.Selector, info provider.CustomMetricInfo, series labels.Selector) (*custom_metrics.MetricValueList, error) {
+	query, err := usage.NewQuery(ctx, namespace, selector, nil)
+	if err != nil {
+		return nil, err
+	}
+	kind, readings, err := p.read(info, query, series)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +104,7 @@ func (p *Provider) GetMetricBySelector(_ context.Context, namespace string, sele
 	return list, nil
 }
 
-func (p *Provider) read(info provider.CustomMetricInfo, query inventory.PodQuery, series labels.Selector) (*described, map[string]reading, error) {
+func (p *Provider) read(info provider.CustomMetricInfo, query usage.Query, series labels.Selector) (*described, map[string]reading, error) {
 	if err := p.join.Synced(); err != nil {
 		return nil, nil, err
 	}
@@ -106,8 +114,8 @@ func (p *Provider) read(info provider.CustomMetricInfo, query inventory.PodQuery
 	for i := range p.kinds {
 		kind := &p.kinds[i]
 		if m := kind.metrics[info.Metric]; m != nil && info.GroupResource == (schema.GroupResource{Resource: kind.resource}) && info.Namespaced == kind.namespaced {
-			readings, err := kind.read(query, m)
-			return kind, readings, err
+			readings, err := kind.read(query.PodQuery, m)
+			return kind, readings, cmp.Or(err, query.Err())
 		}
 	}
 	resource := schema.GroupResource{Resource: reason.Printable(info.GroupResource.String(), maxQuoted)}
@@ -130,7 +138,7 @@ func valueOf(kind *described, name types.NamespacedName, metricName string, r re
 func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]reading, error) {
 	readings, now := map[string]reading{}, sample.Now()
 	for _, node := range p.join.Inventory.Nodes() {
-		if query.Name != "" && node.Name != query.Name || query.Labels != nil && !query.Labels.Matches(node.Labels) {
+		if query.Cancelled() || query.Name != "" && node.Name != query.Name || query.Labels != nil && !query.Labels.Matches(node.Labels) {
 			continue
 		}
 		if values, why := p.join.ValuesOf(unique.Make(node.Name)); why != reason.None {
@@ -145,9 +153,11 @@ func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]rea
 func (p *Provider) readPod(pod *inventory.Pod, claim sample.Hash, m metric) reading {
 	values, key, why := p.join.ValuesOfPod(pod)
 	if why != reason.None {
-		return reading{why: why}
+		return reading{why: p.join.TrueReason(why)}
 	}
-	return m(&subject{values: values, pod: pod, key: key, claim: claim, now: sample.Now()})
+	r := m(&subject{values: values, pod: pod, key: key, claim: claim, now: sample.Now()})
+	r.why = p.join.TrueReason(r.why)
+	return r
 }
 
 func (p *Provider) readPods(query inventory.PodQuery, m metric) (map[string]reading, error) {

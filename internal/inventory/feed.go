@@ -2,163 +2,184 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 )
 
-// feed is both the source and the store of a reflector for one resource. Lists
-// reach the store as records, and watch events as API objects.
+const (
+	// kube-apiserver is asked to end a watch after watchLength. One that outlasts
+	// watchLimit has lost its connection somewhere on the way.
+	watchLength = 75 * time.Second
+	watchLimit  = 90 * time.Second
+	// shortWatch is how long a watch without events must last to count as working.
+	shortWatch = time.Second
+	// relistAfter is how long watches may fail before a list stands in for them.
+	relistAfter = 30 * time.Second
+	// redial is the pause after a refused connection, which costs kube-apiserver nothing.
+	redial = time.Second
+)
+
+// feed keeps one resource's records current: it lists once, and then watches.
+// client-go's Reflector would list again after most failed watches, which in a large
+// cluster sends hundreds of megabytes through a kube-apiserver that is already in trouble.
 type feed[Object, Record any] struct {
-	resource  string
+	resource, listKind, fieldSelector string
+	lists, watches                    rest.Interface
+
 	unmarshal func(into *Object, wire []byte) error
 	slim      func(*Object) Record
 	put       func(Record)
 	remove    func(*Object)
 	replace   func([]Record)
-	// cutOff makes the next list come in pages. One response costs least, but a busy
-	// kube-apiserver may never finish it within its request timeout.
-	cutOff bool
+	freshness *freshness
+
+	// version is the resource version that the records have reached.
+	version string
+	// paged makes the next list come in pages. One response costs least, but a busy
+	// kube-apiserver may never finish it.
+	paged bool
+	// wasSilent is whether the last watch was open and yet brought nothing, not even its end.
+	wasSilent bool
 }
 
-const (
-	pageSize = 5000
-	// maxSilence is above kube-apiserver's request timeout. Lists come over
-	// HTTP/1.1, which has no pings to find a dead connection.
-	maxSilence = 75 * time.Second
-)
-
-// watchedReader puts off an alarm for as long as its reads return.
-type watchedReader struct {
-	io.Reader
-	alarm *time.Timer
+// newBackoff returns the pauses of client-go's Reflector.
+func newBackoff() wait.DelayFunc {
+	backoff := wait.Backoff{Duration: 800 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 30 * time.Second, Steps: math.MaxInt32}
+	return backoff.DelayWithReset(clock.RealClock{}, 2*time.Minute)
 }
 
-func (r watchedReader) Read(p []byte) (int, error) {
-	r.alarm.Reset(maxSilence)
-	return r.Reader.Read(p)
-}
-
-func (f *feed[Object, Record]) run(ctx context.Context, lists, watches rest.Interface) {
-	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return f.list(ctx, lists, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.Watch = true
-			return f.request(watches, &options).Watch(ctx)
-		},
+func pauseAfter(ctx context.Context, err error, backoff wait.DelayFunc) {
+	pause := wait.Jitter(redial, 1)
+	if !utilnet.IsConnectionRefused(err) {
+		asked, _ := apierrors.SuggestsClientDelay(err)
+		pause = max(backoff(), min(time.Duration(asked)*time.Second, time.Minute))
 	}
-	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, f), new(Object), f, cache.ReflectorOptions{
-		Name: f.resource,
-		// The default of up to a minute would leave new pods unserved for that
-		// long after kube-apiserver is back.
-		Backoff: &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 4 * time.Second, Steps: math.MaxInt32},
-	}).RunWithContext(ctx)
-}
-
-// IsWatchListSemanticsUnSupported makes the reflector list: a list is slimmed as
-// it arrives, and costs both sides less than an event for every object.
-func (f *feed[Object, Record]) IsWatchListSemanticsUnSupported() bool { return true }
-
-// listed carries a record through the reflector, which takes only objects.
-type listed[Record any] struct{ record Record }
-
-func (l *listed[Record]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
-func (l *listed[Record]) DeepCopyObject() runtime.Object   { return l }
-
-func (f *feed[Object, Record]) request(client rest.Interface, options *metav1.ListOptions) *rest.Request {
-	return client.Get().Resource(f.resource).VersionedParams(options, scheme.ParameterCodec)
-}
-
-func (f *feed[Object, Record]) list(ctx context.Context, client rest.Interface, options metav1.ListOptions) (runtime.Object, error) {
-	start, list := time.Now(), &internalversion.List{}
-	if f.cutOff {
-		// With a resource version, kube-apiserver may ignore the limit.
-		options = metav1.ListOptions{Limit: pageSize}
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
 	}
-	for more := true; more; more = f.cutOff && list.Continue != "" {
-		if err := f.addPage(ctx, f.request(client, &options), list); err != nil {
-			return nil, err
+}
+
+func (f *feed[Object, Record]) run(ctx context.Context) {
+	listBackoff, watchBackoff := newBackoff(), newBackoff()
+	for ctx.Err() == nil {
+		err := f.list(ctx)
+		if err == nil {
+			err = f.follow(ctx, watchBackoff)
+		} else if ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot list", "resource", f.resource)
 		}
-		options.Continue = list.Continue
+		pauseAfter(ctx, err, listBackoff)
 	}
-	f.cutOff = false
-	klog.FromContext(ctx).V(1).Info("Listed", "resource", f.resource, "count", len(list.Items), "took", time.Since(start))
-	return list, nil
 }
 
-func (f *feed[Object, Record]) addPage(ctx context.Context, request *rest.Request, list *internalversion.List) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	alarm := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("kube-apiserver sent nothing for %s", maxSilence)) })
-	defer alarm.Stop()
-	body, err := request.Stream(ctx)
-	if err != nil {
-		f.cutOff = f.cutOff || apierrors.IsTimeout(err) || ctx.Err() != nil
-		return err
-	}
-	defer func() { _ = body.Close() }()
-	list.ListMeta, err = readList(watchedReader{body, alarm}, f.unmarshal, func(object *Object) {
-		list.Items = append(list.Items, &listed[Record]{f.slim(object)})
-	})
-	if err != nil {
-		f.cutOff = true
-		return fmt.Errorf("reading the list of %s: %w", f.resource, err)
-	}
-	return nil
-}
-
-func (f *feed[Object, Record]) Add(item any) error { return f.Update(item) }
-
-func (f *feed[Object, Record]) Update(item any) error {
-	object, err := as[*Object](item)
-	if err == nil {
-		f.put(f.slim(object))
-	}
-	return err
-}
-
-func (f *feed[Object, Record]) Delete(item any) error {
-	object, err := as[*Object](item)
-	if err == nil {
-		f.remove(object)
-	}
-	return err
-}
-
-func (f *feed[Object, Record]) Replace(items []any, _ string) error {
-	records := make([]Record, len(items))
-	for i, item := range items {
-		carrier, err := as[*listed[Record]](item)
-		if err != nil {
+// follow resumes one watch after another, and returns why a list is needed.
+func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFunc) error {
+	var failingSince time.Time
+	for {
+		before := f.version
+		err := f.watch(ctx)
+		if err == nil || f.version != before {
+			failingSince = time.Time{}
+		}
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			continue
+		case isLostVersion(err):
+			return err
+		case failingSince.IsZero():
+			failingSince = time.Now()
+			klog.ErrorS(err, "Cannot watch; keeping what is known", "resource", f.resource)
+		case time.Since(failingSince) >= relistAfter && !utilnet.IsConnectionRefused(err):
 			return err
 		}
-		records[i] = carrier.record
+		if utilnet.IsConnectionRefused(err) {
+			// A kube-apiserver that is just back is better asked for a watch than for a list.
+			failingSince = time.Now()
+		}
+		pauseAfter(ctx, err, backoff)
 	}
-	f.replace(records)
-	return nil
 }
 
-func (f *feed[Object, Record]) Resync() error { return nil }
+func isLostVersion(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
 
-func as[T any](item any) (T, error) {
-	typed, ok := item.(T)
-	if !ok {
-		return typed, fmt.Errorf("got a %T instead of a %T", item, typed)
+func (f *feed[Object, Record]) request(client rest.Interface, options metav1.ListOptions) *rest.Request {
+	options.FieldSelector = f.fieldSelector
+	// The library's own retries would come on top of the back-off.
+	return client.Get().Resource(f.resource).VersionedParams(&options, scheme.ParameterCodec).MaxRetries(0)
+}
+
+// watch applies the events of one watch. It returns nil if that ended as watches do.
+func (f *feed[Object, Record]) watch(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, watchLimit)
+	defer cancel()
+	watcher, err := f.request(f.watches, metav1.ListOptions{
+		Watch: true, ResourceVersion: f.version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchLength.Seconds())),
+	}).Watch(ctx)
+	if err != nil {
+		return err
 	}
-	return typed, nil
+	defer watcher.Stop()
+	defer f.freshness.setWatching(false)
+	return f.consume(ctx, watcher.ResultChan())
+}
+
+func (f *feed[Object, Record]) consume(ctx context.Context, events <-chan watch.Event) error {
+	lasted, ending := time.After(shortWatch), errors.New("the watch ended at once")
+	for {
+		select {
+		case <-lasted:
+			if ending = nil; !f.wasSilent {
+				f.freshness.setWatching(true)
+			}
+		case event, open := <-events:
+			if f.wasSilent = ctx.Err() != nil; f.wasSilent {
+				return fmt.Errorf("the watch did not end within %s", watchLimit)
+			}
+			if !open {
+				return ending
+			}
+			if err := f.apply(event); err != nil {
+				return err
+			}
+			ending = nil
+			f.freshness.setWatching(true)
+		}
+	}
+}
+
+func (f *feed[Object, Record]) apply(event watch.Event) error {
+	if event.Type == watch.Error {
+		return apierrors.FromObject(event.Object)
+	}
+	object, isObject := any(event.Object).(*Object)
+	metadata, _ := event.Object.(metav1.Object)
+	if !isObject || metadata.GetResourceVersion() == "" {
+		return fmt.Errorf("a watch of %s brought a %T, or no resource version", f.resource, event.Object)
+	}
+	switch event.Type {
+	case watch.Added, watch.Modified:
+		f.put(f.slim(object))
+	case watch.Deleted:
+		f.remove(object)
+	default:
+	}
+	f.version = metadata.GetResourceVersion()
+	return nil
 }

@@ -61,10 +61,11 @@ func busyAPIServer(pods int, fail func(w http.ResponseWriter, wholeList []byte))
 	}
 }
 
-func TestAListThatIsCutOffIsReadInPages(t *testing.T) {
+func TestAListThatFailsIsReadInPages(t *testing.T) {
 	const pods = 3
 	for name, fail := range map[string]func(http.ResponseWriter, []byte){
 		"half sent": func(w http.ResponseWriter, list []byte) { _, _ = w.Write(list[:len(list)/2]) },
+		"refused":   func(w http.ResponseWriter, _ []byte) { w.WriteHeader(http.StatusTooManyRequests) },
 		"timed out": func(w http.ResponseWriter, _ []byte) { w.WriteHeader(http.StatusGatewayTimeout) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,9 +103,9 @@ func TestAListEndsWhenItsConnectionFallsSilent(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			pods, start := feed[corev1.Pod, *Pod]{resource: "pods"}, time.Now()
-			_, err = pods.list(t.Context(), client.RESTClient(), metav1.ListOptions{})
-			if took := time.Since(start); !strings.Contains(fmt.Sprint(err), "sent nothing") || took != time.Duration(len(said))*time.Minute+maxSilence || !pods.cutOff {
+			pods, start := feed[corev1.Pod, *Pod]{resource: "pods", lists: client.RESTClient()}, time.Now()
+			err = pods.list(t.Context())
+			if took := time.Since(start); !strings.Contains(fmt.Sprint(err), "sent nothing") || took != time.Duration(len(said))*time.Minute+maxSilence || !pods.paged {
 				t.Errorf("after %q, got %v in %s", said, err, took)
 			}
 		})

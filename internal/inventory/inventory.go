@@ -1,12 +1,13 @@
 // Package inventory keeps the few facts about each node and pod that the rest of
 // the server needs, current by watches.
 //
-// Reflectors write straight into the stores here; no API object is kept. Records
-// are immutable: a change replaces the record, so readers need no lock to use one.
+// Only pods in phase Running are asked for, and no API object is kept. Records are
+// immutable: a change replaces the record, so readers need no lock to use one.
 //
-// feed.go is the reflector's source and store, with liststream.go and prune.go for the
-// list. node.go and pod.go have the records, index.go and query.go find them, and
-// departed.go remembers the names of deleted pods.
+// feed.go watches, list.go lists by way of liststream.go and prune.go, and freshness.go
+// says how well that goes. node.go and pod.go have the records, and index.go and query.go
+// find them. departed.go remembers the names of deleted pods, and lookup.go asks about
+// a pod that is not kept.
 package inventory
 
 import (
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 // Options say what to keep.
@@ -44,7 +46,12 @@ type Inventory struct {
 	pods     podIndex
 	departed departed
 
-	nodesSynced, podsSynced atomic.Bool
+	nodesSynced, podsSynced       atomic.Bool
+	nodesFreshness, podsFreshness freshness
+
+	// client is nil until Run has begun.
+	client  atomic.Pointer[corev1client.CoreV1Client]
+	lookUps flowcontrol.PassiveRateLimiter
 }
 
 // New returns an empty inventory.
@@ -52,7 +59,10 @@ func New(options Options) *Inventory {
 	if options.NodeSelector == nil {
 		options.NodeSelector = labels.Everything()
 	}
-	return &Inventory{options: options, pods: podIndex{byNode: map[Name]podList{}}}
+	return &Inventory{
+		options: options, pods: podIndex{byNode: map[Name]podList{}},
+		lookUps: flowcontrol.NewTokenBucketPassiveRateLimiter(lookUpsPerSecond, lookUpBurst),
+	}
 }
 
 // OnNode registers a function to call after a node is added, changed or removed.
@@ -89,17 +99,25 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 		return fmt.Errorf("creating the client that watches nodes and pods: %w", err)
 	}
 
+	inv.client.Store(watches)
+	inv.nodesFreshness.confirm()
+	inv.podsFreshness.confirm()
+
 	nodes := feed[corev1.Node, *Node]{
-		resource: "nodes", unmarshal: (*corev1.Node).Unmarshal, slim: inv.slimNode,
+		resource: "nodes", listKind: "NodeList",
+		lists: lists.RESTClient(), watches: watches.RESTClient(), freshness: &inv.nodesFreshness,
+		unmarshal: (*corev1.Node).Unmarshal, slim: inv.slimNode,
 		put: inv.putNode, remove: func(n *corev1.Node) { inv.DeleteNode(n.Name) }, replace: inv.replaceNodes,
 	}
 	pods := feed[corev1.Pod, *Pod]{
-		resource: "pods", unmarshal: newPodPruner(inv.options.Claims).unmarshal, slim: inv.slimPod,
+		resource: "pods", listKind: "PodList", fieldSelector: "status.phase=" + string(corev1.PodRunning),
+		lists: lists.RESTClient(), watches: watches.RESTClient(), freshness: &inv.podsFreshness,
+		unmarshal: newPodPruner(inv.options.Claims).unmarshal, slim: inv.slimPod,
 		put: inv.putPod, remove: func(p *corev1.Pod) { inv.DeletePod(p.Namespace, p.Name) }, replace: inv.replacePods,
 	}
 	var running sync.WaitGroup
-	running.Go(func() { nodes.run(ctx, lists.RESTClient(), watches.RESTClient()) })
-	running.Go(func() { pods.run(ctx, lists.RESTClient(), watches.RESTClient()) })
+	running.Go(func() { nodes.run(ctx) })
+	running.Go(func() { pods.run(ctx) })
 	running.Wait()
 	return nil
 }

@@ -59,6 +59,9 @@ func (l Labels) pairs() iter.Seq[string] {
 	}
 }
 
+// Size returns about how many bytes the keys and values have.
+func (l Labels) Size() int { return len(l.packed.Value()) }
+
 // Map returns a copy of the labels, or nil if there are none.
 func (l Labels) Map() map[string]string {
 	if l.packed.Value() == "" {

@@ -51,7 +51,7 @@ func envelope(t testing.TB, list []byte) []byte {
 }
 
 func readPods(inv *Inventory, body []byte) (records []*Pod, meta metav1.ListMeta, err error) {
-	meta, err = readList(bytes.NewReader(body), newPodPruner(inv.options.Claims).unmarshal, func(pod *corev1.Pod) {
+	meta, err = readList(bytes.NewReader(body), "PodList", newPodPruner(inv.options.Claims).unmarshal, func(pod *corev1.Pod) {
 		records = append(records, inv.slimPod(pod))
 	})
 	return records, meta, err
@@ -99,7 +99,7 @@ func TestAListThatIsCutOffIsRefused(t *testing.T) {
 }
 
 func TestAJSONListIsRead(t *testing.T) {
-	pods, meta, err := readPods(New(Options{}), []byte(`{"metadata":{"resourceVersion":"7"},"items":[`+string(recordings.Read("pod.json"))+`]}`))
+	pods, meta, err := readPods(New(Options{}), []byte(`{"kind":"PodList","metadata":{"resourceVersion":"7"},"items":[`+string(recordings.Read("pod.json"))+`]}`))
 	if err != nil || meta.ResourceVersion != "7" || len(pods) != 1 || len(pods[0].Running) != 2 {
 		t.Errorf("got %+v, %+v, %v", pods, meta, err)
 	}

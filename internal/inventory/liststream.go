@@ -11,6 +11,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
 const (
@@ -18,6 +21,7 @@ const (
 	// maxObjectSize is far above what etcd stores.
 	maxObjectSize = 64 << 20
 
+	envelopeTypeField = 1
 	envelopeBodyField = 2
 	listMetaField     = 1
 	listItemField     = 2
@@ -25,17 +29,18 @@ const (
 
 // readList calls each for every item of a list as it arrives. The library would
 // hold the whole list twice: gigabytes, in a large cluster. The object given to
-// each is reused.
-func readList[Object any](body io.Reader, unmarshal func(*Object, []byte) error, each func(*Object)) (metav1.ListMeta, error) {
+// each is reused. A proxy may answer 200 with a Status or with {}, which must not
+// pass for an empty list, so the list must name its kind.
+func readList[Object any](body io.Reader, kind string, unmarshal func(*Object, []byte) error, each func(*Object)) (metav1.ListMeta, error) {
 	stream := &fieldStream{source: bufio.NewReaderSize(body, 64<<10)}
 	if magic, _ := stream.source.Peek(len(protobufMagic)); string(magic) != protobufMagic {
-		return readJSONList(stream.source, each)
+		return readJSONList(stream.source, kind, each)
 	}
 	var meta metav1.ListMeta
 	if _, err := stream.take(uint64(len(protobufMagic))); err != nil {
 		return meta, err
 	}
-	end, err := stream.enterBody()
+	end, err := stream.enterBody(kind)
 	var object, zero Object
 	for err == nil && stream.offset < end {
 		var number protowire.Number
@@ -61,18 +66,29 @@ func readList[Object any](body io.Reader, unmarshal func(*Object, []byte) error,
 }
 
 // readJSONList serves proxies that do not pass protobuf through.
-func readJSONList[Object any](body io.Reader, each func(*Object)) (metav1.ListMeta, error) {
+func readJSONList[Object any](body io.Reader, kind string, each func(*Object)) (metav1.ListMeta, error) {
 	var list struct {
+		Kind     string          `json:"kind"`
 		Metadata metav1.ListMeta `json:"metadata"`
 		Items    []Object        `json:"items"`
 	}
 	if err := json.NewDecoder(body).Decode(&list); err != nil {
 		return list.Metadata, err
 	}
+	if err := checkKind(list.Kind, kind); err != nil {
+		return list.Metadata, err
+	}
 	for i := range list.Items {
 		each(&list.Items[i])
 	}
 	return list.Metadata, nil
+}
+
+func checkKind(got, want string) error {
+	if got != want {
+		return fmt.Errorf("the response has the kind %q, not %s", reason.Printable(got, 64), want)
+	}
+	return nil
 }
 
 // fieldStream reads length-delimited protobuf fields, the only kind that the
@@ -122,13 +138,21 @@ func (s *fieldStream) field() (protowire.Number, []byte, error) {
 }
 
 // enterBody steps into the list within the envelope, and returns where it ends.
-func (s *fieldStream) enterBody() (end uint64, err error) {
+func (s *fieldStream) enterBody(kind string) (end uint64, err error) {
+	var named runtime.TypeMeta
 	for {
 		number, length, err := s.header()
-		if err != nil || number == envelopeBodyField {
-			return s.offset + length, err
+		if err != nil {
+			return 0, err
 		}
-		if _, err := s.take(length); err != nil {
+		if number == envelopeBodyField {
+			return s.offset + length, checkKind(named.Kind, kind)
+		}
+		content, err := s.take(length)
+		if err == nil && number == envelopeTypeField {
+			err = named.Unmarshal(content)
+		}
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -23,7 +23,9 @@ type Node struct {
 	Port int
 	// ResourcePath, if set, is where the node serves /metrics/resource instead.
 	ResourcePath string
-	Machine      sample.Machine
+	// Zone is empty if the node has no such label.
+	Zone    string
+	Machine sample.Machine
 
 	AllocatableMillicores, AllocatableBytes int64
 }
@@ -38,6 +40,7 @@ func (inv *Inventory) slimNode(node *corev1.Node) *Node {
 		Addresses:    slices.Clone(node.Status.Addresses),
 		Port:         int(node.Status.DaemonEndpoints.KubeletEndpoint.Port),
 		ResourcePath: node.Annotations[resourcePathAnnotation],
+		Zone:         labels.Get(corev1.LabelTopologyZone),
 		Machine: sample.Machine{
 			Cores:   node.Status.Capacity.Cpu().Value(),
 			Boot:    sample.HashOf(info.BootID),

@@ -69,7 +69,6 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 		Namespace:   unique.Make(pod.Namespace),
 		Name:        pod.Name,
 		Node:        unique.Make(pod.Spec.NodeName),
-		Labels:      LabelsOf(pod.Labels),
 		Key:         sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)),
 		UID:         sample.HashOf(string(pod.UID)),
 		StaticUID:   sample.HashOf(pod.Annotations[corev1.MirrorPodAnnotationKey]),
@@ -82,6 +81,12 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 	if pod.Status.Phase == corev1.PodRunning && pod.Spec.NodeName != "" {
 		record.Running = runningContainers(pod)
 	}
+	if len(record.Running) == 0 {
+		// It is never served, so its labels would only take memory.
+		record.Labels = LabelsOf(nil)
+		return record
+	}
+	record.Labels = LabelsOf(pod.Labels)
 	if inv.options.Claims {
 		record.Claims = claimsOf(pod)
 	}

@@ -9,8 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// batchSize bounds how many pods a reader takes each time it holds the lock.
-const batchSize = 256
+// These bound the work that a reader does each time it holds the lock, whatever its selector.
+const (
+	batchSize       = 256
+	maxIndexLookUps = 32
+)
 
 // PodQuery selects pods. Its zero value selects all.
 type PodQuery struct {
@@ -18,56 +21,95 @@ type PodQuery struct {
 	Labels                labels.Selector
 	// After leaves out everything up to and including this position.
 	After Position
+	// Done, once closed, ends the search early. The caller must then discard what it got.
+	Done <-chan struct{}
 }
 
-// Pods yields the selected pods in order, each once. No lock is held while the
-// caller has a pod, so a pod that changes meanwhile may come in either state.
+// Cancelled reports whether Done is closed.
+func (q *PodQuery) Cancelled() bool {
+	select {
+	case <-q.Done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Pods yields the selected pods in order, each once. No lock is held while a pod is
+// matched or yielded, so a pod that changes meanwhile may come in either state.
 func (inv *Inventory) Pods(query PodQuery) iter.Seq[*Pod] {
 	return func(yield func(*Pod) bool) {
-		search := podSearch{PodQuery: query}
-		for {
-			inv.nextBatch(&search)
+		search := podSearch{PodQuery: query, indexed: indexedPairs(query.Labels)}
+		for more := true; more && !search.Cancelled(); {
+			more = inv.nextBatch(&search)
 			for _, pod := range search.batch[:search.found] {
-				if !yield(pod) {
+				if search.matches(pod) && !yield(pod) {
 					return
 				}
 			}
-			if search.found < batchSize {
-				return
-			}
-			search.After = search.batch[batchSize-1].Position()
 		}
 	}
 }
 
-func (inv *Inventory) nextBatch(search *podSearch) {
-	inv.podsMu.RLock()
-	defer inv.podsMu.RUnlock()
-	search.nextBatch(&inv.pods)
+// indexedPairs returns, for each requirement that the index can serve, the labels
+// of which a pod needs one.
+func indexedPairs(selector labels.Selector) (indexed [][]string) {
+	if selector == nil {
+		return nil
+	}
+	requirements, _ := selector.Requirements()
+	left := maxIndexLookUps
+	for i := range requirements {
+		required := &requirements[i]
+		if op := required.Operator(); op != selection.Equals && op != selection.DoubleEquals && op != selection.In {
+			continue
+		}
+		if pairs := required.ValuesUnsorted(); len(pairs) <= left {
+			for j, value := range pairs {
+				pairs[j] = string(appendPair(nil, required.Key(), value))
+			}
+			indexed, left = append(indexed, pairs), left-len(pairs)
+		}
+	}
+	return indexed
 }
 
 type podSearch struct {
 	PodQuery
-	batch [batchSize]*Pod
-	found int
+	indexed [][]string
+	batch   [batchSize]*Pod
+	found   int
 	// Neighbours mostly share their labels, so the last verdict is kept.
 	lastLabels Labels
 	lastMatch  bool
 }
 
-func (s *podSearch) nextBatch(x *podIndex) {
-	s.found = 0
+// nextBatch copies the next candidates of one node or namespace, and moves After past them.
+func (inv *Inventory) nextBatch(s *podSearch) (more bool) {
+	inv.podsMu.RLock()
+	defer inv.podsMu.RUnlock()
 	if s.Node != "" {
-		s.collect(x.byNode[unique.Make(s.Node)])
-		return
+		return s.take(inv.pods.byNode[unique.Make(s.Node)])
 	}
-	first, _ := x.findNamespace(max(s.Namespace, s.After.Namespace))
-	for _, ns := range x.namespaces[first:] {
-		if s.found == batchSize || s.Namespace != "" && ns.name != s.Namespace {
-			return
-		}
-		s.collect(s.candidates(ns))
+	next, _ := inv.pods.findNamespace(max(s.Namespace, s.After.Namespace))
+	if next == len(inv.pods.namespaces) || s.Namespace != "" && inv.pods.namespaces[next].name != s.Namespace {
+		return s.take(nil)
 	}
+	ns := inv.pods.namespaces[next]
+	if s.take(s.candidates(ns)) {
+		return true
+	}
+	// This is the first position after all of the namespace's.
+	s.After = Position{Namespace: ns.name + "\x00"}
+	return s.Namespace == ""
+}
+
+func (s *podSearch) take(candidates podList) (more bool) {
+	rest := candidates.after(s.After)
+	if s.found = copy(s.batch[:], rest); s.found > 0 {
+		s.After = s.batch[s.found-1].Position()
+	}
+	return s.found < len(rest)
 }
 
 // candidates returns the shortest list that holds all of a namespace's matches.
@@ -79,20 +121,10 @@ func (s *podSearch) candidates(ns *namespace) podList {
 		return nil
 	}
 	shortest := ns.pods
-	if s.Labels == nil {
-		return shortest
-	}
-	requirements, _ := s.Labels.Requirements()
-	var pair [128]byte
-	for i := range requirements {
-		required := &requirements[i]
-		if op := required.Operator(); op != selection.Equals && op != selection.DoubleEquals && op != selection.In {
-			continue
-		}
+	for _, pairs := range s.indexed {
 		lists, total := make([]podList, 0, 4), 0
-		for _, value := range required.ValuesUnsorted() {
-			list := ns.byLabel[string(appendPair(pair[:0], required.Key(), value))]
-			lists, total = append(lists, list), total+len(list)
+		for _, pair := range pairs {
+			lists, total = append(lists, ns.byLabel[pair]), total+len(ns.byLabel[pair])
 		}
 		switch {
 		case total >= len(shortest):
@@ -106,18 +138,6 @@ func (s *podSearch) candidates(ns *namespace) podList {
 		}
 	}
 	return shortest
-}
-
-func (s *podSearch) collect(candidates podList) {
-	for _, pod := range candidates.after(s.After) {
-		if s.found == batchSize {
-			return
-		}
-		if s.matches(pod) {
-			s.batch[s.found] = pod
-			s.found++
-		}
-	}
 }
 
 func (s *podSearch) matches(pod *Pod) bool {

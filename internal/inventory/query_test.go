@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -11,6 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
+
+func runningPod(at Position, node string, set map[string]string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: at.Namespace, Name: at.Name, Labels: set},
+		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "app"}}}, Status: corev1.PodStatus{Phase: corev1.PodRunning},
+	}
+}
 
 func TestQueriesAgreeWithAPlainScanUnderChurn(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -31,7 +39,7 @@ func TestQueriesAgreeWithAPlainScanUnderChurn(t *testing.T) {
 			inv.DeletePod(at.Namespace, at.Name)
 		default:
 			set := []map[string]string{nil, {"app": pick("a", 8), "tier": pick("t", 2)}, {"app": pick("a", 8), "tier": ""}}[random.IntN(3)]
-			model[at] = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: at.Namespace, Name: at.Name, Labels: set}, Spec: corev1.PodSpec{NodeName: pick("n", 3)}}
+			model[at] = runningPod(at, pick("n", 3), set)
 			inv.SetPod(model[at])
 		}
 		if round%20 != 19 {
@@ -80,5 +88,52 @@ func TestOnlyChangesThatMatterAreAnnounced(t *testing.T) {
 	inv.SetPod(&pod)
 	if announced != 2 {
 		t.Errorf("got %d announcements, want those of the first list and the new label", announced)
+	}
+}
+
+// meddling is a selector that does something whenever it is asked.
+type meddling struct {
+	labels.Selector
+	do func()
+}
+
+func (m meddling) Matches(labels.Labels) bool {
+	m.do()
+	return false
+}
+
+func TestMatchingHoldsNoLockAndEndsWithItsRequest(t *testing.T) {
+	inv := New(Options{})
+	for i := range 10 * batchSize {
+		inv.SetPod(runningPod(Position{"ns", fmt.Sprint("pod", i)}, "n", map[string]string{"number": fmt.Sprint(i)}))
+	}
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	asked := 0
+	for range inv.Pods(PodQuery{Done: ctx.Done(), Labels: meddling{labels.Everything(), func() {
+		if !inv.podsMu.TryLock() {
+			t.Fatal("a selector is matched under the lock")
+		}
+		inv.podsMu.Unlock()
+		asked++
+		hangUp()
+	}}}) {
+		t.Error("a pod was selected")
+	}
+	if asked == 0 || asked > batchSize {
+		t.Errorf("%d pods were matched", asked)
+	}
+}
+
+func TestAPodThatCannotHaveMetricsKeepsNoLabels(t *testing.T) {
+	pending, crashing := recordedPod(t), recordedPod(t)
+	pending.Status.Phase = corev1.PodPending
+	for i := range crashing.Status.ContainerStatuses {
+		crashing.Status.ContainerStatuses[i].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}
+	}
+	for _, pod := range []*corev1.Pod{&pending, &crashing} {
+		if size := New(Options{}).slimPod(pod).Labels.Size(); size > 0 || len(pod.Labels) == 0 {
+			t.Errorf("of the labels %v, %d bytes are kept", pod.Labels, size)
+		}
 	}
 }

@@ -86,9 +86,12 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 	return won, nil
 }
 
-// mostTelling prefers a failure at an address where something answered.
+// mostTelling prefers a failure of our own, and then one at an address where something answered.
 func mostTelling(failures []*Error) *Error {
-	for _, why := range []reason.Reason{reason.InternalError, reason.ReachedSelf, reason.CertificateNotTrusted, reason.NoServingCertificate, reason.Unauthorized} {
+	for _, why := range []reason.Reason{
+		reason.InternalError, reason.OutOfResources, reason.NoCredentials,
+		reason.ReachedSelf, reason.CertificateNotTrusted, reason.NoServingCertificate, reason.Unauthorized,
+	} {
 		if i := slices.IndexFunc(failures, func(e *Error) bool { return e.Reason == why }); i >= 0 {
 			return failures[i]
 		}
@@ -103,7 +106,7 @@ func mostTelling(failures []*Error) *Error {
 func (c *Client) open(ctx context.Context, address Address, node string, files *tlsFiles) attempt {
 	socket, err := c.dialThroughProxy(ctx, address)
 	if err != nil {
-		return attempt{err: &Error{Reason: reason.KubeletUnreachable, Err: err}}
+		return attempt{err: &Error{Reason: classify(err, reason.KubeletUnreachable).Reason, Err: err}}
 	}
 	conn := &connection{Conn: socket, socket: socket, address: address, files: files}
 	if c.config.PlainHTTP {

@@ -127,6 +127,12 @@ func TestAnExecPluginSuppliesTheToken(t *testing.T) {
 		Command: "echo", Args: []string{`{"apiVersion":"` + version + `","kind":"ExecCredential","status":{"token":"plugin"}}`},
 	}
 	expect(t, nodeAt(t, config, serve(t, servingAs(ca, "node-a"), echoCredentials).address()), "Bearer plugin")
+
+	// A plugin that fails is no fault of the kubelet's.
+	config.REST.ExecProvider = &clientcmdapi.ExecConfig{APIVersion: version, InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "false"}
+	if _, why := get(t, nodeAt(t, config, serve(t, servingAs(ca, "node-a"), echoCredentials).address())); why != reason.NoCredentials {
+		t.Errorf("got %s", why)
+	}
 }
 
 func TestAProxyIsUsed(t *testing.T) {

@@ -7,7 +7,9 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
@@ -33,6 +35,8 @@ func classify(err error, otherwise reason.Reason) *Error {
 	why := otherwise
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
+	case isExhaustion(err):
+		why = reason.OutOfResources
 	case isNetwork && network.Op == "remote error" && strings.Contains(network.Error(), "certificate"):
 		// The kubelet's alert about our client certificate has no exported type.
 		why = reason.Unauthorized
@@ -48,19 +52,30 @@ func classify(err error, otherwise reason.Reason) *Error {
 	return &Error{Reason: why, Err: err}
 }
 
+// isExhaustion reports whether this process, or its machine, has run out of something.
+func isExhaustion(err error) bool {
+	lookUp, isLookUp := errors.AsType[*net.DNSError](err)
+	return slices.ContainsFunc([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM}, func(lack syscall.Errno) bool {
+		// The resolver keeps only the text of its cause.
+		return errors.Is(err, lack) || isLookUp && strings.HasSuffix(lookUp.Err, lack.Error())
+	})
+}
+
 const maxQuotedBody = 200
 
 func statusError(path string, response *http.Response) *Error {
-	why := reason.KubeletError
-	switch response.StatusCode {
-	case http.StatusUnauthorized:
-		why = reason.Unauthorized
-	case http.StatusForbidden:
-		why = reason.Forbidden
-	}
 	// Reading a short body to its end also keeps the connection usable.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
-	said := reason.Printable(string(body), maxQuotedBody)
+	said, why := reason.Printable(string(body), maxQuotedBody), reason.KubeletError
+	switch {
+	case response.StatusCode == http.StatusUnauthorized:
+		why = reason.Unauthorized
+	case response.StatusCode == http.StatusForbidden:
+		why = reason.Forbidden
+	case response.StatusCode == http.StatusInternalServerError && strings.HasPrefix(said, "Authorization error"):
+		// This is a kubelet's answer when its SubjectAccessReview fails.
+		why = reason.ControlPlaneUnavailable
+	}
 	if response.StatusCode/100 == 3 {
 		said = "redirects are not followed"
 	}

@@ -63,7 +63,7 @@ func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error)
 	response, err := c.transport.RoundTrip(request) //nolint:bodyclose // closing would read the rest; the exchange ends the request
 	if err != nil {
 		// Anything unclassified comes from a wrapper that could not get credentials.
-		return x.response, classify(err, reason.Unauthorized)
+		return x.response, classify(err, reason.NoCredentials)
 	}
 	body := &endWatcher{source: response.Body}
 	response.Body = io.NopCloser(body)

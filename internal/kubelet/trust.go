@@ -13,6 +13,8 @@ import (
 
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
 // reloadInterval is the least time between two readings of the TLS files.
@@ -105,8 +107,12 @@ func (t *trust) clientCertificate(files *tlsFiles) (*tls.Certificate, error) {
 		return files.certificate, nil
 	}
 	if plugin := t.config.GetCertHolder; plugin != nil {
-		if certificate, err := plugin.GetCert(); err != nil || certificate != nil {
-			return certificate, err
+		certificate, err := plugin.GetCert()
+		if err != nil {
+			return nil, &Error{Reason: reason.NoCredentials, Err: err}
+		}
+		if certificate != nil {
+			return certificate, nil
 		}
 	}
 	return &tls.Certificate{}, nil

@@ -40,6 +40,10 @@ const (
 	ZeroWorkingSet
 	ConflictingSample
 	InternalError
+	StaleInventory
+	OutOfResources
+	NoCredentials
+	ControlPlaneUnavailable
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -110,6 +114,14 @@ var wordings = [Count]wording{
 		"restart the container runtime and the kubelet"},
 	InternalError: {"internal_error", "a bug in metrics-server ended the node's scrape",
 		"report it, with the stack from metrics-server's log"},
+	StaleInventory: {"stale_inventory", "metrics-server cannot watch nodes and pods, so what it knows of them may be out of date",
+		"check kube-apiserver and metrics-server's permissions; its log has the error"},
+	OutOfResources: {"out_of_resources", "metrics-server itself ran out of file descriptors, memory or CPU time",
+		"raise its limits; it needs one open file for each node"},
+	NoCredentials: {"no_credentials", "metrics-server could not load its own credentials",
+		"check its token file or credential plugin"},
+	ControlPlaneUnavailable: {"control_plane_unavailable", "the kubelet cannot have kube-apiserver confirm metrics-server's credentials",
+		"check kube-apiserver, and that nodes can reach it"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

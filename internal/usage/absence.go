@@ -1,18 +1,21 @@
 package usage
 
 import (
+	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
 // Absence says why an object has no metrics. The zero value means that it has.
 type Absence struct {
 	Reason reason.Reason
-	// Detail names a pod's container, or says how a node's scrape failed.
+	// Detail names a pod's container or phase, or says how a node's scrape failed.
 	Detail string
 }
 
@@ -25,4 +28,29 @@ func (a Absence) NotFound(resource schema.GroupResource, name, what string) erro
 	err := apierrors.NewNotFound(resource, name)
 	err.ErrStatus.Message = fmt.Sprintf("no %s [%s]: %s%s; %s", what, a.Reason, a.Reason.Cause(), detail, a.Reason.Advice())
 	return err
+}
+
+// TrueReason keeps a kubelet from being blamed for lacking a pod that may be long gone.
+func (j *Join) TrueReason(why reason.Reason) reason.Reason {
+	if (why == reason.NotReported || why == reason.NodeUnknown || why == reason.NotRunning) && j.Inventory.Stale() {
+		return reason.StaleInventory
+	}
+	return why
+}
+
+// Explain says why Pods did not yield a pod. The zero Absence means that there is no such pod.
+func (j *Join) Explain(ctx context.Context, pod inventory.Position) Absence {
+	phase, err := j.Inventory.LookUpPhase(ctx, pod)
+	switch {
+	case apierrors.IsNotFound(err), err == nil && phase == "":
+		return Absence{}
+	case err != nil:
+		return Absence{Reason: j.TrueReason(reason.NotRunning), Detail: "the pod may not exist"}
+	case phase != corev1.PodRunning:
+		return Absence{Reason: reason.NotRunning, Detail: "phase " + reason.Printable(string(phase), 32)}
+	case j.Inventory.Stale():
+		return Absence{Reason: reason.StaleInventory}
+	}
+	// Its watch event is on the way.
+	return Absence{Reason: reason.WaitingForScrape}
 }

@@ -48,6 +48,9 @@ func (j *Join) Nodes(query Query) iter.Seq2[*Item, Absence] {
 	return func(yield func(*Item, Absence) bool) {
 		item, now := &Item{Created: time.Now().Unix()}, sample.Now()
 		for _, node := range j.nodesFor(&query) {
+			if query.Cancelled() {
+				return
+			}
 			item.Name, item.Node, item.Labels = node.Name, unique.Make(node.Name), node.Labels
 			if query.After.Compare(item.Position) < 0 && query.Matches(item) && !yield(item, j.fillNode(item, now)) {
 				return
@@ -108,7 +111,11 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 		item, now := &Item{Created: time.Now().Unix()}, sample.Now()
 		for pod := range j.Inventory.Pods(query.PodQuery) {
 			item.Position, item.Node, item.Labels = pod.Position(), pod.Node, pod.Labels
-			if query.matchesFields(item) && !yield(item, j.fillPod(item, pod, now)) {
+			if !query.matchesFields(item) {
+				continue
+			}
+			absence := j.fillPod(item, pod, now)
+			if absence.Reason = j.TrueReason(absence.Reason); !yield(item, absence) {
 				return
 			}
 		}

@@ -1,8 +1,11 @@
 package usage
 
 import (
+	"context"
+	"fmt"
 	"iter"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -23,9 +26,16 @@ type Query struct {
 	Fields fields.Selector
 }
 
-// NewQuery takes a request's namespace and selectors, each of which may be unset.
-func NewQuery(namespace string, byLabel labels.Selector, byField fields.Selector) Query {
-	var q Query
+// The time to match an object grows with the selector, so a request's is limited.
+const (
+	maxRequirements = 256
+	maxValues       = 10_000
+)
+
+// NewQuery takes a request's namespace and selectors, each of which may be unset. The
+// search ends with ctx. Selectors past the limits give a BadRequest error.
+func NewQuery(ctx context.Context, namespace string, byLabel labels.Selector, byField fields.Selector) (Query, error) {
+	q := Query{PodQuery: inventory.PodQuery{Done: ctx.Done()}}
 	if byLabel != nil && !byLabel.Empty() {
 		q.Labels = byLabel
 	}
@@ -38,7 +48,33 @@ func NewQuery(namespace string, byLabel labels.Selector, byField fields.Selector
 	if namespace != "" {
 		q.Namespace = namespace
 	}
-	return q
+	return q, q.checkSize()
+}
+
+func (q *Query) checkSize() error {
+	requirements, values := 0, 0
+	if q.Labels != nil {
+		all, _ := q.Labels.Requirements()
+		for i := range all {
+			requirements, values = requirements+1, values+len(all[i].ValuesUnsorted())
+		}
+	}
+	if q.Fields != nil {
+		requirements += len(q.Fields.Requirements())
+	}
+	if requirements > maxRequirements || values > maxValues {
+		return apierrors.NewBadRequest(fmt.Sprintf("the selectors have %d requirements and %d values; the limits are %d and %d",
+			requirements, values, maxRequirements, maxValues))
+	}
+	return nil
+}
+
+// Err fails if a search was cut short, and so may have missed objects.
+func (q *Query) Err() error {
+	if q.Cancelled() {
+		return apierrors.NewTimeoutError("the request ended before its answer was complete", 0)
+	}
+	return nil
 }
 
 // Matches reports whether the query selects an item, whatever its position.

@@ -66,6 +66,10 @@ func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalver
 	var initial []*usage.Item
 	if sendInitial {
 		initial, w.position = l.snapshot(&query)
+		if err := query.Err(); err != nil {
+			stop()
+			return nil, err
+		}
 	} else if from == 0 {
 		w.position = l.Version()
 	}
@@ -87,7 +91,7 @@ func (l *Log) snapshot(query *usage.Query) (items []*usage.Item, version uint64)
 	l.mu.RLock()
 	all, version := slices.Collect(maps.Values(l.published)), l.latest
 	l.mu.RUnlock()
-	items = slices.DeleteFunc(all, func(item *usage.Item) bool { return !query.Matches(item) })
+	items = slices.DeleteFunc(all, func(item *usage.Item) bool { return query.Cancelled() || !query.Matches(item) })
 	return slices.SortedFunc(slices.Values(items), func(a, b *usage.Item) int { return a.Compare(b.Position) }), version
 }
 
@@ -127,7 +131,7 @@ func (w *watcher) follow() {
 				return
 			}
 		}
-		if len(batch) == batchSize {
+		if len(batch) == batchSize && !w.query.Cancelled() {
 			continue
 		}
 		select {

@@ -67,7 +67,7 @@ func (w *world) set(name, app string, cpu int64) {
 }
 
 func (w *world) watch(options internalversion.ListOptions) watch.Interface {
-	watcher, err := w.Watch(w.t.Context(), usage.NewQuery("", options.LabelSelector, nil), &options, func() runtime.Object { return &metrics.PodMetrics{} })
+	watcher, err := w.Watch(w.t.Context(), usage.Query{PodQuery: inventory.PodQuery{Labels: options.LabelSelector}}, &options, func() runtime.Object { return &metrics.PodMetrics{} })
 	if err != nil {
 		w.t.Fatal(err)
 	}

@@ -1,10 +1,10 @@
-// Package wire writes lists as JSON and protobuf straight from usage.Item.
+// Package wire writes lists as JSON, YAML and protobuf straight from usage.Item.
 //
 // The library's codec needs a map of quantities for every container, and takes
 // over ten times as long (see the benchmarks). Every other object and format goes
 // through it, and tests hold these encoders to its results.
 //
-// serializer.go plugs json.go and protobuf.go into the library.
+// serializer.go plugs json.go, yaml.go and protobuf.go into the library.
 package wire
 
 import (
@@ -38,6 +38,8 @@ func Serializer(library runtime.NegotiatedSerializer) runtime.NegotiatedSerializ
 		case runtime.ContentTypeJSON:
 			s.writers[info.Serializer.Identifier()] = writeJSON
 			s.writers[info.PrettySerializer.Identifier()] = writeIndentedJSON
+		case runtime.ContentTypeYAML:
+			s.writers[info.Serializer.Identifier()] = writeYAML
 		case runtime.ContentTypeProtobuf:
 			s.writers[info.Serializer.Identifier()] = writeProtobuf
 		}

@@ -49,6 +49,10 @@ func randomList(random *rand.Rand, items int) *usage.List {
 	}
 	optional := func() int64 { return []int64{sample.Absent, amount()}[random.IntN(2)] }
 	text := func() string {
+		if random.IntN(3) == 0 {
+			// YAML would read these as something else.
+			return []string{"y", "no", "On", "null", "true", "12", "1e3", "0x1f", "2026-01-02", "1-a", "e5"}[random.IntN(11)]
+		}
 		return []string{"app", "a.b/c_d-E", "<\"\\é\u2028\t&>", string(bytes.Repeat([]byte("x"), 1+random.IntN(300)))}[random.IntN(4)]
 	}
 	list := &usage.List{OfNodes: random.IntN(2) == 0}

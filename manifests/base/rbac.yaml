@@ -45,6 +45,34 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apise
 subjects:
   - {kind: ServiceAccount, name: metrics-server, namespace: kube-system}
 ---
+# Lets replicas compare their coverage. The names keep the server from the control plane's Leases.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: metrics-server-leases
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, update, delete]
+    resourceNames: [
+      metrics-server-0, metrics-server-1, metrics-server-2, metrics-server-3,
+      metrics-server-4, metrics-server-5, metrics-server-6, metrics-server-7,
+      metrics-server-8, metrics-server-9, metrics-server-10, metrics-server-11,
+      metrics-server-12, metrics-server-13, metrics-server-14, metrics-server-15]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: metrics-server-leases
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: metrics-server-leases}
+subjects:
+  - {kind: ServiceAccount, name: metrics-server, namespace: kube-system}
+---
 # For users, not the server: whoever may view pods may see their usage.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

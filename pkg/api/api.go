@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"iter"
 
@@ -34,6 +35,8 @@ type provider interface {
 	// Nodes and Pods are each a usage.Source.
 	Nodes(usage.Query) iter.Seq2[*usage.Item, usage.Absence]
 	Pods(usage.Query) iter.Seq2[*usage.Item, usage.Absence]
+	// Explain says why Pods did not yield a pod, if that exists.
+	Explain(context.Context, inventory.Position) usage.Absence
 }
 
 // API is the metrics API, ready to be installed on a server.
@@ -71,11 +74,11 @@ func New(config Config) (*API, error) {
 
 func newAPI(p provider, registerer prometheus.Registerer) (*API, error) {
 	own, err := registerMetrics(registerer, p)
-	large := newGate()
+	gates := newGates()
 	return &API{
 		provider: p, metrics: own,
-		nodes: &resource{ofNodes: true, source: p.Nodes, synced: p.Synced, large: large, metrics: own},
-		pods:  &resource{source: p.Pods, synced: p.Synced, large: large, metrics: own},
+		nodes: &resource{ofNodes: true, source: p.Nodes, provider: p, gates: gates, metrics: own},
+		pods:  &resource{source: p.Pods, provider: p, gates: gates, metrics: own},
 	}, err
 }
 
@@ -96,7 +99,8 @@ func (a *API) Install(server *genericapiserver.GenericAPIServer) error {
 	if err := server.InstallAPIGroup(&group); err != nil {
 		return fmt.Errorf("installing %s: %w", metrics.GroupName, err)
 	}
-	server.Handler.FullHandlerChain = a.metrics.countPanics(exposeResponse(server.Handler.FullHandlerChain))
+	server.Handler.GoRestfulContainer.Filter(a.pods.noteConversions(group.NegotiatedSerializer))
+	server.Handler.FullHandlerChain = a.metrics.countPanics(dropStalledClients(server.Handler.FullHandlerChain))
 	if a.custom != nil {
 		return a.custom.Install(server)
 	}

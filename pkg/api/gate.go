@@ -2,29 +2,44 @@ package api
 
 import (
 	"context"
-	"net/http"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
-	// largeList is the number of items above which a list must pass the gate.
-	largeList = 5000
+	// largeList is the memory above which a list must pass a gate.
+	largeList = 4 << 20
 
 	largeListsAtOnce = 2
 	largeListsQueued = 32
 	largeListWait    = 20 * time.Second
 	retryAfter       = 2
+
+	stallCheck = 100 * time.Millisecond
 )
 
 // gate keeps large lists from taking the memory and CPU that small ones need. A
-// turn lasts until its context ends, since a list holds its memory until the
-// response is written.
-type gate struct{ running, waiting chan struct{} }
+// turn lasts until its request ends, since a list holds its memory until the response
+// is written. A client that is slow to read loses its turn to one that waits.
+type gate struct {
+	running, waiting chan struct{}
 
-func newGate() *gate {
-	return &gate{running: make(chan struct{}, largeListsAtOnce), waiting: make(chan struct{}, largeListsQueued)}
+	mu    sync.Mutex
+	turns map[*turn]struct{}
+}
+
+// turn has no writer in tests of the gate alone.
+type turn struct{ writer *timedWriter }
+
+// gates are shared by both resources. Conversions take the most memory, and so go one at a time.
+type gates struct{ plain, converted *gate }
+
+func newGates() gates { return gates{plain: newGate(largeListsAtOnce), converted: newGate(1)} }
+
+func newGate(atOnce int) *gate {
+	return &gate{running: make(chan struct{}, atOnce), waiting: make(chan struct{}, largeListsQueued), turns: map[*turn]struct{}{}}
 }
 
 // tryEnter takes a turn if one is free.
@@ -48,33 +63,55 @@ func (g *gate) enter(ctx context.Context) error {
 	}
 	patience, cancel := context.WithTimeout(ctx, largeListWait)
 	defer cancel()
-	select {
-	case g.running <- struct{}{}:
-		g.hold(ctx)
-		return nil
-	case <-patience.Done():
-		return overloaded()
+	for checks := time.Tick(stallCheck); ; {
+		select {
+		case g.running <- struct{}{}:
+			g.hold(ctx)
+			return nil
+		case <-checks:
+			if slow := g.slowTurn(); slow != nil {
+				g.end(slow)
+				slow.writer.disconnect()
+			}
+		case <-patience.Done():
+			return overloaded()
+		}
 	}
 }
 
-// hold keeps a turn until ctx ends. The response must end by then too, or a client
-// that stops reading would pin the list in memory with its turn given up.
 func (g *gate) hold(ctx context.Context) {
-	context.AfterFunc(ctx, func() { <-g.running })
-	deadline, limited := ctx.Deadline()
-	if w, ok := ctx.Value(responseKey{}).(http.ResponseWriter); ok && limited && ctx.Err() == nil {
-		// It fails only on a connection that is already gone.
-		_ = http.NewResponseController(w).SetWriteDeadline(deadline)
-	}
+	t := &turn{writerOf(ctx)}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.turns[t] = struct{}{}
+	context.AfterFunc(ctx, func() {
+		g.end(t)
+		// After a timeout, a slow client would pin the list in memory with its turn given up.
+		if t.writer != nil && t.writer.isSlow() {
+			t.writer.disconnect()
+		}
+	})
 }
 
-type responseKey struct{}
+func (g *gate) slowTurn() *turn {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for t := range g.turns {
+		if t.writer != nil && t.writer.isSlow() {
+			return t
+		}
+	}
+	return nil
+}
 
-// exposeResponse lets the gate reach the response, which REST storage is not given.
-func exposeResponse(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		next.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), responseKey{}, w)))
-	})
+// end may be called more than once.
+func (g *gate) end(t *turn) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if _, held := g.turns[t]; held {
+		delete(g.turns, t)
+		<-g.running
+	}
 }
 
 func overloaded() error {

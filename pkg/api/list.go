@@ -11,23 +11,39 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
+// maxConvertedYAML is the most rows that a Table has as YAML.
+const maxConvertedYAML = 100
+
 // List implements rest.Lister. The library's handler passes the result to the
 // serializer of package wire.
 func (r *resource) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
-	if err := r.synced(); err != nil {
+	if err := r.provider.Synced(); err != nil {
 		return nil, err
 	}
-	p := page{query: usage.NewQuery(request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector), limit: options.Limit}
+	query, err := usage.NewQuery(ctx, request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector)
+	if err != nil {
+		return nil, err
+	}
+	p, gate := page{query: query, limit: options.Limit, conversion: conversionOf(ctx)}, r.gates.plain
 	if err := r.position(&p, options); err != nil {
 		return nil, err
 	}
-	list, missing := r.collect(p, func() bool { return r.large.tryEnter(ctx) })
+	if p.conversion != nil {
+		gate = r.gates.converted
+	}
+	list, missing := r.collect(p, func() bool { return gate.tryEnter(ctx) })
 	if list == nil {
 		// Begin again after the wait, so that waiting holds no items.
-		if err := r.large.enter(ctx); err != nil {
+		if err := gate.enter(ctx); err != nil {
 			return nil, err
 		}
 		list, missing = r.collect(p, func() bool { return true })
+	}
+	if err := query.Err(); err != nil {
+		return nil, err
+	}
+	if len(list.Items) > maxConvertedYAML {
+		p.conversion.avoidYAML()
 	}
 	missing.warn(ctx, len(list.Items))
 	r.metrics.observeFreshness(list.Items...)
@@ -36,7 +52,7 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 
 // collect finds a page. It returns nil if that turns out large and may not be.
 func (r *resource) collect(p page, mayBeLarge func() bool) (_ *usage.List, missing missingNodes) {
-	list, last := &usage.List{OfNodes: r.ofNodes}, p.query.After
+	list, last, memory := &usage.List{OfNodes: r.ofNodes}, p.query.After, 0
 	list.ResourceVersion = usage.FormatVersion(p.version)
 	for item, absence := range r.source(p.query) {
 		switch {
@@ -48,9 +64,11 @@ func (r *resource) collect(p page, mayBeLarge func() bool) (_ *usage.List, missi
 		case p.limit > 0 && int64(len(list.Items)) == p.limit:
 			list.Continue = encodeToken(last, p.version)
 			return list, missing
-		case len(list.Items) == largeList && !mayBeLarge():
-			return nil, nil
 		default:
+			wasSmall := memory <= largeList
+			if memory += p.conversion.memoryFor(item); wasSmall && memory > largeList && !mayBeLarge() {
+				return nil, nil
+			}
 			list.Append(item)
 		}
 		last = item.Position

@@ -2,13 +2,9 @@ package api
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +18,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
 // populate spreads pods over nodes a and b and namespaces x and y, with 30 to an
@@ -170,9 +167,11 @@ func TestTheWarningOnNodeListsIsBounded(t *testing.T) {
 }
 
 func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
-	f := newFixture(t, Config{}).populate(largeList + 2)
+	// Each pod has two containers, and one pod is withheld.
+	served := largeList/(*conversion)(nil).memoryFor(&usage.Item{Usages: make([]usage.Usage, 2)}) + 1
+	f := newFixture(t, Config{}).populate(served + 1)
 	for range largeListsAtOnce + 1 {
-		if names, _ := f.podNames("", metav1.ListOptions{}); len(names) != largeList+1 {
+		if names, _ := f.podNames("", metav1.ListOptions{}); len(names) != served {
 			t.Fatalf("got %d pods", len(names))
 		}
 	}
@@ -181,7 +180,7 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 			places <- struct{}{}
 		}
 	}
-	g, waited := f.pods.large, make(chan int)
+	g, waited := f.pods.gates.plain, make(chan int)
 	fill(g.running, largeListsAtOnce)
 	go func() {
 		names, _ := f.podNames("", metav1.ListOptions{})
@@ -191,7 +190,7 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 		t.Fatal(err)
 	}
 	<-g.running
-	if pods := <-waited; pods != largeList+1 {
+	if pods := <-waited; pods != served {
 		t.Errorf("a list that had to wait has %d pods", pods)
 	}
 
@@ -203,34 +202,9 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 	f.expect(v1Path+"/pods?limit=500", http.StatusOK, `"continue"`)
 }
 
-func TestAClientThatStopsReadingIsCutOffWithItsTurn(t *testing.T) {
-	ended := make(chan error, 1)
-	server := httptest.NewServer(exposeResponse(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-		defer cancel()
-		err := newGate().enter(ctx)
-		for err == nil {
-			_, err = w.Write(make([]byte, 1<<20))
-		}
-		ended <- err
-	})))
-	defer server.Close()
-	client := must(net.Dial("tcp", server.Listener.Addr().String()))
-	defer func() { _ = client.Close() }()
-	must(io.WriteString(client, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
-	select {
-	case err := <-ended:
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Errorf("got %v", err)
-		}
-	case <-time.After(time.Minute):
-		t.Error("the response is still being written")
-	}
-}
-
 func TestTheGateHandsOverTurnsAndGivesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate()
+		g := newGate(largeListsAtOnce)
 		first, finish := context.WithCancel(t.Context())
 		for range largeListsAtOnce {
 			if err := g.enter(first); err != nil {

@@ -88,7 +88,7 @@ func (g gaps) Collect(collected chan<- prometheus.Metric) {
 		if why == reason.NotRunning || why == reason.NoFullSummary || why == reason.HostNetwork || why == reason.NotMounted {
 			continue
 		}
-		if why != reason.OutsideSelector && why != reason.NodeUnknown {
+		if why != reason.OutsideSelector && why != reason.NodeUnknown && why != reason.StaleInventory {
 			collected <- prometheus.MustNewConstMetric(g.nodes, prometheus.GaugeValue, float64(nodes[why]), why.String())
 		}
 		collected <- prometheus.MustNewConstMetric(g.pods, prometheus.GaugeValue, float64(pods[why]), why.String())

@@ -20,6 +20,8 @@ const tokenFormat = 1
 type page struct {
 	query usage.Query
 	limit int64
+	// conversion is nil for a plain list.
+	conversion *conversion
 	// version is the resource version of the first page, from which a watch can follow.
 	version uint64
 }

@@ -26,10 +26,10 @@ const maxName = 253
 type resource struct {
 	ofNodes bool
 	// source is the provider's Nodes or Pods. With watches on, log stands in between, to add resource versions.
-	source  usage.Source
-	synced  func() error
-	large   *gate
-	metrics *ownMetrics
+	source   usage.Source
+	provider provider
+	gates    gates
+	metrics  *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log
 }
@@ -68,17 +68,28 @@ func (r *resource) groupResource() schema.GroupResource { return metrics.Resourc
 
 // Get implements rest.Getter.
 func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
-	if err := r.synced(); err != nil {
+	if err := r.provider.Synced(); err != nil {
 		return nil, err
 	}
-	query := usage.Query{PodQuery: inventory.PodQuery{Namespace: request.NamespaceValue(ctx), Name: name}}
-	for item, absence := range r.source(query) {
+	at := inventory.Position{Namespace: request.NamespaceValue(ctx), Name: name}
+	for item, absence := range r.source(usage.Query{PodQuery: inventory.PodQuery{Namespace: at.Namespace, Name: at.Name}}) {
 		if absence.Reason != reason.None {
-			what := fmt.Sprintf("metrics for %s %q", r.noun(), path.Join(item.Namespace, item.Name))
-			return nil, absence.NotFound(r.groupResource(), item.Name, what)
+			return nil, r.notFound(at, absence)
 		}
 		r.metrics.observeFreshness(item)
 		return item.Object(), nil
 	}
-	return nil, apierrors.NewNotFound(r.groupResource(), reason.Printable(name, maxName))
+	if r.ofNodes {
+		return nil, r.notFound(at, usage.Absence{})
+	}
+	return nil, r.notFound(at, r.provider.Explain(ctx, at))
+}
+
+// notFound gives no reason for an object that does not exist.
+func (r *resource) notFound(at inventory.Position, absence usage.Absence) error {
+	name := reason.Printable(at.Name, maxName)
+	if absence.Reason == reason.None {
+		return apierrors.NewNotFound(r.groupResource(), name)
+	}
+	return absence.NotFound(r.groupResource(), name, fmt.Sprintf("metrics for %s %q", r.noun(), path.Join(reason.Printable(at.Namespace, maxName), name)))
 }

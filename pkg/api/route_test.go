@@ -66,6 +66,8 @@ type onePod struct{ corrupt atomic.Bool }
 
 func (*onePod) Synced() error { return nil }
 
+func (*onePod) Explain(context.Context, inventory.Position) usage.Absence { return usage.Absence{} }
+
 func (*onePod) Nodes(usage.Query) iter.Seq2[*usage.Item, usage.Absence] {
 	return func(func(*usage.Item, usage.Absence) bool) {}
 }

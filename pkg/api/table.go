@@ -17,7 +17,8 @@ import (
 // of pages and watch events line up under one header.
 func (r *resource) ConvertToTable(_ context.Context, object, options runtime.Object) (*metav1.Table, error) {
 	table := &metav1.Table{Rows: []metav1.TableRow{}}
-	if wanted, ok := options.(*metav1.TableOptions); !ok || wanted == nil || !wanted.NoHeaders {
+	wanted, _ := options.(*metav1.TableOptions)
+	if wanted == nil || !wanted.NoHeaders {
 		table.ColumnDefinitions = []metav1.TableColumnDefinition{
 			{Name: "Name", Type: "string", Format: "name", Description: "Name of the " + r.noun()},
 			{Name: "cpu", Type: "string", Format: "quantity", Description: "CPU use over the window"},
@@ -33,6 +34,10 @@ func (r *resource) ConvertToTable(_ context.Context, object, options runtime.Obj
 	for _, item := range list.Items {
 		if err := addRow(table, item.Object()); err != nil {
 			return nil, err
+		}
+		if wanted == nil || wanted.IncludeObject != metav1.IncludeObject {
+			// The library takes only the metadata, so the maps of quantities can go.
+			table.Rows[len(table.Rows)-1].Object.Object = item
 		}
 	}
 	table.ListMeta = list.ListMeta

@@ -30,10 +30,14 @@ func (r *resource) storage() rest.Storage {
 }
 
 func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptions) (watch.Interface, error) {
-	if err := w.synced(); err != nil {
+	if err := w.provider.Synced(); err != nil {
 		return nil, err
 	}
-	return w.log.Watch(ctx, usage.NewQuery(request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector), options, w.New)
+	query, err := usage.NewQuery(ctx, request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector)
+	if err != nil {
+		return nil, err
+	}
+	return w.log.Watch(ctx, query, options, w.New)
 }
 
 func (a *API) enableWatch(inv *inventory.Inventory) {

@@ -23,6 +23,7 @@ type fetch struct {
 	*Scraper
 	target   *target
 	job      job
+	locality locality
 	deadline time.Time
 	outcome
 }
@@ -44,7 +45,8 @@ func (f *fetch) release(r *response) {
 // reload, so a rotation costs no scrape.
 func (f *fetch) runWithFreshCredentials() error {
 	err := f.run()
-	if reasonOf(err) == reason.Unauthorized && f.target.last.failure != reason.Unauthorized {
+	before := f.target.last.failure
+	if reasonOf(err) == reason.Unauthorized && before != reason.Unauthorized && before != reason.ControlPlaneUnavailable {
 		return f.run()
 	}
 	return err
@@ -56,6 +58,14 @@ func (f *fetch) run() error {
 	if err != nil {
 		return err
 	}
+	if f.record(r); f.source == SourceSummary && f.maySaveTraffic(&f.target.fallback) {
+		f.prepareForResource()
+	}
+	return nil
+}
+
+// record stores a response, and releases it.
+func (f *fetch) record(r *response) {
 	defer f.release(r)
 	// Unknown pods alone are too little to withhold a node for: providers rename them.
 	if r.report.OtherNode != "" && f.isFromOtherNode(r) {
@@ -66,7 +76,6 @@ func (f *fetch) run() error {
 	t.values.Record(&r.report, f.job.node.Machine, sample.Now())
 	f.source, f.hasBadEntries = r.source, r.report.BadEntries > 0
 	f.metrics.badEntries.Add(float64(r.report.BadEntries))
-	return nil
 }
 
 func (f *fetch) wantsExtras() bool { return f.config.EphemeralStorage || f.config.CustomMetrics }
@@ -112,6 +121,8 @@ func (f *fetch) get(request kubelet.Request, source Source, full bool) (r *respo
 	})
 	t.address = cmp.Or(got.Address, t.address)
 	f.metrics.responseBytes[source].Add(float64(got.WireBytes))
+	f.metrics.zoneBytes[f.locality].Add(float64(got.WireBytes))
+	f.bytes += got.WireBytes
 	if err != nil {
 		f.release(r)
 		return nil, err

@@ -21,6 +21,7 @@ type metrics struct {
 	badEntries    prometheus.Counter
 	panics        prometheus.Counter
 	responseBytes [SourceResource + 1]prometheus.Counter
+	zoneBytes     [localities]prometheus.Counter
 }
 
 func newMetrics(s *Scraper) (*metrics, error) {
@@ -51,11 +52,17 @@ func newMetrics(s *Scraper) (*metrics, error) {
 	for _, source := range []Source{SourceSummary, SourceResource} {
 		m.responseBytes[source] = responseBytes.WithLabelValues(source.String())
 	}
+	zoneBytes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "metrics_server_kubelet_zone_bytes_total", Help: "Bytes received from kubelets, by whether the node is in the server's zone.",
+	}, []string{"zone"})
+	for where := range localities {
+		m.zoneBytes[where] = zoneBytes.WithLabelValues(where.String())
+	}
 	m.requests.WithLabelValues("true")
 	m.requests.WithLabelValues("false")
 
 	var errs []error
-	for _, collector := range []prometheus.Collector{m.duration, m.lastRequest, m.requests, m.lateness, m.badEntries, m.panics, responseBytes, newCensus(s)} {
+	for _, collector := range []prometheus.Collector{m.duration, m.lastRequest, m.requests, m.lateness, m.badEntries, m.panics, responseBytes, zoneBytes, newCensus(s)} {
 		errs = append(errs, s.config.Registerer.Register(collector))
 	}
 	return m, errors.Join(errs...)

@@ -31,9 +31,11 @@ type Config struct {
 
 	Resolution, Timeout time.Duration
 	Source              Source
-	AddressTypes        []corev1.NodeAddressType
-	Port                int
-	UseNodeStatusPort   bool
+	// NodeName is the server's own node, if it has one.
+	NodeName          string
+	AddressTypes      []corev1.NodeAddressType
+	Port              int
+	UseNodeStatusPort bool
 	// EphemeralStorage and CustomMetrics each need the full Summary.
 	EphemeralStorage, CustomMetrics bool
 	// Published is called whenever a node's stored values may have changed. It
@@ -117,6 +119,7 @@ func (s *Scraper) drop(t *target) {
 // Run scrapes until ctx ends, and returns once all connections are closed.
 func (s *Scraper) Run(ctx context.Context) {
 	var scrapes sync.WaitGroup
+	scrapes.Go(func() { s.warnOfTraffic(ctx) })
 	s.schedule(ctx, &scrapes)
 	scrapes.Wait()
 	s.mu.Lock()
@@ -144,7 +147,7 @@ func (s *Scraper) Progress() Progress {
 	for _, t := range s.targets {
 		last := &t.last
 		// Without the Summary's rates, nearly everything needs the second sample.
-		if !last.attempted || last.warming && (!last.hasValues || last.source == SourceResource) {
+		if !last.attempted || last.warming && (!last.hasValues || last.source == SourceResource && !last.savesTraffic) {
 			progress.Unsettled++
 		}
 		if last.warming {
@@ -153,4 +156,16 @@ func (s *Scraper) Progress() Progress {
 		progress.AnyValues = progress.AnyValues || last.hasValues
 	}
 	return progress
+}
+
+// Covered counts the nodes that give values. One failed scrape does not count against a node.
+func (s *Scraper) Covered() (nodes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range s.targets {
+		if t.last.hasValues && !t.last.failedAgain {
+			nodes++
+		}
+	}
+	return nodes
 }

@@ -40,6 +40,8 @@ type rig struct {
 	registry *prometheus.Registry
 	// refusal is the status that the kubelets give to the next request, if set.
 	refusal atomic.Int32
+	// statsOnly takes away the permission for nodes/metrics.
+	statsOnly atomic.Bool
 }
 
 func must[T any](value T, err error) T {
@@ -60,6 +62,9 @@ func newRig(t *testing.T, configure func(*Config)) *rig {
 		Check: func(request *http.Request, subresource simkubelet.Subresource) int {
 			if status := r.refusal.Swap(0); status != 0 {
 				return int(status)
+			}
+			if r.statsOnly.Load() && subresource == simkubelet.Metrics {
+				return http.StatusForbidden
 			}
 			return allow(request, subresource)
 		},
@@ -143,6 +148,7 @@ func TestEachFaultHasItsReasonAndHeals(t *testing.T) {
 		simkubelet.ServerError: reason.KubeletError, simkubelet.Garbage: reason.BadReply, simkubelet.SelfSigned: reason.CertificateNotTrusted,
 		simkubelet.ZeroContainers: reason.RuntimeReportsNothing, simkubelet.DuplicateInstances: reason.None,
 		simkubelet.NoCertificate: reason.NoServingCertificate, simkubelet.ZeroCPU: reason.ZeroCPUCounter,
+		simkubelet.ReviewsFail: reason.ControlPlaneUnavailable,
 	}
 	for fault := range faults {
 		r.addNode(string(fault), fault)

@@ -3,6 +3,7 @@ package scraper
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/metricsserver/metrics-server/internal/kubelet"
@@ -12,14 +13,16 @@ import (
 // Source names the kubelet endpoint to read.
 type Source uint8
 
-// The sources. SourceAuto is the Summary where that works.
+// The sources. SourceAuto is the Summary where that works. SourceZonal is the same,
+// except that it prefers /metrics/resource for nodes in other zones.
 const (
 	SourceAuto Source = iota
 	SourceSummary
 	SourceResource
+	SourceZonal
 )
 
-func (s Source) String() string { return [...]string{"auto", "summary", "resource"}[s] }
+func (s Source) String() string { return [...]string{"auto", "summary", "resource", "zonal"}[s] }
 
 // The time until the other source is tried again doubles from minRetry to maxRetry.
 // A refusal gets maxRetry at once, since each costs kube-apiserver a review.
@@ -42,15 +45,29 @@ const (
 	summaryReplaced
 )
 
-// fallback is a node's choice of source under SourceAuto. The zero value reads the Summary.
+// fallback is a node's choice of source under SourceAuto and SourceZonal. The zero value
+// reads the preferred one.
 type fallback struct {
 	summary summaryHealth
-	// retry is when the source that is not in use may next be tried.
+	// backoff holds back the source that is not in use.
+	backoff
+	// acrossZones holds back /metrics/resource, after it has let a node in another zone down.
+	acrossZones backoff
+}
+
+type backoff struct {
 	retry time.Time
 	pause time.Duration
 }
 
-func (b *fallback) postpone(now time.Time, atLeast time.Duration) {
+func pauseAfter(err error) time.Duration {
+	if isRefusal(err) {
+		return maxRetry
+	}
+	return minRetry
+}
+
+func (b *backoff) postpone(now time.Time, atLeast time.Duration) {
 	if now.Sub(b.retry) > maxRetry {
 		b.pause = 0
 	}
@@ -67,6 +84,8 @@ func (f *fetch) fromSource(b *fallback) (*response, error) {
 		return f.resource()
 	case b.summary == summaryReplaced && f.job.start.Before(b.retry):
 		return f.insteadOfSummary(b)
+	case f.maySaveTraffic(b) && f.target.last.hasValues:
+		return f.acrossZones(b)
 	}
 	return f.preferSummary(b)
 }
@@ -102,12 +121,8 @@ func (f *fetch) preferSummary(b *fallback) (*response, error) {
 		}
 		return nil, err
 	}
-	pause := minRetry
-	if isRefusal(err) {
-		pause = maxRetry
-	}
 	b.summary, f.summaryFailure = summaryReplaced, err.Error()
-	b.postpone(f.job.start, pause)
+	b.postpone(f.job.start, pauseAfter(err))
 	return resource, nil
 }
 
@@ -161,7 +176,10 @@ func halfwayTo(deadline time.Time) time.Time { return deadline.Add(-time.Until(d
 // isEndpointFault reports whether another path of the same kubelet may do better.
 func isEndpointFault(err error) bool {
 	failure, ok := errors.AsType[*kubelet.Error](err)
-	return err != nil && !(ok && (failure.NoConnection || failure.Reason == reason.Unauthorized))
+	if !ok {
+		return err != nil
+	}
+	return !failure.NoConnection && !slices.Contains([]reason.Reason{reason.Unauthorized, reason.NoCredentials, reason.ControlPlaneUnavailable}, failure.Reason)
 }
 
 // isRefusal reports whether the kubelet forbids or lacks what was asked for.

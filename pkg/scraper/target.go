@@ -21,6 +21,8 @@ const (
 	maxDetail = 400
 	// maxIdle is just under the time after which a kubelet closes an idle connection.
 	maxIdle = 85 * time.Second
+	// maxOverrun is how long after its deadline a scrape can end unless this process was frozen or starved.
+	maxOverrun = 3 * time.Second
 )
 
 // target is one node that is scraped.
@@ -68,11 +70,17 @@ type outcome struct {
 	attempted bool
 	failure   reason.Reason
 	detail    string
+	// failedAgain is whether the scrape before failed too.
+	failedAgain bool
+	// bytes counts what all its responses brought.
+	bytes int64
 	// source is that of the last response, or SourceAuto if there was none.
 	source Source
 	// fullFailure says why the reduced Summary stood in for the full one, and
 	// summaryFailure why /metrics/resource did for either.
 	fullFailure, summaryFailure string
+	// savesTraffic is whether /metrics/resource was asked for because the node is in another zone.
+	savesTraffic bool
 	// hurry asks for the next scrape at once.
 	hurry              bool
 	hasValues, warming bool
@@ -81,7 +89,10 @@ type outcome struct {
 
 func (s *Scraper) scrape(job job) outcome {
 	t := job.target
-	f := &fetch{Scraper: s, target: t, job: job, deadline: job.start.Add(s.config.Timeout), outcome: outcome{attempted: true, source: t.last.source}}
+	f := &fetch{
+		Scraper: s, target: t, job: job, locality: s.localityOf(job.node), deadline: job.start.Add(s.config.Timeout),
+		outcome: outcome{attempted: true, source: t.last.source},
+	}
 	var err error
 	if panicked := panics.Contain("scraping "+t.name, func() { err = f.runWithFreshCredentials() }); panicked != nil {
 		err = &kubelet.Error{Reason: reason.InternalError, Err: panicked}
@@ -90,8 +101,8 @@ func (s *Scraper) scrape(job job) outcome {
 		s.config.Client.Disconnect(t.name)
 	}
 	if err != nil {
-		f.fullFailure = ""
-		f.failure, f.detail = reasonOf(err), reason.Printable(err.Error(), maxDetail)
+		f.fullFailure, f.failedAgain = "", t.last.failure != reason.None
+		f.failure, f.detail = f.blame(reasonOf(err)), reason.Printable(err.Error(), maxDetail)
 		t.values.Fail(f.failure, f.detail, sample.Now())
 	}
 	tally := t.values.Tally(sample.Now())
@@ -99,6 +110,18 @@ func (s *Scraper) scrape(job job) outcome {
 	// A node whose Summary hangs from the start should not wait a resolution for the other source.
 	f.hurry = !t.last.attempted && t.fallback.summary == summaryTimedOut
 	return f.outcome
+}
+
+// blame keeps a fault of ours, or of the control plane, from being laid on the kubelet.
+func (f *fetch) blame(why reason.Reason) reason.Reason {
+	switch {
+	case (why == reason.KubeletTimeout || why == reason.KubeletUnreachable) && time.Since(f.deadline) > maxOverrun:
+		return reason.OutOfResources
+	case why == reason.Unauthorized && f.config.Inventory.Stale():
+		// A kubelet also answers 401 if its TokenReview fails.
+		return reason.ControlPlaneUnavailable
+	}
+	return why
 }
 
 func reasonOf(err error) reason.Reason {
@@ -157,7 +180,8 @@ func logChanges(node string, before, after outcome, configured Source) {
 	if before.failure != reason.None {
 		klog.InfoS("Scraping the node again", "node", node)
 	}
-	if configured == SourceAuto && after.source != cmp.Or(before.source, SourceSummary) {
+	mayChange := configured == SourceAuto || configured == SourceZonal && !after.savesTraffic
+	if mayChange && after.source != cmp.Or(before.source, SourceSummary) {
 		klog.InfoS("Changed the node's source", "node", node, "source", after.source, "summaryError", reason.Printable(after.summaryFailure, maxDetail))
 	}
 	if after.fullFailure != "" && before.fullFailure == "" {

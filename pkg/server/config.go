@@ -2,13 +2,16 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/pem"
 	"fmt"
 	"net"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -30,6 +33,7 @@ type Config struct {
 
 	inventory inventory.Options
 	kubelets  *kubelet.Client
+	leases    *leases
 	// New connects these two to the other parts.
 	scraper scraper.Config
 	api     api.Config
@@ -44,7 +48,7 @@ func (o *Options) Config(version string) (*Config, error) {
 		inventory: inventory.Options{NodeSelector: k.selector.selector, Claims: o.customMetrics},
 		api:       api.Config{EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics, Watch: o.watch},
 		scraper: scraper.Config{
-			Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source),
+			Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source), NodeName: k.nodeName,
 			AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
 			EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics,
 		},
@@ -56,6 +60,9 @@ func (o *Options) Config(version string) (*Config, error) {
 	c.cluster.UserAgent = "metrics-server/" + version
 	if c.client, err = kubernetes.NewForConfig(c.cluster); err != nil {
 		return nil, fmt.Errorf("creating the client for kube-apiserver: %w", err)
+	}
+	if c.leases, err = o.leases(c.cluster); err != nil {
+		return nil, err
 	}
 	c.informers = informers.NewSharedInformerFactory(c.client, 0)
 	if c.kubelets, err = kubelet.NewClient(kubelet.Config{
@@ -84,6 +91,23 @@ func clusterConfig(kubeconfig string) (*rest.Config, error) {
 	return config, nil
 }
 
+func (o *Options) leases(cluster *rest.Config) (*leases, error) {
+	namespace := o.leaseNamespace
+	if namespace == "" && o.kubeconfig == "" {
+		// With no kubeconfig to load, this gives the pod's namespace.
+		var err error
+		if namespace, _, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{}, &clientcmd.ConfigOverrides{}).Namespace(); err != nil {
+			return nil, fmt.Errorf("finding the pod's namespace, for want of --lease-namespace: %w", err)
+		}
+	}
+	client, err := coordinationv1client.NewForConfig(cluster)
+	if err != nil {
+		return nil, fmt.Errorf("creating the client for Leases: %w", err)
+	}
+	_, duration := leaseTiming(o.resolution)
+	return newLeases(client.Leases(cmp.Or(namespace, metav1.NamespaceSystem)), o.leaseName, o.kubelet.selector.String(), duration), nil
+}
+
 // applyGeneric sets up what every aggregated API server has. Authentication and
 // authorization are delegated to kube-apiserver.
 func (o *Options) applyGeneric(c *Config) error {
@@ -108,16 +132,17 @@ func (o *Options) applyGeneric(c *Config) error {
 			return fmt.Errorf("setting up %s: %w", step.what, err)
 		}
 	}
+	config.SecureServing.Listener = stallListener{config.SecureServing.Listener}
 	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
 	return nil
 }
 
 // servesCertificate recognizes this server from the far side of a handshake.
-func servesCertificate(serving *genericapiserver.SecureServingInfo, certificate []byte) bool {
-	if serving.Cert == nil {
+func servesCertificate(server *genericapiserver.SecureServingInfo, certificate []byte) bool {
+	if server.Cert == nil {
 		return false
 	}
-	chain, _ := serving.Cert.CurrentCertKeyContent()
+	chain, _ := server.Cert.CurrentCertKeyContent()
 	leaf, _ := pem.Decode(chain)
 	return leaf != nil && bytes.Equal(leaf.Bytes, certificate)
 }

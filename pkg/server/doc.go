@@ -6,6 +6,8 @@
 //	New      the parts, connected                        server.go
 //	Run      until the context ends                      server.go
 //
-// health.go and peer.go decide readiness and liveness, and authorization.go the order
-// in which kube-apiserver is asked about a list.
+// health.go and peer.go decide liveness, and when a new replica has warmed up. failover.go
+// withdraws one that covers far less than another, which it learns from leases.go.
+// connections.go says when a client's connection ends, and authorization.go the order in
+// which kube-apiserver is asked about a list.
 package server

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,8 @@ func (s *Server) addHealthChecks(config *genericapiserver.Config) {
 	}
 	timely := check("metric-collection-timely", s.scraper.CheckTimely)
 	ready := []healthz.HealthChecker{
-		check("metric-storage-ready", s.readiness.check), check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
+		check("metric-storage-ready", func() error { return cmp.Or(s.readiness.check(), s.failover.check()) }),
+		check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
 		check("authentication-sync", authenticationLoaded(config)),
 	}
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
@@ -65,8 +67,8 @@ func authenticationLoaded(config *genericapiserver.Config) func() error {
 	}
 }
 
-// readiness turns ready once and stays so: an unavailable APIService blocks
-// every namespace deletion in the cluster.
+// readiness is the warm-up: it passes once, and stays so, since an unavailable APIService
+// blocks every namespace deletion in the cluster. Only failover can withdraw a replica.
 type readiness struct {
 	synced, hasNodes func() bool
 	progress         func() scraper.Progress
@@ -104,7 +106,6 @@ func (r *readiness) run(ctx context.Context) {
 			pause, waiting = r.assess(ctx, time.Since(syncedAt) >= warmUp)
 		}
 		if r.set(waiting); waiting == nil {
-			klog.InfoS("Ready")
 			return
 		}
 		if errors.Is(waiting, errNoValues) && !announced {

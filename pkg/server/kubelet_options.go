@@ -14,10 +14,14 @@ import (
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
 
-const timeoutFlag = "kubelet-request-timeout"
+const (
+	timeoutFlag  = "kubelet-request-timeout"
+	nodeNameFlag = "node-name"
+)
 
 type kubeletOptions struct {
 	source            sourceFlag
+	nodeName          string
 	selector          selectorFlag
 	timeout           time.Duration
 	port              int
@@ -30,7 +34,9 @@ type kubeletOptions struct {
 
 func (k *kubeletOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(&k.source, "kubelet-source",
-		"What to read: summary, resource (/metrics/resource), or auto, which is the Summary unless a node forbids or lacks it.")
+		"What to read: summary; resource (/metrics/resource); auto, which is the Summary where that works; "+
+			"or zonal, which is auto in the server's own zone and mostly resource in others.")
+	flags.StringVar(&k.nodeName, nodeNameFlag, "", "Node that the server runs on, from which it learns its zone. The default is $NODE_NAME.")
 	flags.VarP(&k.selector, "node-selector", "l", "Label selector for the nodes to scrape and serve.")
 	flags.DurationVar(&k.timeout, timeoutFlag, 10*time.Second,
 		"Time allowed for one scrape. At most 90% of --metric-resolution; the default shrinks to fit.")
@@ -80,13 +86,13 @@ func (f *sourceFlag) Type() string   { return "string" }
 func (f *sourceFlag) String() string { return scraper.Source(*f).String() }
 
 func (f *sourceFlag) Set(text string) error {
-	for _, source := range []scraper.Source{scraper.SourceAuto, scraper.SourceSummary, scraper.SourceResource} {
+	for _, source := range []scraper.Source{scraper.SourceAuto, scraper.SourceSummary, scraper.SourceResource, scraper.SourceZonal} {
 		if text == source.String() {
 			*f = sourceFlag(source)
 			return nil
 		}
 	}
-	return errors.New("it must be auto, summary or resource")
+	return errors.New("it must be auto, summary or resource, or zonal")
 }
 
 // selectorFlag holds nil until it is set.

@@ -2,10 +2,12 @@ package server
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -28,6 +30,8 @@ type Options struct {
 	showHelp, showVersion bool
 	kubeconfig            string
 	resolution            time.Duration
+
+	leaseNamespace, leaseName string
 
 	ephemeralStorage, customMetrics, watch bool
 
@@ -73,6 +77,9 @@ func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 	own.BoolVar(&o.customMetrics, "enable-custom-metrics", false,
 		"Serve network, pressure and storage metrics as custom.metrics.k8s.io. Reads the full Summary.")
 	own.BoolVar(&o.watch, "enable-watch", false, "Allow watches on node and pod metrics.")
+	own.StringVar(&o.leaseNamespace, "lease-namespace", "",
+		"Namespace of the Leases by which replicas compare their coverage. Empty means the pod's own, or with --kubeconfig, kube-system.")
+	own.StringVar(&o.leaseName, "lease-name", "metrics-server", "Name that the replicas of one installation share. Their Leases are NAME-0 to NAME-15.")
 
 	o.kubelet.addFlags(sections.FlagSet("kubelet client"))
 	o.generic.AddUniversalFlags(sections.FlagSet("generic"))
@@ -95,6 +102,9 @@ func (o *Options) complete(flags *pflag.FlagSet) {
 	}
 	if o.authorization.RemoteKubeConfigFile == "" {
 		o.authorization.RemoteKubeConfigFile = o.kubeconfig
+	}
+	if !flags.Changed(nodeNameFlag) {
+		o.kubelet.nodeName = os.Getenv("NODE_NAME")
 	}
 	if o.watch && !flags.Changed("shutdown-watch-termination-grace-period") {
 		o.generic.ShutdownWatchTerminationGracePeriod = watchGracePeriod
@@ -137,6 +147,12 @@ func (o *Options) validateOwn() []error {
 		if o.customMetrics {
 			problems = append(problems, fmt.Errorf(conflict, "enable-custom-metrics"))
 		}
+	}
+	if wrong := validation.IsDNS1123Label(o.leaseName); len(wrong) > 0 {
+		problems = append(problems, fmt.Errorf("--lease-name is %q: %s", o.leaseName, wrong[0]))
+	}
+	if wrong := validation.IsDNS1123Label(o.leaseNamespace); len(wrong) > 0 && o.leaseNamespace != "" {
+		problems = append(problems, fmt.Errorf("--lease-namespace is %q: %s", o.leaseNamespace, wrong[0]))
 	}
 	if o.serving.BindPort == 0 {
 		problems = append(problems, fmt.Errorf("--secure-port is %d, but the API is served on no other port", o.serving.BindPort))

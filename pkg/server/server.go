@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -25,6 +27,7 @@ type Server struct {
 	scraper   *scraper.Scraper
 	api       *api.API
 	readiness *readiness
+	failover  *failover
 	generic   *genericapiserver.GenericAPIServer
 }
 
@@ -48,7 +51,15 @@ func New(c *Config) (*Server, error) {
 	peer := newPeerProbe(c.client.Discovery().RESTClient())
 	s.readiness = &readiness{
 		synced: s.inventory.Synced, progress: s.scraper.Progress, peerServing: peer.serving,
-		hasNodes: func() bool { return len(s.inventory.Nodes()) > 0 },
+		hasNodes: func() bool {
+			return slices.ContainsFunc(s.inventory.Nodes(), func(node *inventory.Node) bool { return node.Selected })
+		},
+	}
+	s.failover = &failover{leases: c.leases, covered: s.scraper.Covered, resolution: c.scraper.Resolution}
+	if err := registerer.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "metrics_server_inventory_age_seconds", Help: "Time since nodes and pods were last known to be current. Zero while their watches work.",
+	}, func() float64 { return s.inventory.Age().Seconds() })); err != nil {
+		return nil, err
 	}
 
 	s.addHealthChecks(c.generic)
@@ -65,32 +76,21 @@ func New(c *Config) (*Server, error) {
 func (s *Server) Run(ctx context.Context) error {
 	// Scraping outlasts ctx, so that answers stay current during the shutdown delay.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
-	serving, stopServing := context.WithCancelCause(ctx)
-	defer stopServing(nil)
+	untilStopped, stopServing := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
+	defer stopServing(nil)
 	defer stopBackground()
 	running.Go(func() { stopServing(s.inventory.Run(background, s.cluster)) })
 	running.Go(func() { s.scraper.Run(background) })
 	running.Go(func() { s.api.Run(background) })
-	running.Go(func() { s.readiness.run(background) })
+	warmedUp := make(chan struct{})
+	running.Go(func() { s.readiness.run(background); close(warmedUp) })
+	// The Lease goes at the first sign of the end, so that a withdrawn replica can take over.
+	running.Go(func() { s.failover.run(untilStopped, warmedUp) })
 
-	if err := s.generic.PrepareRun().RunWithContext(serving); err != nil || ctx.Err() != nil {
+	if err := s.generic.PrepareRun().RunWithContext(untilStopped); err != nil || ctx.Err() != nil {
 		return err
 	}
-	return context.Cause(serving)
-}
-
-// shedConnections closes each connection after its next response, once the server is
-// stopping. kube-apiserver would otherwise keep its connection through the whole
-// shutdown delay, and a request at the very end of that would be refused.
-func shedConnections(stopping <-chan struct{}, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		select {
-		case <-stopping:
-			w.Header().Set("Connection", "close")
-		default:
-		}
-		next.ServeHTTP(w, request)
-	})
+	return context.Cause(untilStopped)
 }

@@ -48,6 +48,7 @@ type action uint8
 const (
 	ignore      action = iota
 	accept             // keep the window open
+	sharpen            // take a more exact time for the anchor
 	begin              // make a first value, if it has a witness
 	closeWindow        // derive the rate since the anchor
 	confirmFall        // the same, but serve it only if the last rate or the kubelet's agrees
@@ -85,7 +86,7 @@ var moves = [...]move{
 	{uncounted | adrift, advanced, reanchor, counting},
 	{straying, tooSoon, accept, counting},
 	{counting | fallen, tooSoon, accept, unchanged},
-	{straying, repeated, ignore, counting},
+	{counting | straying, repeated, sharpen, counting},
 	{anyState, repeated, ignore, unchanged},
 	{anyState, late, ignore, unchanged},
 	{anyState, rateOnly, takeRate, uncounted},

@@ -30,7 +30,7 @@ func TestTheDocsRepeatTheMoves(t *testing.T) {
 		fell: "fell", broken: "broken", restarted: "restarted", strayed: "strayed", backdated: "backdated", clockBack: "clockBack", pastLasted: "pastLasted",
 	}
 	actions := map[action]string{
-		ignore: "ignore", accept: "accept", begin: "begin", closeWindow: "closeWindow", confirmFall: "confirmFall", reanchor: "reanchor",
+		ignore: "ignore", accept: "accept", sharpen: "sharpen", begin: "begin", closeWindow: "closeWindow", confirmFall: "confirmFall", reanchor: "reanchor",
 		takeRate: "takeRate", distrust: "distrust", conflict: "conflict", noteStray: "noteStray", forget: "forget",
 	}
 	table := "\n| From | On | Do | To |\n|---|---|---|---|\n"

@@ -82,6 +82,8 @@ func (e *series) apply(r *reading) {
 	case ignore:
 	case accept:
 		e.accept(r)
+	case sharpen:
+		e.sharpen(r)
 	case begin:
 		e.begin(r)
 	case closeWindow:
@@ -112,7 +114,7 @@ func (e *series) begin(r *reading) {
 	if byStatus {
 		e.peak = 0
 	}
-	if !r.isYoung() || !(byStatus && !carried || agree(r.Rate, r.lifetimeRate(), closely)) {
+	if witnessed := r.isYoung() && (byStatus && !carried || agree(r.Rate, r.lifetimeRate(), closely)); !witnessed {
 		e.reanchor(r)
 		return
 	}
@@ -120,6 +122,15 @@ func (e *series) begin(r *reading) {
 	e.anchor, e.anchorSeen, e.anchorStamp = point{time: r.Start}, r.now.Add(-r.age()), r.stamp
 	if e.accept(r); r.age() >= minWindow {
 		e.closeWindow(r)
+	}
+}
+
+// sharpen gives the next window an exact beginning, if /metrics/resource repeats the
+// sample that the Summary dated only to the second.
+func (e *series) sharpen(r *reading) {
+	lower, higher := e.compareCounter(r)
+	if e.anchorStamp == wholeSeconds && r.stamp == milliseconds && e.anchor == e.latest && r.Counter != sample.Absent && !lower && !higher {
+		e.anchor.time, e.latest.time, e.anchorStamp = r.Time, r.Time, milliseconds
 	}
 }
 

@@ -63,6 +63,18 @@ func (k *kubelet) says(samples ...sample.Sample) Value {
 	return k.node.Value(key, k.now)
 }
 
+func TestARepeatWithAnExactTimeSharpensTheNextWindow(t *testing.T) {
+	k := newKubelet()
+	late := func(s *sample.Sample) { s.Time += 900 }
+	k.says(sampleAt(longAgo, 0, 1e7, 100))
+	for _, s := range []sample.Sample{sampleAt(longAgo, 0, 1e7, none), sampleAt(longAgo, 6, 1e7+600, none)} {
+		k.responds(sample.Report{ExactTimes: true, Samples: []sample.Sample{with(s, late)}})
+	}
+	if got := k.node.Value(appKey(), k.now); got.Rate != 100*millicore || got.Window != 6*time.Second {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestNoWindowSpansAStepOfTheClock(t *testing.T) {
 	k := newKubelet()
 	k.says(sampleAt(longAgo, 0, 1e7, 100))

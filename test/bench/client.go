@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -68,20 +69,24 @@ type answer struct {
 	took       time.Duration
 }
 
-// get reads a response to its last byte into a, whose buffer it reuses.
-func (c *client) get(ctx context.Context, path, contentType string, a *answer) error {
+func (c *client) open(ctx context.Context, path, contentType string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+path, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header = http.Header{"Accept": {contentType}, "X-Remote-User": {reader}, "X-Remote-Group": {"system:authenticated"}}
 	if c.gzip {
 		request.Header.Set("Accept-Encoding", "gzip")
 	}
+	return c.transport.RoundTrip(request)
+}
+
+// get reads a response to its last byte into a, whose buffer it reuses.
+func (c *client) get(ctx context.Context, path, contentType string, a *answer) error {
 	a.body.Reset()
 	start := time.Now()
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
+	response, err := c.open(ctx, path, contentType)
+	if path = path[:min(len(path), 200)]; err != nil {
 		return fmt.Errorf("GET %s: %w", path, err)
 	}
 	_, err = a.body.ReadFrom(response.Body)
@@ -93,7 +98,7 @@ func (c *client) get(ctx context.Context, path, contentType string, a *answer) e
 		return fmt.Errorf("GET %s: %w", path, errTooManyRequests)
 	case response.StatusCode != http.StatusOK:
 		return fmt.Errorf("GET %s: %s: %.300q", path, response.Status, a.body.Bytes())
-	case response.ProtoMajor != 2 || response.Header.Get("Content-Type") != contentType:
+	case response.ProtoMajor != 2 || response.Header.Get("Content-Type") != contentType && !strings.Contains(contentType, ";as="):
 		return fmt.Errorf("GET %s: got %s over %s, want %s over HTTP/2", path, response.Header.Get("Content-Type"), response.Proto, contentType)
 	}
 	return nil

@@ -13,10 +13,12 @@
 //
 // # The phases
 //
-//  1. Start: from exec until /readyz passes, then a warm-up.
+//  1. Start, once kube-apiserver is quiet: from exec until /readyz passes, then a warm-up.
+//     kube-apiserver's CPU is read then and after a minute, its idle work included.
 //  2. Scraping: no queries, for a whole number of resolutions. CPU is user and
 //     system time from /proc. Steady memory is the mean of the resident size,
 //     read each second. The kubelets count the responses and bytes that they send.
+//     Two in three are in other zones than the server.
 //  3. HPA queries: four clients list random Deployments' pods in protobuf, back to
 //     back, for a whole number of resolutions. The CPU of the previous phase is
 //     subtracted from theirs.
@@ -25,7 +27,10 @@
 //     high-water mark after them.
 //  5. Overload: twenty such lists at once, half in each format, while the four
 //     clients go on. The peer is spared this unless asked.
-//  6. Churn: no queries, while pods are replaced at 100 writes a second (delete,
+//  6. Tenants, of which the peer is spared too: eight lists of 6,000 pods at once in
+//     each format, Tables included; a list beside two that are left unread; and the
+//     four clients beside two with the largest selector allowed, while pods change.
+//  7. Churn: no queries, while pods are replaced at 100 writes a second (delete,
 //     create, status).
 //
 // Queries go straight to the server as the aggregator would send them: on one
@@ -84,7 +89,7 @@ func parseOptions() (options, error) {
 	flag.StringVar(&o.peer, "peer", "", "another server's `binary`, to compare with")
 	flag.StringVar(&o.profiles, "profiles", "", "`directory` for CPU and heap profiles of our server in each phase; taking them adds to its figures")
 	flag.BoolVar(&o.quick, "quick", false, "measure only start, steady memory and scraping, in every run")
-	flag.BoolVar(&o.overloadPeer, "overload-peer", false, "send the peer twenty lists at once too, which can exhaust the machine's memory")
+	flag.BoolVar(&o.overloadPeer, "overload-peer", false, "run the overload and tenants phases on the peer too, which can exhaust the machine's memory")
 	flag.BoolVar(&o.gzip, "gzip", true, "ask for compressed answers, as the aggregator does")
 	variant := func(quick bool) func(string) error {
 		return func(flags string) error {
@@ -157,7 +162,7 @@ func run(ctx context.Context) (err error) {
 	// One failed run does not cost the others' figures.
 	var results []result
 	for i, c := range contenders {
-		if i > 0 && !contenders[i-1].quick && !o.quick && o.churnCycles > 0 {
+		if i > 0 && !contenders[i-1].quick && !o.quick {
 			// Containers that the last run's churn has just started would let this one turn ready early.
 			if err := testbed.Pause(ctx, cycles(1)+5*time.Second); err != nil {
 				return err

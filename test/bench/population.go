@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/metricsserver/metrics-server/test/bench/testbed"
@@ -19,6 +20,8 @@ const (
 	podsPerDeployment = 30
 	podsPerNamespace  = 3000
 	changesPerSecond  = 100
+	// Nodes take turns at the zones. The server is told that it runs on the first.
+	zones = 3
 )
 
 // population is the cluster's truth. A pod's index decides its namespace,
@@ -101,7 +104,19 @@ func (p *population) seedNode(ctx context.Context, fleet *simkubelet.Fleet, seed
 			return err
 		}
 	}
-	return seeder.Put(ctx, p.templates.Node(node))
+	object := p.templates.Node(node)
+	object.Labels[corev1.LabelTopologyZone] = fmt.Sprint("zone-", index%zones)
+	return seeder.Put(ctx, object)
+}
+
+// trafficFromOtherZones returns the bytes that kubelets outside the server's zone have sent.
+func (p *population) trafficFromOtherZones() (bytes uint64) {
+	for i, node := range p.nodes {
+		if i%zones != 0 {
+			bytes += node.Traffic()
+		}
+	}
+	return bytes
 }
 
 // churn replaces pods for the given time and returns the writes a second that it achieved.

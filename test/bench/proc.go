@@ -35,6 +35,11 @@ func (p proc) cpu() (time.Duration, error) {
 func (p proc) residentMiB() (float64, error) { return p.mebibytes("VmRSS:") }
 func (p proc) peakMiB() (float64, error)     { return p.mebibytes("VmHWM:") }
 
+// resetPeak makes the present resident size the high-water mark.
+func (p proc) resetPeak() error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p), []byte("5"), 0o600)
+}
+
 func (p proc) mebibytes(key string) (float64, error) {
 	status, err := p.read("status")
 	if err != nil {

@@ -114,12 +114,12 @@ func (t *trial) queries(ctx context.Context) error {
 // than a fast server's lists do.
 func (t *trial) awaitQuiet(ctx context.Context) error {
 	for range quietPatienceSeconds {
-		used, err := proc(t.bed.APIServerPID()).during(func() error { return testbed.Pause(ctx, time.Second) })
+		used, err := t.apiServer().during(func() error { return testbed.Pause(ctx, time.Second) })
 		if err != nil || used.millicores() < quietMillicores {
 			return err
 		}
 	}
-	testbed.Progress("    kube-apiserver is still busy, which slows the lists")
+	testbed.Progress("    kube-apiserver is still busy, which adds to the next figures")
 	return nil
 }
 

@@ -19,36 +19,50 @@ const (
 	jsonList
 	startToReady
 	kubeletBytes
+	zoneBytes
 	kubeletResponses
+	apiServerUntilReady
+	apiServerFirstMinute
+	apiServerCPU
 	queryRate
 	churnCPU
 	churnRate
 	overloadMemory
 	overloadP99
 	overloadRefused
+	formatsMemory
+	stalledList
+	selectorWait
 	missingObjects
 	figureCount
 )
 
 func (f figure) describe() (title, unit string) {
 	d := [figureCount][2]string{
-		steadyMemory:     {"Steady resident memory", " MiB"},
-		peakMemory:       {"Peak, after cluster-wide lists", " MiB"},
-		scrapeCPU:        {"CPU while only scraping", "m"},
-		queryCPU:         {"CPU per HPA query", " ms"},
-		queryP99:         {"p99 of those queries, 4 clients", " ms"},
-		protobufList:     {"List of all pods, protobuf", " s"},
-		jsonList:         {"List of all pods, JSON", " s"},
-		startToReady:     {"Start to ready", " s"},
-		kubeletBytes:     {"Bytes from kubelets per cycle", " MiB"},
-		kubeletResponses: {"Responses from kubelets per cycle", ""},
-		queryRate:        {"HPA queries answered", "/s"},
-		churnCPU:         {"CPU while scraping, with pod changes", "m"},
-		churnRate:        {"Pod changes made", "/s"},
-		overloadMemory:   {"Peak, after 20 lists at once", " MiB"},
-		overloadP99:      {"p99 of HPA queries during those lists", " ms"},
-		overloadRefused:  {"Those lists refused with 429", ""},
-		missingObjects:   {"Objects missing from checked answers", ""},
+		steadyMemory:         {"Steady resident memory", " MiB"},
+		peakMemory:           {"Peak, after cluster-wide lists", " MiB"},
+		scrapeCPU:            {"CPU while only scraping", "m"},
+		queryCPU:             {"CPU per HPA query", " ms"},
+		queryP99:             {"p99 of those queries, 4 clients", " ms"},
+		protobufList:         {"List of all pods, protobuf", " s"},
+		jsonList:             {"List of all pods, JSON", " s"},
+		startToReady:         {"Start to ready", " s"},
+		kubeletBytes:         {"Bytes from kubelets per cycle", " MiB"},
+		zoneBytes:            {"Of those, from other zones", " MiB"},
+		apiServerUntilReady:  {"kube-apiserver's CPU until the server is ready", " s"},
+		apiServerFirstMinute: {"kube-apiserver's CPU in the server's first minute", " s"},
+		apiServerCPU:         {"kube-apiserver's CPU while only scraping", "m"},
+		formatsMemory:        {"Peak above steady, 8 lists of 6,000 pods in each format", " MiB"},
+		stalledList:          {"List of all pods, beside two stalled readers", " s"},
+		selectorWait:         {"Slowest HPA query, beside the costliest selectors", " ms"},
+		kubeletResponses:     {"Responses from kubelets per cycle", ""},
+		queryRate:            {"HPA queries answered", "/s"},
+		churnCPU:             {"CPU while scraping, with pod changes", "m"},
+		churnRate:            {"Pod changes made", "/s"},
+		overloadMemory:       {"Peak, after 20 lists at once", " MiB"},
+		overloadP99:          {"p99 of HPA queries during those lists", " ms"},
+		overloadRefused:      {"Those lists refused with 429", ""},
+		missingObjects:       {"Objects missing from checked answers", ""},
 	}[f]
 	return d[0], d[1]
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/metricsserver/metrics-server/test/bench/testbed"
@@ -46,7 +47,7 @@ func (t *trial) phases() []phase {
 		phases = append(phases, phase{"repeated-lists", t.repeatedLists, repeatedListsLength})
 	}
 	if !t.contender.isPeer || o.overloadPeer {
-		phases = append(phases, phase{"overload", t.overload, 0})
+		phases = append(phases, phase{"overload", t.overload, 0}, phase{"tenants", t.tenants, 0})
 	}
 	if o.churnCycles > 0 {
 		phases = append(phases, phase{"churn", t.churn, cycles(o.churnCycles)})
@@ -56,12 +57,21 @@ func (t *trial) phases() []phase {
 
 func (t *trial) run(ctx context.Context) (err error) {
 	testbed.Progress("%s: starting", t.contender.name)
-	if t.server, err = t.bed.NewServer(ctx, t.bed.ServerOptions(t.contender.binary, t.contender.flags)); err != nil {
+	options := t.bed.ServerOptions(t.contender.binary, t.contender.flags)
+	options.Env, options.Permissions = []string{"NODE_NAME=" + t.population.nodes[0].Name()}, cluster.Installed
+	if t.server, err = t.bed.NewServer(ctx, options); err != nil {
 		return err
 	}
 	if t.client, err = newClient(t.bed, t.server, t.options.gzip); err != nil {
 		return err
 	}
+	if err := t.awaitQuiet(ctx); err != nil {
+		return err
+	}
+	firstMinute := sync.OnceValues(func() (cost, error) {
+		return t.apiServer().during(func() error { return testbed.Pause(ctx, time.Minute) })
+	})
+	go func() { _, _ = firstMinute() }() // The result is taken below.
 	start := time.Now()
 	if err := t.server.Start(); err != nil {
 		return err
@@ -77,12 +87,19 @@ func (t *trial) run(ctx context.Context) (err error) {
 			return testbed.WithLog(fmt.Errorf("%s: %w", p.name, err), t.server)
 		}
 	}
+	used, err := firstMinute()
+	if err != nil {
+		return err
+	}
+	t.record(apiServerFirstMinute, used.cpu.Seconds())
 	// Checked last, so that a gap does not hide the other figures.
 	if missing := t.figures[missingObjects]; missing > 0 && !t.contender.isPeer {
 		return fmt.Errorf("the answers lacked %.0f objects", missing)
 	}
 	return nil
 }
+
+func (t *trial) apiServer() proc { return proc(t.bed.APIServerPID()) }
 
 func (t *trial) record(f figure, value float64) {
 	t.figures[f] = value
@@ -100,16 +117,23 @@ func (t *trial) waitFor(ctx context.Context, path string) error {
 }
 
 func (t *trial) waitReady(ctx context.Context, start time.Time) error {
-	if err := t.waitFor(ctx, "/readyz"); err != nil {
+	used, err := t.apiServer().during(func() error { return t.waitFor(ctx, "/readyz") })
+	if err != nil {
 		return err
 	}
 	t.record(startToReady, time.Since(start).Seconds())
+	t.record(apiServerUntilReady, used.cpu.Seconds())
 	return nil
 }
 
 func (t *trial) scraping(ctx context.Context) error {
 	seconds, memory := int(cycles(t.options.scrapeCycles)/time.Second), 0.0
 	responsesBefore, bytesBefore := t.bed.Fleet.Traffic()
+	zoneBytesBefore := t.population.trafficFromOtherZones()
+	apiServerBefore, err := t.apiServer().cpu()
+	if err != nil {
+		return err
+	}
 	used, err := t.proc.during(func() error {
 		start := time.Now()
 		for i := range seconds {
@@ -122,13 +146,16 @@ func (t *trial) scraping(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err != nil {
+	apiServer, apiServerErr := t.apiServer().cpu()
+	if err := errors.Join(err, apiServerErr); err != nil {
 		return err
 	}
 	responses, bytes := t.bed.Fleet.Traffic()
 	t.record(steadyMemory, memory)
 	t.record(scrapeCPU, used.millicores())
 	t.record(kubeletBytes, float64(bytes-bytesBefore)/(1<<20)/float64(t.options.scrapeCycles))
+	t.record(zoneBytes, float64(t.population.trafficFromOtherZones()-zoneBytesBefore)/(1<<20)/float64(t.options.scrapeCycles))
+	t.record(apiServerCPU, cost{apiServer - apiServerBefore, used.wall}.millicores())
 	t.record(kubeletResponses, float64(responses-responsesBefore)/float64(t.options.scrapeCycles))
 	return nil
 }

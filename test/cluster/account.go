@@ -15,25 +15,31 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Permissions is what a metrics server's service account may read from kubelets.
+// Permissions is what a metrics server's service account may do.
 type Permissions int
 
 const (
-	// StatsAndMetrics is this project's role: nodes/stats and nodes/metrics.
+	// StatsAndMetrics has nodes/stats and nodes/metrics, but no Leases, so that the servers of one cluster ignore each other.
 	StatsAndMetrics Permissions = iota
 	// MetricsOnly is the role of kubernetes-sigs/metrics-server: nodes/metrics.
 	MetricsOnly
+	// Installed is this project's role: StatsAndMetrics, and Leases.
+	Installed
 )
 
 func (r Permissions) rules() []rbacv1.PolicyRule {
 	kubelet := []string{"nodes/metrics"}
-	if r == StatsAndMetrics {
+	if r != MetricsOnly {
 		kubelet = append(kubelet, "nodes/stats")
 	}
-	return []rbacv1.PolicyRule{
+	rules := []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"nodes", "pods"}, Verbs: []string{"get", "list", "watch"}},
 		{APIGroups: []string{""}, Resources: kubelet, Verbs: []string{"get"}},
 	}
+	if r == Installed {
+		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"list", "create", "update", "delete"}})
+	}
+	return rules
 }
 
 // createAccount makes a service account with a metrics server's permissions, and returns its token

@@ -25,7 +25,7 @@ type ServerOptions struct {
 	Flags []string
 	// Env is added to this process's environment.
 	Env []string
-	// Permissions is what its service account may read from kubelets.
+	// Permissions is what its service account may do.
 	Permissions Permissions
 	// DelegationFlags also passes the kubeconfig as --authentication-kubeconfig and
 	// --authorization-kubeconfig, which kubernetes-sigs/metrics-server needs outside a pod.

@@ -41,7 +41,7 @@ func TestInstall(t *testing.T) {
 		test func(*testing.T)
 	}{
 		{"chart and manifests agree", o.testAgreement},
-		{"the role adds only nodes/stats", o.testPermissions},
+		{"the role adds only nodes/stats and its own Leases", o.testPermissions},
 		{"kube-apiserver admits every variant as restricted", o.testAdmission},
 		{"the server accepts every variant's arguments", o.testArguments},
 		{"every value has its effect", o.testValues},

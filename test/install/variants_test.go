@@ -99,7 +99,7 @@ func (o operator) testPermissions(t *testing.T) {
 			} else if strings.Contains(key, "Role/") {
 				for _, rule := range as[rbacv1.ClusterRole](t, all, key).Rules {
 					for _, resource := range rule.Resources {
-						granted = append(granted, fmt.Sprint(key, rule.APIGroups, resource, rule.Verbs))
+						granted = append(granted, fmt.Sprint(key, rule.APIGroups, resource, rule.Verbs, len(rule.ResourceNames)))
 					}
 				}
 			}
@@ -109,7 +109,13 @@ func (o operator) testPermissions(t *testing.T) {
 	}
 	upstream, err := o.Helm(t.Context(), "", "template", "metrics-server", install.UpstreamChart)
 	must(t, err)
-	want := append(permissions(parse(t, upstream)), fmt.Sprint("ClusterRole/system:metrics-server", []string{""}, "nodes/stats", []string{"get"}))
+	want := append(permissions(parse(t, upstream)),
+		"ClusterRole/system:metrics-server[]nodes/stats[get] 0",
+		"Role/metrics-server-leases[coordination.k8s.io]leases[list] 0",
+		"Role/metrics-server-leases[coordination.k8s.io]leases[create update delete] 16",
+		`RoleBinding/metrics-server-leases {"apiGroup":"rbac.authorization.k8s.io","kind":"Role","name":"metrics-server-leases"}`+
+			`[{"kind":"ServiceAccount","name":"metrics-server","namespace":"kube-system"}]`,
+	)
 	slices.Sort(want)
 	everything := variants()["everything"]
 	if diff := cmp.Diff(want, permissions(o.manifests(t, everything.base, everything.components...))); diff != "" {

@@ -12,6 +12,7 @@ const (
 	Hanging            Fault = "hanging"             // requests get no answer
 	Dripping           Fault = "dripping"            // the response comes at ten bytes a second
 	ServerError        Fault = "server-error"        // 500
+	ReviewsFail        Fault = "reviews-fail"        // 500, as when kube-apiserver cannot be asked about a client
 	Garbage            Fault = "garbage"             // 200, in neither format
 	Oversize           Fault = "oversize"            // a valid response, padded by 40 MiB
 	SelfSigned         Fault = "self-signed"         // the certificate is from an unknown CA and names no address
@@ -41,7 +42,7 @@ const (
 // Faults returns every fault but Healthy.
 func Faults() []Fault {
 	return []Fault{
-		Down, Hanging, Dripping, ServerError, Garbage, Oversize, SelfSigned, NoCertificate,
+		Down, Hanging, Dripping, ServerError, ReviewsFail, Garbage, Oversize, SelfSigned, NoCertificate,
 		SummaryForbidden, SummaryMissing, FullSummaryFails, SummaryFails, SummaryEmpty, SummaryHangs,
 		ZeroContainers, ZeroCPU, ZeroMemory, Frozen, NoTimestamps, AgeAsStart, StartJumps,
 		DuplicateInstances, ZeroTwin, SampledTwice, InstantRate, WholeSecondRate, NoRate, CounterDips,

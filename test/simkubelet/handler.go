@@ -60,6 +60,8 @@ func (f *Fleet) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case status == http.StatusForbidden:
 		http.Error(w, fmt.Sprintf("Forbidden (verb=get, resource=nodes, subresource(s)=[%s])", subresource), status)
+	case fault == ReviewsFail:
+		http.Error(w, fmt.Sprintf("Authorization error (verb=get, resource=nodes, subresource=%s)", subresource), http.StatusInternalServerError)
 	case status != http.StatusOK:
 		http.Error(w, http.StatusText(status), status)
 	case fault.hangs(endpoint):
@@ -103,7 +105,7 @@ func (f *Fleet) response(w http.ResponseWriter, r *http.Request, node *Node, end
 		return drip(w, r, s.body)
 	}
 	f.responses.Add(1)
-	out := countingWriter{w, &f.bytes}
+	out := countingWriter{countingWriter{w, &f.bytes}, &node.bytes}
 	if endpoint != Resource || !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		return writeBody(out, s.body, endpoint, fault)
 	}

@@ -23,6 +23,7 @@ type Node struct {
 	hideContainerSwap bool
 	windows           bool
 	requests          [endpointCount]atomic.Uint64
+	bytes             atomic.Uint64
 
 	mu                               sync.Mutex
 	fault                            Fault
@@ -79,6 +80,9 @@ func (n *Node) OperatingSystem() string {
 
 // SwapCapacity returns the node's swap space in bytes.
 func (n *Node) SwapCapacity() uint64 { return n.swapCapacity }
+
+// Traffic returns the bytes of the statistics that the node has sent, after compression.
+func (n *Node) Traffic() uint64 { return n.bytes.Load() }
 
 // Requests counts the requests for an endpoint so far, refused ones included.
 func (n *Node) Requests(e Endpoint) uint64 { return n.requests[e].Load() }

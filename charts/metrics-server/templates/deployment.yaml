@@ -99,6 +99,9 @@ spec:
             {{- if .Values.metrics.enabled }}
             - --authorization-always-allow-paths=/healthz,/livez,/readyz,/metrics
             {{- end }}
+            {{- if ne (include "metrics-server.fullname" .) "metrics-server" }}
+            - --lease-name={{ include "metrics-server.fullname" . }}
+            {{- end }}
             {{- if $secret }}
             - --tls-cert-file=/etc/metrics-server/tls/tls.crt
             - --tls-private-key-file=/etc/metrics-server/tls/tls.key
@@ -106,6 +109,9 @@ spec:
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports:
             - {name: https, containerPort: {{ int .Values.containerPort }}, protocol: TCP}
           {{- range $field := list "livenessProbe" "readinessProbe" "resources" "securityContext" }}

@@ -28,4 +28,11 @@ spec:
           annotations:
             summary: Some running pods have no metrics.
             description: '{{ "{{ $value }} pods are withheld with {{ $labels.reason }}" }}. Their autoscalers may not scale.'
+        - alert: MetricsServerInventoryStale
+          expr: max(metrics_server_inventory_age_seconds{ {{- $target -}} }) > 120
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A metrics-server replica cannot watch nodes and pods.
+            description: New pods get no metrics from it. Its log has kube-apiserver's error.
 {{- end }}

@@ -40,6 +40,27 @@ kind: RoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects: {{ $subjects }}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "metrics-server.metadata" (dict "root" . "suffix" "-leases") }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, update, delete]
+    resourceNames:
+      {{- range until 16 }}
+      - "{{ $name }}-{{ . }}"
+      {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "metrics-server.metadata" (dict "root" . "suffix" "-leases") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}-leases"}
+subjects: {{ $subjects }}
+---
 {{- $aggregation := dict }}
 {{- range list "view" "edit" "admin" }}{{ $_ := set $aggregation (print "rbac.authorization.k8s.io/aggregate-to-" .) "true" }}{{ end }}
 apiVersion: rbac.authorization.k8s.io/v1

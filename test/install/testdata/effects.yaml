@@ -174,7 +174,7 @@ cases:
         "{..labels.release} {..interval} {..scrapeTimeout} {..metricRelabelings[0].action} {..relabelings[0].action}": prometheus 30s 5s drop keep
         "{..bearerTokenFile}": /var/run/secrets/kubernetes.io/serviceaccount/token
       PrometheusRule/metrics-server:
-        "{.metadata.labels.release} {..alert}": rules MetricsServerDown MetricsServerNodesFailing MetricsServerPodsWithheld
+        "{.metadata.labels.release} {..alert}": rules MetricsServerDown MetricsServerNodesFailing MetricsServerPodsWithheld MetricsServerInventoryStale
 
   - name: network policy
     values:

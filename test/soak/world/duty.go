@@ -51,6 +51,8 @@ func CostOf(fault simkubelet.Fault) (Effect, string) {
 		return Silent, "kubelet_unreachable"
 	case simkubelet.Hanging, simkubelet.Dripping:
 		return Silent, "kubelet_timeout"
+	case simkubelet.ReviewsFail:
+		return Silent, "kubelet_error"
 	case simkubelet.ServerError:
 		return Silent, "kubelet_error"
 	case simkubelet.Garbage:

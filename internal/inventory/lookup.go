@@ -1,0 +1,38 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Any tenant can cause a look-up, so they are few, and never wait their turn.
+const (
+	lookUpsPerSecond = 10
+	lookUpBurst      = 50
+	lookUpTimeout    = 2 * time.Second
+)
+
+var errTooManyLookUps = errors.New("too many pods are being looked up")
+
+// LookUpPhase asks kube-apiserver about a pod that the inventory lacks, as it does all
+// that are not Running. The phase is empty if no kube-apiserver is known.
+func (inv *Inventory) LookUpPhase(ctx context.Context, at Position) (corev1.PodPhase, error) {
+	client := inv.client.Load()
+	if client == nil {
+		return "", nil
+	}
+	if !inv.lookUps.TryAccept() {
+		return "", errTooManyLookUps
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	pod, err := client.Pods(at.Namespace).Get(ctx, at.Name, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return pod.Status.Phase, nil
+}

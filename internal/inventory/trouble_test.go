@@ -1,0 +1,208 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc/test/bufconn"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+)
+
+// These tests run on synctest's clock, with real HTTP over connections in memory.
+
+const onePod = `{"kind":"PodList","apiVersion":"v1","metadata":{"resourceVersion":"7"},"items":[{"metadata":{"namespace":"ns","name":"old"}}]}`
+
+// troubledAPIServer has no nodes, and answers for pods as the test says.
+type troubledAPIServer struct {
+	list, watch    atomic.Pointer[http.HandlerFunc]
+	lists, watches atomic.Int32
+	down           atomic.Bool
+	inventory      *Inventory
+}
+
+func saying(status int, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+func errorEvent(code int, why metav1.StatusReason) http.HandlerFunc {
+	return saying(http.StatusOK, fmt.Sprintf(`{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q}}`, code, why))
+}
+
+// openFor keeps a watch open for a time, with no events.
+func openFor(length time.Duration) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-time.After(length):
+		case <-r.Context().Done():
+		}
+	}
+}
+
+func (s *troubledAPIServer) set(list, watch http.HandlerFunc) {
+	s.list.Store(&list)
+	s.watch.Store(&watch)
+}
+
+func (s *troubledAPIServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	w.Header().Set("Connection", "close")
+	switch watching := r.URL.Query().Has("watch"); {
+	case r.URL.Path == "/api/v1/nodes" && watching:
+		openFor(watchLength)(w, r)
+	case r.URL.Path == "/api/v1/nodes":
+		_, _ = io.WriteString(w, `{"kind":"NodeList","metadata":{"resourceVersion":"7"}}`)
+	case r.URL.Query().Get("fieldSelector") != "status.phase=Running":
+		w.WriteHeader(http.StatusBadRequest)
+	case watching:
+		s.watches.Add(1)
+		(*s.watch.Load())(w, r)
+	default:
+		s.lists.Add(1)
+		(*s.list.Load())(w, r)
+	}
+}
+
+func startTroubled(t *testing.T, watch http.HandlerFunc) *troubledAPIServer {
+	s := &troubledAPIServer{inventory: New(Options{})}
+	s.set(saying(http.StatusOK, onePod), watch)
+	listener, server := bufconn.Listen(1<<16), &http.Server{Handler: s}
+	var running sync.WaitGroup
+	t.Cleanup(func() { _ = server.Close(); running.Wait() })
+	running.Go(func() { _ = server.Serve(listener) })
+	running.Go(func() {
+		if err := s.inventory.Run(t.Context(), &rest.Config{Host: "http://127.0.0.1", Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			if s.down.Load() {
+				return nil, syscall.ECONNREFUSED
+			}
+			return listener.DialContext(ctx)
+		}}); err != nil {
+			t.Error(err)
+		}
+	})
+	synctest.Wait()
+	return s
+}
+
+func (s *troubledAPIServer) pods() (names []string) {
+	for pod := range s.inventory.Pods(PodQuery{}) {
+		names = append(names, pod.Name)
+	}
+	return names
+}
+
+func TestFailingWatchesCostFewLists(t *testing.T) {
+	for name, c := range map[string]struct {
+		watch    http.HandlerFunc
+		maxLists int32
+	}{
+		"status 500":     {saying(http.StatusInternalServerError, ""), 3},
+		"status 429":     {saying(http.StatusTooManyRequests, ""), 3},
+		"forbidden":      {saying(http.StatusForbidden, ""), 3},
+		"closed at once": {saying(http.StatusOK, ""), 3},
+		"not a watch":    {saying(http.StatusOK, "<html>"), 3},
+		"aborted":        {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 3},
+		"an error event": {errorEvent(http.StatusInternalServerError, metav1.StatusReasonInternalError), 3},
+		"always expired": {errorEvent(http.StatusGone, metav1.StatusReasonExpired), 8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := startTroubled(t, c.watch)
+				time.Sleep(90 * time.Second)
+				if lists, watches := s.lists.Load(), s.watches.Load(); lists > c.maxLists || watches > 12 {
+					t.Errorf("in 90 s there were %d lists and %d watches", lists, watches)
+				}
+				// Lists stand in for the watches.
+				s.set(saying(http.StatusOK, `{"kind":"PodList","metadata":{"resourceVersion":"8"}}`), c.watch)
+				if time.Sleep(3 * time.Minute); len(s.pods()) > 0 {
+					t.Errorf("the deleted pod is still there")
+				}
+			})
+		})
+	}
+}
+
+func TestAWatchResumesFromItsLastEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startTroubled(t, func(w http.ResponseWriter, r *http.Request) {
+			const event = `{"type":%q,"object":{"kind":"Pod","apiVersion":"v1","metadata":{"namespace":"ns","name":%q,"resourceVersion":%q}}}`
+			switch r.URL.Query().Get("resourceVersion") {
+			case "7":
+				_, _ = fmt.Fprintf(w, event, "ADDED", "new", "8")
+				errorEvent(http.StatusInternalServerError, metav1.StatusReasonInternalError)(w, r)
+			case "8":
+				_, _ = fmt.Fprintf(w, event, "BOOKMARK", "", "20")
+			case "20":
+				_, _ = fmt.Fprintf(w, event, "DELETED", "old", "21")
+			default:
+				openFor(watchLength)(w, r)
+			}
+		})
+		time.Sleep(10 * time.Minute)
+		if got := s.pods(); !slices.Equal(got, []string{"new"}) || s.lists.Load() != 1 || s.inventory.Stale() {
+			t.Errorf("got %v after %d lists, %s old", got, s.lists.Load(), s.inventory.Age())
+		}
+	})
+}
+
+func TestAnOutageShowsInTheAgeAndCostsNoList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startTroubled(t, openFor(watchLength))
+		s.down.Store(true)
+		if time.Sleep(watchLength + 10*time.Minute); s.inventory.Age() != 10*time.Minute || !s.inventory.Stale() {
+			t.Errorf("the age is %s", s.inventory.Age())
+		}
+		s.down.Store(false)
+		if time.Sleep(2*redial + 2*shortWatch); s.inventory.Age() != 0 || s.lists.Load() != 1 {
+			t.Errorf("after the outage the age is %s, and there were %d lists", s.inventory.Age(), s.lists.Load())
+		}
+	})
+}
+
+func TestASilentWatchIsNotTakenForAWorkingOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startTroubled(t, openFor(time.Hour))
+		if time.Sleep(watchLimit + time.Minute); !s.inventory.Stale() || s.watches.Load() != 2 {
+			t.Errorf("after %d watches the age is %s", s.watches.Load(), s.inventory.Age())
+		}
+	})
+}
+
+func TestWhatIsNoListKeepsTheInventory(t *testing.T) {
+	status := &runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: "Status"}, Raw: marshal(t, &metav1.Status{})}
+	for _, body := range []string{
+		"{}", "null", "", "<html>", `{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Success"}`,
+		`{"kind":"NodeList","metadata":{"resourceVersion":"9"}}`, protobufMagic + string(marshal(t, status)), protobufMagic + "\x12\x00",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			expired := errorEvent(http.StatusGone, metav1.StatusReasonExpired)
+			s := startTroubled(t, expired)
+			var paged atomic.Int32
+			s.set(func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Query().Has("limit") {
+					paged.Add(1)
+				}
+				saying(http.StatusOK, body)(w, r)
+			}, expired)
+			time.Sleep(time.Minute)
+			if got := s.pods(); len(got) != 1 || !s.inventory.Stale() || paged.Load() != s.lists.Load()-2 || paged.Load() == 0 {
+				t.Errorf("after %q there are the pods %v, %s old; %d of %d lists were paged", body, got, s.inventory.Age(), paged.Load(), s.lists.Load())
+			}
+		})
+	}
+}

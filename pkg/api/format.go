@@ -1,0 +1,59 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/emicklei/go-restful/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/handlers"
+	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+// conversion is a request for a list as a Table or as metadata only. Package wire
+// streams plain lists; these the library builds and encodes whole.
+type conversion struct {
+	negotiation.MediaTypeOptions
+	header http.Header
+}
+
+type conversionKey struct{}
+
+// conversionOf returns nil for a plain list.
+func conversionOf(ctx context.Context) *conversion {
+	c, _ := ctx.Value(conversionKey{}).(*conversion)
+	return c
+}
+
+// noteConversions tells the REST storage what the library will make of its answer.
+func (r *resource) noteConversions(formats runtime.NegotiatedSerializer) restful.FilterFunction {
+	return func(request *restful.Request, response *restful.Response, chain *restful.FilterChain) {
+		raw := request.Request
+		if accept := raw.Header.Get("Accept"); strings.Contains(accept, ";") {
+			options, _ := negotiation.NegotiateMediaTypeOptions(accept, formats.SupportedMediaTypes(), &handlers.RequestScope{TableConvertor: r})
+			if options.Convert != nil {
+				request.Request = raw.WithContext(context.WithValue(raw.Context(), conversionKey{}, &conversion{options, raw.Header}))
+			}
+		}
+		chain.ProcessFilter(request, response)
+	}
+}
+
+// memoryFor estimates the bytes that an item takes until its response is written.
+func (c *conversion) memoryFor(item *usage.Item) int {
+	if c == nil {
+		return 160 + 40*len(item.Usages)
+	}
+	return 2048 + 1024*len(item.Usages) + 12*item.Labels.Size()
+}
+
+// avoidYAML has the answer sent as JSON, which is YAML too and takes a tenth of the memory.
+func (c *conversion) avoidYAML() {
+	if c != nil && c.Accepted.MediaType == runtime.ContentTypeYAML {
+		c.header.Set("Accept", fmt.Sprintf("%s;as=%s;g=%s;v=%s", runtime.ContentTypeJSON, c.Convert.Kind, c.Convert.Group, c.Convert.Version))
+	}
+}

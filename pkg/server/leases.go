@@ -1,0 +1,162 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"os"
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/klog/v2"
+)
+
+// Replicas of different releases read these in each other's Leases.
+const (
+	groupLabel         = "metrics-server/replica-of"
+	coveredAnnotation  = "metrics-server/covered-nodes"
+	readyAnnotation    = "metrics-server/ready"
+	selectorAnnotation = "metrics-server/node-selector"
+)
+
+const (
+	// leaseNames is how many names a group's Leases can have. They are fixed so that an RBAC
+	// rule can list them: kube-system also holds the control plane's leader elections.
+	leaseNames = 16
+	// maxLeaseDuration bounds what a peer's Lease can claim.
+	maxLeaseDuration = time.Minute
+)
+
+// standing is what a replica tells the others.
+type standing struct {
+	// covered counts the nodes that it has current values from.
+	covered int
+	ready   bool
+}
+
+// leases is one replica's view of its group's Leases. It is not safe for concurrent use.
+type leases struct {
+	client coordinationv1client.LeaseInterface
+	// Only replicas with the same node selector are compared.
+	group, selector, identity string
+	duration                  time.Duration
+
+	// own is nil while this replica has no Lease.
+	own    *coordinationv1.Lease
+	others map[string]sighting
+}
+
+// sighting judges a Lease by when we saw it change, so that clocks need not agree.
+type sighting struct {
+	lease   *coordinationv1.Lease
+	changed time.Time
+	// expired lasts until the Lease changes. Only at first sight does it go by the renewal time.
+	expired bool
+}
+
+func newLeases(client coordinationv1client.LeaseInterface, group, selector string, duration time.Duration) *leases {
+	host, _ := os.Hostname() // only a help to readers
+	return &leases{client: client, group: group, selector: selector, identity: host + "_" + rand.Text(), duration: duration}
+}
+
+func durationOf(lease *coordinationv1.Lease) time.Duration {
+	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		return min(time.Duration(*seconds)*time.Second, maxLeaseDuration)
+	}
+	return 0
+}
+
+// read returns the most nodes that another replica covers which is live and ready.
+func (l *leases) read(ctx context.Context) (best int, _ error) {
+	list, err := l.client.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + l.group})
+	now := time.Now()
+	if err != nil {
+		// The others may be unable to renew for the same reason, so this time does not count against them.
+		for name, seen := range l.others {
+			seen.changed = now
+			l.others[name] = seen
+		}
+		return 0, err
+	}
+	before := l.others
+	l.own, l.others = nil, map[string]sighting{}
+	for i := range list.Items {
+		lease := &list.Items[i]
+		if holder := lease.Spec.HolderIdentity; holder != nil && *holder == l.identity {
+			l.own = lease
+			continue
+		}
+		seen, known := before[lease.Name]
+		if !known || seen.lease.ResourceVersion != lease.ResourceVersion {
+			expired := lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > durationOf(lease)
+			seen = sighting{lease: lease, changed: now, expired: !known && expired}
+		}
+		seen.expired = seen.expired || now.Sub(seen.changed) > durationOf(lease)
+		l.others[lease.Name] = seen
+		if !seen.expired && lease.Annotations[readyAnnotation] == "true" && lease.Annotations[selectorAnnotation] == l.selector {
+			covered, _ := strconv.ParseInt(lease.Annotations[coveredAnnotation], 10, 32) // zero if it is no number
+			best = max(best, int(covered))
+		}
+	}
+	return best, nil
+}
+
+// write renews this replica's Lease, or takes a free name. It follows a read.
+func (l *leases) write(ctx context.Context, own standing) error {
+	lease := &coordinationv1.Lease{}
+	if l.own != nil {
+		lease = l.own.DeepCopy()
+	} else if lease.Name = l.freeName(); lease.Name == "" {
+		return fmt.Errorf("other replicas hold all %d Leases", leaseNames)
+	}
+	metav1.SetMetaDataLabel(&lease.ObjectMeta, groupLabel, l.group)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, coveredAnnotation, strconv.Itoa(own.covered))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, readyAnnotation, strconv.FormatBool(own.ready))
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, selectorAnnotation, l.selector)
+	lease.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity: &l.identity, LeaseDurationSeconds: new(int32(l.duration.Seconds())), RenewTime: new(metav1.NowMicro()),
+	}
+	// An update creates a Lease that does not exist. Unlike a create, RBAC can limit it by name.
+	stored, err := l.client.Update(ctx, lease, metav1.UpdateOptions{})
+	if err == nil {
+		l.own = stored
+	}
+	return err
+}
+
+// freeName picks at random, so that replicas which start together rarely collide.
+func (l *leases) freeName() string {
+	for _, number := range mathrand.Perm(leaseNames) {
+		if name := fmt.Sprintf("%s-%d", l.group, number); l.others[name].lease == nil {
+			return name
+		}
+	}
+	return ""
+}
+
+// removeStale deletes the Leases of replicas that ended without doing so.
+func (l *leases) removeStale(ctx context.Context) {
+	for name, seen := range l.others {
+		if time.Since(seen.changed) > 2*durationOf(seen.lease) {
+			// Another replica may have been first, or the holder may be back.
+			if l.client.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(seen.lease.ResourceVersion)) == nil {
+				klog.InfoS("Removed a stale Lease", "lease", name)
+				delete(l.others, name)
+			}
+		}
+	}
+}
+
+// release lets a withdrawn replica take over at once. If it fails, the Lease goes stale.
+func (l *leases) release(ctx context.Context) {
+	if l.own == nil {
+		return
+	}
+	if err := l.client.Delete(ctx, l.own.Name, *metav1.NewPreconditionDeleteOptions(string(l.own.UID))); err != nil {
+		klog.V(1).InfoS("Cannot delete this replica's Lease", "err", err)
+	}
+}
