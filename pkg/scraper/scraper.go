@@ -158,12 +158,12 @@ func (s *Scraper) Progress() Progress {
 	return progress
 }
 
-// Covered counts the nodes that give values. One failed scrape does not count against a node.
+// Covered counts the nodes that give values, and await no second sample. One failed scrape does not count against a node.
 func (s *Scraper) Covered() (nodes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range s.targets {
-		if t.last.hasValues && !t.last.failedAgain {
+		if t.last.hasValues && !t.last.warming && !t.last.failedAgain {
 			nodes++
 		}
 	}

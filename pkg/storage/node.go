@@ -34,7 +34,7 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.answeredAt == sample.LongAgo {
+	if n.expired(now) {
 		n.firstAnsweredAt = now
 	}
 	rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
@@ -124,7 +124,7 @@ func (n *Node) Failure() (why reason.Reason, detail string) {
 type Tally struct {
 	// Nodes and Containers count the series that have a value.
 	Nodes, Containers int
-	// Warming counts those of the first response that still need a second sample.
+	// Warming counts those of the first response, or the first after an outage, that still need a second sample.
 	Warming int
 }
 

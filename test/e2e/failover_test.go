@@ -99,7 +99,7 @@ func TestANewReplicaThatReachesFewKubeletsTakesNoRequests(t *testing.T) {
 	whole := g.replica(t)
 	eventually(t, func(ctx context.Context) error {
 		leases, err := g.leases(ctx)
-		return errors.Join(err, contains(fmt.Sprint(leases), "ready: true", "covered-nodes: 2"))
+		return errors.Join(err, contains(fmt.Sprint(leases), "ready:true", "covered-nodes:2"))
 	})
 	partial := g.replica(t, "--kubelet-use-node-status-port=false", fmt.Sprint("--kubelet-port=", g.Fleet.Node("node-a").Address().Port()))
 	eventually(t, isWithdrawn(partial, "covered 1 nodes, and another 2"))
