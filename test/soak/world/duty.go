@@ -52,7 +52,7 @@ func CostOf(fault simkubelet.Fault) (Effect, string) {
 	case simkubelet.Hanging, simkubelet.Dripping:
 		return Silent, "kubelet_timeout"
 	case simkubelet.ReviewsFail:
-		return Silent, "kubelet_error"
+		return Silent, "control_plane_unavailable"
 	case simkubelet.ServerError:
 		return Silent, "kubelet_error"
 	case simkubelet.Garbage:
