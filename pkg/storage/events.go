@@ -57,7 +57,7 @@ func (e *series) classifyLater(r *reading) event {
 		return broken
 	case e.state&(uncounted|adrift) != 0:
 		return advanced
-	case r.Time.Sub(e.anchor.time) < minWindow:
+	case r.Time.Sub(e.anchor.time) < minWindow, higher && e.isTooCoarse(r):
 		return tooSoon
 	case higher || r.Rate < millicore:
 		return advanced
@@ -65,6 +65,14 @@ func (e *series) classifyLater(r *reading) event {
 		return stuck
 	}
 	return stood
+}
+
+// isTooCoarse reports whether whole-second times would put the rate over 11% off. A window
+// from a container's start may be, so that a new pod has a value soon.
+func (e *series) isTooCoarse(r *reading) bool {
+	window := r.Time.Sub(e.anchor.time)
+	return window < minCoarseWindow && e.anchor.counter > 0 && min(e.anchorStamp, r.stamp) == wholeSeconds &&
+		!fitsWholeSeconds(r.Counter-e.anchor.counter, window, r.Rate)
 }
 
 func (e *series) compareCounter(r *reading) (lower, higher bool) {

@@ -27,7 +27,7 @@ type event uint8
 
 const (
 	advanced   event = iota // later, and the counter did not fall
-	tooSoon                 // advanced, but under 5 s after the anchor
+	tooSoon                 // advanced, but too near the anchor for a rate
 	repeated                // the same sample again
 	late                    // a little earlier, with no higher a counter
 	rateOnly                // later, with a rate and no counter

@@ -18,11 +18,15 @@ const (
 // rateOver returns the growth per second. Whole-second times only bound it; the
 // kubelet's own rate comes from exact times, and is better where it fits the bounds.
 func rateOver(growth int64, window time.Duration, times stamp, ownRate int64) int64 {
-	amount, seconds, own := float64(growth), window.Seconds(), float64(ownRate)
-	if times == wholeSeconds && own > 0 && amount/(seconds+1) <= own && own <= amount/(seconds-1) && !isWhole(amount/own) {
+	if times == wholeSeconds && fitsWholeSeconds(growth, window, ownRate) {
 		return ownRate
 	}
-	return int64(math.Round(amount / seconds))
+	return int64(math.Round(float64(growth) / window.Seconds()))
+}
+
+func fitsWholeSeconds(growth int64, window time.Duration, ownRate int64) bool {
+	amount, seconds, own := float64(growth), window.Seconds(), float64(ownRate)
+	return own > 0 && amount/(seconds+1) <= own && own <= amount/(seconds-1) && !isWhole(amount/own)
 }
 
 // isWhole reports whether a provider cut the time to whole seconds before it

@@ -11,6 +11,8 @@ import (
 const (
 	// minWindow keeps the error from whole-second times within bounds.
 	minWindow = 5 * time.Second
+	// minCoarseWindow holds where no rate of the kubelet's refines them.
+	minCoarseWindow = 9 * time.Second
 	// maxStandstill is how long a value is served while its sample does not move.
 	maxStandstill = 10 * time.Minute
 )
