@@ -7,7 +7,9 @@ export GOFLAGS := $(GOFLAGS) -trimpath -tags=grpcnotrace
 # The Go tools finish a sixth sooner if they collect garbage less often. Tests must not inherit this.
 HASTE = GOGC=300
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+# The tag, or else the chart's appVersion and the commit.
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || \
+	echo v$$(sed -n 's/^appVersion: //p' charts/metrics-server/Chart.yaml)$$(git describe --always --dirty 2>/dev/null | sed 's/^/+/'))
 
 .PHONY: build demo test test-fast test-node test-cgroup2 kubelet-cost bench soak compare fuzz lint generate image deploy clean
 

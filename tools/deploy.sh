@@ -7,7 +7,8 @@
 #   TIMEOUT  how long to wait for each step (default 5m)
 #
 # An APIService with nothing behind it blocks every namespace deletion, so they
-# are registered only after the rollout, and withdrawn before it.
+# are registered only after the rollout, and withdrawn before it. The files in
+# deploy/ are its other parts.
 set -euf
 
 tools=$(dirname -- "$0")
@@ -73,6 +74,7 @@ render() {
 		echo '- target: {kind: Deployment, name: metrics-server}'
 		echo '  patch: |'
 		echo "    - {op: replace, path: /spec/template/spec/containers/0/image, value: '$IMAGE'}"
+		carry_over
 		for flag in ${ARGS:-}; do
 			printf "    - {op: add, path: /spec/template/spec/containers/0/args/-, value: '%s'}\n" \
 				"$(printf %s "$flag" | sed "s/'/''/g")"
@@ -87,24 +89,30 @@ render() {
 		END { flush() }' all.yaml)
 }
 
-# check_cluster stops, before anything is changed, where applying would break what is there.
-check_cluster() {
+check_access() {
 	kubectl get --raw /version >/dev/null || fail 'cannot reach the cluster; check KUBECONFIG and the current context'
 	if wants cert-manager && ! kubectl get --raw /apis/cert-manager.io/v1 >/dev/null 2>&1; then
 		fail 'VARIANT=cert-manager needs cert-manager, which this cluster does not have'
 	fi
+}
+
+# check_cluster stops, before anything is changed, where applying would break what is there.
+check_cluster() {
+	refuse_managed --filename "$work/all.yaml"
 	selector=$(live deployment/metrics-server '{.spec.selector.matchLabels}')
 	case $selector in
 	'' | '{"k8s-app":"metrics-server"}') ;;
 	*) fail "the Deployment $our_service selects $selector, which cannot be changed.
 If Helm installed it, upgrade it with charts/metrics-server: see docs/replacing-upstream.md" ;;
 	esac
+	refuse_other_pods
 	apiservices=$(sed -n 's/^  name: //p' "$work/apiservices.yaml")
 	for name in $apiservices; do
 		provider=$(provider_of "$name")
 		case $provider in
 		'' | "$our_service") ;;
-		*) fail "the APIService $name belongs to the Service $provider, and a cluster can have only one provider of it" ;;
+		*) fail "the APIService $name belongs to the Service $provider, and a cluster can have only one provider of it.
+$turn_theirs_off" ;;
 		esac
 	done
 	if ! wants cert-manager && [ -n "$(live apiservice/v1beta1.metrics.k8s.io '{.spec.caBundle}')" ]; then
@@ -112,16 +120,6 @@ If Helm installed it, upgrade it with charts/metrics-server: see docs/replacing-
 Add VARIANT=cert-manager, or apply a kustomization that mounts your certificate: see docs/installation.md'
 	fi
 	kubectl apply --dry-run=server --filename "$work/all.yaml" >/dev/null || fail 'the cluster refuses the manifests; nothing was changed'
-}
-
-note_dropped_settings() {
-	for flag in $(live deployment/metrics-server '{.spec.template.spec.containers[0].args[*]}'); do
-		grep -qF -e "$flag" "$work/workload.yaml" || echo "Note: the installed server's $flag is dropped; pass it in ARGS to keep it."
-	done
-	replicas=$(live deployment/metrics-server '{.spec.replicas}')
-	if [ "${replicas:-0}" -gt 1 ] && ! wants high-availability; then
-		echo "Note: $replicas replicas are installed; VARIANT=high-availability keeps two."
-	fi
 }
 
 withdraw_custom_metrics() {
@@ -135,19 +133,25 @@ show_pods() {
 	kubectl --namespace kube-system logs --selector k8s-app=metrics-server --prefix --ignore-errors --tail 15 || true
 }
 
+# shellcheck source=/dev/null
+for part in owners carry-over check-values; do . "$tools/deploy/$part.sh"; done
+
 check_input
+check_access
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 render
 check_cluster
 note_dropped_settings
+note_low_memory_limit
 
 wants custom-metrics || withdraw_custom_metrics
 if ! "$tools/hand-over.sh" "$our_service" kubectl apply --filename "$work/workload.yaml"; then
 	show_pods >&2
 	fail "the new pods were not ready within $timeout; any old ones keep serving, and no APIService was added.
-Check that the nodes can pull $IMAGE. For errors about certificates, see docs/kubelet-certificates.md"
+Check that the nodes can pull $IMAGE. For errors about certificates, see docs/kubelet-certificates.md.
+For the cause, run: metrics-server doctor"
 fi
 
 kubectl apply --filename "$work/apiservices.yaml"
@@ -156,4 +160,4 @@ if ! kubectl wait --filename "$work/apiservices.yaml" --for condition=Available 
 	fail 'the server is ready, but kube-apiserver cannot use it. Namespaces cannot be deleted until it can,
 or until these APIServices are removed. See "Network" in docs/installation.md'
 fi
-echo 'Installed. Try: kubectl top nodes'
+check_values

@@ -121,7 +121,10 @@ metrics:
   # Lets anyone who can reach the pod read the server's own /metrics.
   enabled: false
 serviceMonitor:
+  # Takes metrics.enabled or withToken too.
   enabled: false
+  # New. Prometheus logs in with its own token, which must be allowed to get /metrics.
+  withToken: false
   additionalLabels: {}
   interval: 1m
   scrapeTimeout: 10s
@@ -141,6 +144,10 @@ networkPolicy:
   egressTo: []
   # The TCP ports of kube-apiserver and the kubelets; empty means 443, 6443 and 10250.
   egressPorts: []
+
+# New. The pod that `helm test` runs.
+tests:
+  enabled: true
 
 # No effect: set resources instead.
 addonResizer:

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -33,9 +35,27 @@ func main() {
 	// cannot be read, the server runs without one.
 	_, _ = memlimit.Set(memlimit.WithRefreshInterval(ctx, time.Minute))
 
-	if err := server.Main(ctx, releaseVersion(), os.Args[1:], os.Stdout); err != nil {
+	if err := server.Main(ctx, releaseVersion(), arguments(), os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "metrics-server:", err)
+		leaveTerminationMessage(err)
 		os.Exit(1)
+	}
+}
+
+// arguments makes the program the doctor if it is installed as a kubectl plugin.
+func arguments() []string {
+	args := os.Args[1:]
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") && (len(args) == 0 || args[0] != "doctor") {
+		return append([]string{"doctor"}, args...)
+	}
+	return args
+}
+
+// leaveTerminationMessage puts the cause where kubectl describe shows it. Outside a pod there is no such file.
+func leaveTerminationMessage(cause error) {
+	if file, err := os.OpenFile("/dev/termination-log", os.O_WRONLY|os.O_TRUNC, 0); err == nil {
+		_, _ = fmt.Fprintf(file, "%.4000s", cause.Error())
+		_ = file.Close()
 	}
 }
 

@@ -30,9 +30,11 @@ func (s *subject) keyOf(stat sample.Stat) sample.StatKey {
 	return sample.StatKey{Of: s.key, Claim: s.claim, Stat: stat}
 }
 
-// reading is one value of one metric. If why is set, nothing else is.
+// reading is one value of one metric. If why is set, there is no value.
 type reading struct {
-	why    reason.Reason
+	why reason.Reason
+	// node is that of a pod.
+	node   string
 	time   sample.Time
 	window time.Duration
 	value  float64

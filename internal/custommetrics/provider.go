@@ -79,7 +79,7 @@ func (p *Provider) GetMetricByName(ctx context.Context, name types.NamespacedNam
 		return nil, apierrors.NewNotFound(info.GroupResource, quoted)
 	}
 	if r.why != reason.None {
-		return nil, usage.Absence{Reason: r.why}.NotFound(info.GroupResource, quoted, fmt.Sprintf("%s for %s %q", info.Metric, kind.kind, quoted))
+		return nil, usage.Absence{Reason: r.why, Node: r.node}.NotFound(info.GroupResource, quoted, fmt.Sprintf("%s for %s %q", info.Metric, kind.kind, quoted))
 	}
 	value := valueOf(kind, name, info.Metric, r)
 	return &value, nil
@@ -153,10 +153,10 @@ func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]rea
 func (p *Provider) readPod(pod *inventory.Pod, claim sample.Hash, m metric) reading {
 	values, key, why := p.join.ValuesOfPod(pod)
 	if why != reason.None {
-		return reading{why: p.join.TrueReason(why)}
+		return reading{why: p.join.TrueReason(why), node: pod.Node.Value()}
 	}
 	r := m(&subject{values: values, pod: pod, key: key, claim: claim, now: sample.Now()})
-	r.why = p.join.TrueReason(r.why)
+	r.why, r.node = p.join.TrueReason(r.why), pod.Node.Value()
 	return r
 }
 

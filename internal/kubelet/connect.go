@@ -28,9 +28,10 @@ func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(
 type connection struct {
 	net.Conn
 	// socket is beneath TLS. Closing it never waits for the peer.
-	socket  net.Conn
-	address Address
-	files   *tlsFiles
+	socket      net.Conn
+	address     Address
+	files       *tlsFiles
+	certificate Validity
 }
 
 func (c *connection) abort() { _ = c.socket.Close() }
@@ -118,7 +119,10 @@ func (c *Client) open(ctx context.Context, address Address, node string, files *
 		why := classify(err, reason.KubeletUnreachable).Reason
 		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("TLS handshake with %s: %w", address, err)}}
 	}
-	conn.Conn = secured
+	if conn.Conn = secured; !c.config.InsecureTLS {
+		leaf := secured.ConnectionState().PeerCertificates[0]
+		conn.certificate = Validity{leaf.NotBefore, leaf.NotAfter}
+	}
 	return attempt{conn: conn}
 }
 

@@ -71,7 +71,7 @@ func (x *exchange) roundTrip(conn *connection, request *http.Request) (*http.Res
 	x.reader.Reset(&x.wire)
 	x.stopAbort = context.AfterFunc(request.Context(), conn.abort)
 
-	x.response = Response{Address: conn.address, Sent: sample.Now()}
+	x.response = Response{Address: conn.address, Certificate: conn.certificate, Sent: sample.Now()}
 	if err := x.send(request); err != nil {
 		return nil, classify(fmt.Errorf("sending to %s: %w", conn.address, err), reason.KubeletUnreachable)
 	}

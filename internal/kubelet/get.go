@@ -41,12 +41,17 @@ type Request struct {
 type Response struct {
 	// Address is where a connection was made, or zero.
 	Address Address
+	// Certificate is the validity of the kubelet's, or zero unless it was verified.
+	Certificate Validity
 	// WireBytes counts what was received, before decompression.
 	WireBytes int64
 	// Date is the kubelet's, or zero. It was written between Sent and Received.
 	Date           time.Time
 	Sent, Received sample.Instant
 }
+
+// Validity is when a certificate holds.
+type Validity struct{ NotBefore, NotAfter time.Time }
 
 // Get passes the body of a 200 response to read. Errors are of type *Error, except
 // that read's own are returned as they are.

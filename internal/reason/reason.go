@@ -44,6 +44,7 @@ const (
 	OutOfResources
 	NoCredentials
 	ControlPlaneUnavailable
+	PressureOff
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -122,6 +123,8 @@ var wordings = [Count]wording{
 		"check its token file or credential plugin"},
 	ControlPlaneUnavailable: {"control_plane_unavailable", "the kubelet cannot have kube-apiserver confirm metrics-server's credentials",
 		"check kube-apiserver, and that nodes can reach it"},
+	PressureOff: {"pressure_off", "PSI is off on the node: its kubelet reports no pressure stall information",
+		"use cgroup v2, boot the node with psi=1, and before Kubernetes 1.34 turn on the kubelet's feature gate KubeletPSI"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

@@ -17,6 +17,15 @@ type Absence struct {
 	Reason reason.Reason
 	// Detail names a pod's container or phase, or says how a node's scrape failed.
 	Detail string
+	// Node is the pod's, if it has one.
+	Node string
+	// IsNew is whether the container that lacks a value began only a few scrapes ago.
+	IsNew bool
+}
+
+// IsLasting reports whether waiting is not expected to help.
+func (a Absence) IsLasting() bool {
+	return a.Reason != reason.WaitingForScrape && a.Reason != reason.WaitingForSecondSample && (a.Reason != reason.NotReported || !a.IsNew)
 }
 
 // NotFound explains the absence of what, such as `metrics for node "a"`, as an API error.
@@ -27,6 +36,9 @@ func (a Absence) NotFound(resource schema.GroupResource, name, what string) erro
 	}
 	err := apierrors.NewNotFound(resource, name)
 	err.ErrStatus.Message = fmt.Sprintf("no %s [%s]: %s%s; %s", what, a.Reason, a.Reason.Cause(), detail, a.Reason.Advice())
+	if a.Node != "" {
+		err.ErrStatus.Message += fmt.Sprintf(". The pod is on node %q", a.Node)
+	}
 	return err
 }
 

@@ -42,7 +42,7 @@ type Item struct {
 	Window time.Duration
 	// Usages has one entry for each container, or one without a name for a node.
 	Usages []Usage
-	// ScrapeFailure is why a node's last scrape failed. Its values may outlast that.
+	// ScrapeFailure is why the last scrape of the node failed. Values outlast that for a while.
 	ScrapeFailure reason.Reason
 }
 

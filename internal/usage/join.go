@@ -14,6 +14,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
+// newFor covers a kubelet's first sample of a container, and two scrapes at the default resolution.
+const newFor = 3 * time.Minute
+
 // NodeValues is what one kubelet has reported. *storage.Node implements it.
 type NodeValues interface {
 	Value(sample.Key, sample.Instant) sample.Value
@@ -115,7 +118,10 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 				continue
 			}
 			absence := j.fillPod(item, pod, now)
-			if absence.Reason = j.TrueReason(absence.Reason); !yield(item, absence) {
+			if absence.Reason != reason.None {
+				absence.Reason, absence.Node = j.TrueReason(absence.Reason), pod.Node.Value()
+			}
+			if !yield(item, absence) {
 				return
 			}
 		}
@@ -143,6 +149,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		return Absence{Reason: why}
 	}
 	item.Usages = item.Usages[:0]
+	item.ScrapeFailure, _ = values.Failure()
 	allSwap, allStorage := true, true
 	for i := range pod.Running {
 		container := &pod.Running[i]
@@ -154,7 +161,7 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 			v.Reason = reason.ZeroWorkingSet
 		}
 		if v.Reason != reason.None {
-			return Absence{Reason: v.Reason, Detail: "container " + container.Name.Value()}
+			return Absence{Reason: v.Reason, Detail: "container " + container.Name.Value(), IsNew: now.Sub(container.Seen) < newFor}
 		}
 		if i == 0 {
 			item.Time, item.Window = v.Time, v.Window

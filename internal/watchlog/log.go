@@ -173,7 +173,11 @@ func (l *Log) Select(query usage.Query) iter.Seq2[*usage.Item, usage.Absence] {
 		for item, absence := range l.source(query) {
 			if absence.Reason == reason.None {
 				if published := l.current(item); published != nil {
-					item = published
+					if item.ScrapeFailure == published.ScrapeFailure {
+						item = published
+					} else {
+						item.Version, item.Created = published.Version, published.Created
+					}
 				} else {
 					absence.Reason = reason.WaitingForScrape
 				}

@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes/metrics, nodes/stats]
     verbs: [get]
+  # Lasting faults, for kubectl describe.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -14,6 +14,7 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/custommetrics"
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/wire"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -26,6 +27,9 @@ type Config struct {
 	Registerer prometheus.Registerer
 
 	EphemeralStorage, CustomMetrics, Watch bool
+	// Version and Outlook, if set, go into reports on gaps.
+	Version string
+	Outlook func() reason.Outlook
 }
 
 // provider is all that metrics.k8s.io knows of usage. *usage.Join implements it.
@@ -63,6 +67,7 @@ func New(config Config) (*API, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.nodes.version, a.pods.version, a.nodes.outlook = config.Version, config.Version, config.Outlook
 	if config.Watch {
 		a.enableWatch(config.Inventory)
 	}
@@ -100,6 +105,9 @@ func (a *API) Install(server *genericapiserver.GenericAPIServer) error {
 		return fmt.Errorf("installing %s: %w", metrics.GroupName, err)
 	}
 	server.Handler.GoRestfulContainer.Filter(a.pods.noteConversions(group.NegotiatedSerializer))
+	if a.pods.log == nil {
+		server.Handler.GoRestfulContainer.Filter(explainNoWatch(group.NegotiatedSerializer))
+	}
 	server.Handler.FullHandlerChain = a.metrics.countPanics(dropStalledClients(server.Handler.FullHandlerChain))
 	if a.custom != nil {
 		return a.custom.Install(server)

@@ -5,7 +5,7 @@
 // list.go its list, watch.go the optional watch, and table.go what kubectl get prints.
 // All that it knows of usage is the provider interface in api.go.
 //
-// scheme.go registers the types, paging.go has the continue token, explain.go the warning
-// on node lists, and metrics.go what the API says about itself. gate.go limits large
+// scheme.go registers the types, paging.go has the continue token, explain.go the warnings,
+// report.go the report on gaps, and metrics.go what the API says about itself. gate.go limits large
 // lists, by the size that format.go estimates, and stall.go drops clients that stop reading.
 package api

@@ -6,9 +6,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/emicklei/go-restful/v3"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/warning"
+	"k8s.io/metrics/pkg/apis/metrics"
 
+	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
 // These bound the warning to about 1.5 KiB.
@@ -18,19 +29,19 @@ const (
 	warnedName    = 63
 )
 
-// missingNodes groups by reason the nodes that a list lacks.
-type missingNodes []missingGroup
+// nodesByReason groups the nodes that a warning names.
+type nodesByReason []nodeGroup
 
-type missingGroup struct {
+type nodeGroup struct {
 	why   reason.Reason
 	count int
 	names []string
 }
 
-func (m *missingNodes) add(name string, why reason.Reason) {
-	i := slices.IndexFunc(*m, func(g missingGroup) bool { return g.why == why })
+func (m *nodesByReason) add(name string, why reason.Reason) {
+	i := slices.IndexFunc(*m, func(g nodeGroup) bool { return g.why == why })
 	if i < 0 {
-		i, *m = len(*m), append(*m, missingGroup{why: why})
+		i, *m = len(*m), append(*m, nodeGroup{why: why})
 	}
 	group := &(*m)[i]
 	if group.count++; group.count <= warnedNames {
@@ -39,13 +50,16 @@ func (m *missingNodes) add(name string, why reason.Reason) {
 }
 
 // warn tells the client how many nodes are missing, which, why, and what to do.
-func (m missingNodes) warn(ctx context.Context, served int) {
-	if len(m) == 0 {
-		return
+func (m nodesByReason) warn(ctx context.Context, served int) {
+	if total, sentences := m.describe(); total > 0 {
+		warning.AddWarning(ctx, "", fmt.Sprintf("no metrics for %d of %d nodes: %s", total, total+served, sentences))
 	}
-	slices.SortStableFunc(m, func(a, b missingGroup) int { return b.count - a.count })
+}
+
+func (m nodesByReason) describe() (total int, _ string) {
+	slices.SortStableFunc(m, func(a, b nodeGroup) int { return b.count - a.count })
 	var sentences []string
-	total, unexplained := 0, 0
+	unexplained := 0
 	for i, group := range m {
 		total += group.count
 		if i >= warnedReasons {
@@ -61,5 +75,41 @@ func (m missingNodes) warn(ctx context.Context, served int) {
 	if unexplained > 0 {
 		sentences = append(sentences, fmt.Sprintf("%d more for other reasons; kubectl top node NAME explains each.", unexplained))
 	}
-	warning.AddWarning(ctx, "", fmt.Sprintf("no metrics for %d of %d nodes: %s", total, total+served, strings.Join(sentences, " ")))
+	return total, strings.Join(sentences, " ")
+}
+
+// warnOfOldValues names the nodes whose values outlast a failed scrape.
+func warnOfOldValues(ctx context.Context, served ...*usage.Item) {
+	var failing nodesByReason
+	named := map[inventory.Name]bool{}
+	for _, item := range served {
+		if item.ScrapeFailure != reason.None && !named[item.Node] {
+			named[item.Node] = true
+			failing.add(item.Node.Value(), item.ScrapeFailure)
+		}
+	}
+	if len(failing) > 0 && (served[0].IsNode() || !isController(ctx)) {
+		_, sentences := failing.describe()
+		warning.AddWarning(ctx, "", "serving old values, since the last scrape failed for "+sentences)
+	}
+}
+
+// isController recognizes the HPA and its like, which would log a warning at every sync.
+func isController(ctx context.Context) bool {
+	client, known := request.UserFrom(ctx)
+	return known && (client.GetName() == user.KubeControllerManager || strings.HasPrefix(client.GetName(), serviceaccount.ServiceAccountUsernamePrefix))
+}
+
+// explainNoWatch gives the library's refusal of a watch its cause.
+func explainNoWatch(formats runtime.NegotiatedSerializer) restful.FilterFunction {
+	return func(asked *restful.Request, response *restful.Response, chain *restful.FilterChain) {
+		info, known := request.RequestInfoFrom(asked.Request.Context())
+		if !known || info.Verb != "watch" || info.APIGroup != metrics.GroupName {
+			chain.ProcessFilter(asked, response)
+			return
+		}
+		refusal := apierrors.NewMethodNotSupported(metrics.Resource(reason.Printable(info.Resource, maxName)), info.Verb)
+		refusal.ErrStatus.Message += "; start metrics-server with --enable-watch to allow it"
+		responsewriters.ErrorNegotiated(refusal, formats, schema.GroupVersion{Version: "v1"}, response.ResponseWriter, asked.Request)
+	}
 }

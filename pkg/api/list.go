@@ -20,9 +20,16 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	if err := r.provider.Synced(); err != nil {
 		return nil, err
 	}
-	query, err := usage.NewQuery(ctx, request.NamespaceValue(ctx), options.LabelSelector, options.FieldSelector)
+	byField, wantsReport, err := cutReportField(options.FieldSelector)
 	if err != nil {
 		return nil, err
+	}
+	query, err := usage.NewQuery(ctx, request.NamespaceValue(ctx), options.LabelSelector, byField)
+	if err != nil {
+		return nil, err
+	}
+	if wantsReport {
+		return r.encodedReport(query)
 	}
 	p, gate := page{query: query, limit: options.Limit, conversion: conversionOf(ctx)}, r.gates.plain
 	if err := r.position(&p, options); err != nil {
@@ -46,18 +53,19 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 		p.conversion.avoidYAML()
 	}
 	missing.warn(ctx, len(list.Items))
+	warnOfOldValues(ctx, list.Items...)
 	r.metrics.observeFreshness(list.Items...)
 	return list, nil
 }
 
 // collect finds a page. It returns nil if that turns out large and may not be.
-func (r *resource) collect(p page, mayBeLarge func() bool) (_ *usage.List, missing missingNodes) {
+func (r *resource) collect(p page, mayBeLarge func() bool) (_ *usage.List, missing nodesByReason) {
 	list, last, memory := &usage.List{OfNodes: r.ofNodes}, p.query.After, 0
 	list.ResourceVersion = usage.FormatVersion(p.version)
 	for item, absence := range r.source(p.query) {
 		switch {
 		case absence.Reason != reason.None:
-			// Pod lists carry no warning: the HPA would log it at every sync.
+			// Some pod is nearly always new, so pod lists do not warn of what they lack.
 			if r.ofNodes && absence.Reason != reason.OutsideSelector {
 				missing.add(item.Name, absence.Reason)
 			}

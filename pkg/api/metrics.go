@@ -34,6 +34,8 @@ func registerMetrics(registerer prometheus.Registerer, p provider) (*ownMetrics,
 			"Selected nodes whose last scrape failed or that have no value, by reason.", []string{"reason"}, nil),
 		pods: prometheus.NewDesc("metrics_server_withheld_pods",
 			"Running pods that have no metrics, by reason.", []string{"reason"}, nil),
+		newPods: prometheus.NewDesc("metrics_server_withheld_new_pods",
+			"Withheld pods that wait for the kubelet's first report of a container which began in the last 3 minutes.", []string{"reason"}, nil),
 	}))
 }
 
@@ -66,13 +68,14 @@ func (m *ownMetrics) countPanics(next http.Handler) http.Handler {
 // gaps counts what is missing by asking as a client would, so that the counts
 // and the answers cannot disagree.
 type gaps struct {
-	provider    provider
-	nodes, pods *prometheus.Desc
+	provider             provider
+	nodes, pods, newPods *prometheus.Desc
 }
 
 func (g gaps) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- g.nodes
 	descriptions <- g.pods
+	descriptions <- g.newPods
 }
 
 func (g gaps) Collect(collected chan<- prometheus.Metric) {
@@ -81,11 +84,15 @@ func (g gaps) Collect(collected chan<- prometheus.Metric) {
 		// A node counts from its first failure, while its last values are still served.
 		nodes[cmp.Or(item.ScrapeFailure, absence.Reason)]++
 	}
+	newPods := 0
 	for _, absence := range g.provider.Pods(usage.Query{}) {
-		pods[absence.Reason]++
+		if pods[absence.Reason]++; absence.Reason == reason.NotReported && absence.IsNew {
+			newPods++
+		}
 	}
+	collected <- prometheus.MustNewConstMetric(g.newPods, prometheus.GaugeValue, float64(newPods), reason.NotReported.String())
 	for why := range reason.All() {
-		if why == reason.NotRunning || why == reason.NoFullSummary || why == reason.HostNetwork || why == reason.NotMounted {
+		if why == reason.NotRunning || why == reason.NoFullSummary || why == reason.HostNetwork || why == reason.NotMounted || why == reason.PressureOff {
 			continue
 		}
 		if why != reason.OutsideSelector && why != reason.NodeUnknown && why != reason.StaleInventory {

@@ -32,6 +32,9 @@ type resource struct {
 	metrics  *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log
+	// These are for reports. outlook may be nil.
+	version string
+	outlook func() reason.Outlook
 }
 
 var _ interface {
@@ -76,6 +79,7 @@ func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (
 		if absence.Reason != reason.None {
 			return nil, r.notFound(at, absence)
 		}
+		warnOfOldValues(ctx, item)
 		r.metrics.observeFreshness(item)
 		return item.Object(), nil
 	}

@@ -35,7 +35,7 @@ func newScheme() *runtime.Scheme {
 
 func acceptFields(fields ...string) runtime.FieldLabelConversionFunc {
 	return func(field, value string) (string, string, error) {
-		if !slices.Contains(fields, field) {
+		if !slices.Contains(fields, field) && field != reason.ReportField {
 			return "", "", fmt.Errorf("field label not supported: %q; only %s can be selected on", reason.Printable(field, 100), strings.Join(fields, ", "))
 		}
 		return field, value, nil

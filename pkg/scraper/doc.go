@@ -8,6 +8,6 @@
 // scraper.go follows the inventory; schedule.go starts the scrapes that are due;
 // target.go is one scrape of one node, and fetch.go its requests; address.go chooses
 // the address and source.go the endpoint, judging responses by pods.go; zones.go
-// spares traffic between zones; clock.go follows the kubelet's clock; metrics.go
-// is what the scraper says about itself.
+// spares traffic between zones; clock.go follows the kubelet's clock; grant.go notices
+// a new permission; outlook.go warns ahead; metrics.go is what the scraper says about itself.
 package scraper

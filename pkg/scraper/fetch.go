@@ -68,7 +68,7 @@ func (f *fetch) run() error {
 func (f *fetch) record(r *response) {
 	defer f.release(r)
 	// Unknown pods alone are too little to withhold a node for: providers rename them.
-	if r.report.OtherNode != "" && f.isFromOtherNode(r) {
+	if f.wrongNode = r.report.OtherNode != "" && f.isFromOtherNode(r); f.wrongNode {
 		r.report.DisownNode()
 	}
 	t := f.target
@@ -122,7 +122,7 @@ func (f *fetch) get(request kubelet.Request, source Source, full bool) (r *respo
 	t.address = cmp.Or(got.Address, t.address)
 	f.metrics.responseBytes[source].Add(float64(got.WireBytes))
 	f.metrics.zoneBytes[f.locality].Add(float64(got.WireBytes))
-	f.bytes += got.WireBytes
+	f.bytes, f.certificate = f.bytes+got.WireBytes, got.Certificate
 	if err != nil {
 		f.release(r)
 		return nil, err

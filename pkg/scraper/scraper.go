@@ -48,6 +48,7 @@ type Scraper struct {
 	config    Config
 	metrics   *metrics
 	responses sync.Pool
+	stats     statsPermission
 	// wake makes the schedule look for due nodes before its next tick.
 	wake chan struct{}
 
@@ -163,7 +164,7 @@ func (s *Scraper) Covered() (nodes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range s.targets {
-		if t.last.hasValues && !t.last.warming && !t.last.failedAgain {
+		if last := &t.last; last.hasValues && !last.wrongNode && !last.warming && !last.failedAgain {
 			nodes++
 		}
 	}

@@ -25,7 +25,7 @@ const (
 func (s Source) String() string { return [...]string{"auto", "summary", "resource", "zonal"}[s] }
 
 // The time until the other source is tried again doubles from minRetry to maxRetry.
-// A refusal gets maxRetry at once, since each costs kube-apiserver a review.
+// A refusal gets maxRetry at once, since each costs kube-apiserver a review; but see statsPermission.
 const (
 	minRetry = time.Minute
 	maxRetry = 10 * time.Minute
@@ -49,6 +49,8 @@ const (
 // reads the preferred one.
 type fallback struct {
 	summary summaryHealth
+	// forbidden is when the Summary last answered 403, or zero if it has worked since.
+	forbidden time.Time
 	// backoff holds back the source that is not in use.
 	backoff
 	// acrossZones holds back /metrics/resource, after it has let a node in another zone down.
@@ -82,7 +84,7 @@ func (f *fetch) fromSource(b *fallback) (*response, error) {
 		return f.summary(f.deadline)
 	case f.config.Source == SourceResource, f.job.node.ResourcePath != "":
 		return f.resource()
-	case b.summary == summaryReplaced && f.job.start.Before(b.retry):
+	case b.summary == summaryReplaced && f.job.start.Before(b.retry) && (b.forbidden.IsZero() || !f.stats.isWorthTrying(b.forbidden, f.job.start)):
 		return f.insteadOfSummary(b)
 	case f.maySaveTraffic(b) && f.target.last.hasValues:
 		return f.acrossZones(b)
@@ -98,6 +100,10 @@ func (f *fetch) preferSummary(b *fallback) (*response, error) {
 		deadline = halfwayTo(f.deadline)
 	}
 	summary, err := f.summary(deadline)
+	if err == nil && !b.forbidden.IsZero() {
+		f.stats.granted(time.Now())
+	}
+	b.forbidden = time.Time{}
 	switch {
 	case err == nil:
 		b.summary = summaryWorks
@@ -122,6 +128,10 @@ func (f *fetch) preferSummary(b *fallback) (*response, error) {
 		return nil, err
 	}
 	b.summary, f.summaryFailure = summaryReplaced, err.Error()
+	if reasonOf(err) == reason.Forbidden {
+		b.forbidden, f.summaryForbidden = time.Now(), true
+		f.stats.refused(f.target.name, b.forbidden, err)
+	}
 	b.postpone(f.job.start, pauseAfter(err))
 	return resource, nil
 }

@@ -72,13 +72,18 @@ type outcome struct {
 	detail    string
 	// failedAgain is whether the scrape before failed too.
 	failedAgain bool
+	// wrongNode is whether the values are those of another node, and so are not served.
+	wrongNode bool
 	// bytes counts what all its responses brought.
-	bytes int64
+	bytes       int64
+	certificate kubelet.Validity
 	// source is that of the last response, or SourceAuto if there was none.
 	source Source
 	// fullFailure says why the reduced Summary stood in for the full one, and
 	// summaryFailure why /metrics/resource did for either.
 	fullFailure, summaryFailure string
+	// summaryForbidden is whether /metrics/resource stood in for want of a permission.
+	summaryForbidden bool
 	// savesTraffic is whether /metrics/resource was asked for because the node is in another zone.
 	savesTraffic bool
 	// hurry asks for the next scrape at once.
@@ -181,7 +186,8 @@ func logChanges(node string, before, after outcome, configured Source) {
 		klog.InfoS("Scraping the node again", "node", node)
 	}
 	mayChange := configured == SourceAuto || configured == SourceZonal && !after.savesTraffic
-	if mayChange && after.source != cmp.Or(before.source, SourceSummary) {
+	// A missing permission is one warning for all nodes.
+	if mayChange && !after.summaryForbidden && after.source != cmp.Or(before.source, SourceSummary) {
 		klog.InfoS("Changed the node's source", "node", node, "source", after.source, "summaryError", reason.Printable(after.summaryFailure, maxDetail))
 	}
 	if after.fullFailure != "" && before.fullFailure == "" {

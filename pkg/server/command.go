@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
+	"k8s.io/klog/v2"
 
+	"github.com/metricsserver/metrics-server/internal/doctor"
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
@@ -19,15 +21,20 @@ const helpWidth = 120
 
 // Main runs the server with a command line, less the program's name, until ctx
 // ends and requests have drained. Help and the version go to out. It sets up
-// logging and metrics for the process, and so can run a server only once.
+// logging and metrics for the process, and so can run a server only once. If the first
+// argument is "doctor", it diagnoses a cluster instead.
 func Main(ctx context.Context, version string, args []string, out io.Writer) error {
+	if len(args) > 0 && args[0] == "doctor" {
+		return doctor.Main(ctx, version, args[1:], out)
+	}
 	options := NewOptions()
 	if err := options.Parse(args); err != nil {
 		return err
 	}
 	switch {
 	case options.showHelp:
-		_, err := fmt.Fprint(out, "Serves the CPU and memory use of nodes and pods as the metrics.k8s.io API.\n\nUsage:\n  metrics-server [flags]\n")
+		_, err := fmt.Fprint(out, "Serves the CPU and memory use of nodes and pods as the metrics.k8s.io API.\n\nUsage:\n  metrics-server [flags]\n"+
+			"  metrics-server doctor [flags]   Checks why a cluster lacks metrics\n")
 		cliflag.PrintSections(out, options.sections, helpWidth)
 		return err
 	case options.showVersion:
@@ -36,6 +43,9 @@ func Main(ctx context.Context, version string, args []string, out io.Writer) err
 	}
 	logs.InitLogs()
 	defer logs.FlushLogs()
+	for _, warning := range options.warnings {
+		klog.Warning(warning)
+	}
 
 	config, err := options.Config(version)
 	if err != nil {
@@ -57,6 +67,7 @@ func (o *Options) Parse(args []string) error {
 		return nil
 	}
 	o.complete(flags)
+	o.warnings = o.likelyMistakes(flags, args)
 	if problems = append(problems, o.validate()...); len(problems) > 0 {
 		return invalidFlags(problems)
 	}

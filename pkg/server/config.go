@@ -132,6 +132,7 @@ func (o *Options) applyGeneric(c *Config) error {
 			return fmt.Errorf("setting up %s: %w", step.what, err)
 		}
 	}
+	config.EffectiveVersion = ownVersion{config.EffectiveVersion, c.version}
 	config.SecureServing.Listener = stallListener{config.SecureServing.Listener}
 	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
 	return nil

@@ -8,6 +8,7 @@
 //
 // health.go and peer.go decide liveness, and when a new replica has warmed up. failover.go
 // withdraws one that covers far less than another, which it learns from leases.go.
+// events.go writes lasting faults as Events, mistakes.go warns of flags, and version.go has /version.
 // connections.go says when a client's connection ends, and authorization.go the order in
 // which kube-apiserver is asked about a list.
 package server

@@ -26,6 +26,8 @@ const (
 // Options holds the command line.
 type Options struct {
 	sections cliflag.NamedFlagSets
+	// warnings are logged once logging is set up.
+	warnings []string
 
 	showHelp, showVersion bool
 	kubeconfig            string

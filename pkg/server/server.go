@@ -2,12 +2,15 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -15,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -29,6 +33,9 @@ type Server struct {
 	readiness *readiness
 	failover  *failover
 	generic   *genericapiserver.GenericAPIServer
+
+	events     *eventWriter
+	eventCheck time.Duration
 }
 
 // New connects the parts. It registers their metrics for the process, and so can be
@@ -40,6 +47,7 @@ func New(c *Config) (*Server, error) {
 	var err error
 
 	c.api.Inventory, c.api.Store, c.api.Registerer = s.inventory, store, registerer
+	c.api.Version, c.api.Outlook = c.version, func() reason.Outlook { return s.scraper.Outlook() }
 	if s.api, err = api.New(c.api); err != nil {
 		return nil, err
 	}
@@ -56,9 +64,10 @@ func New(c *Config) (*Server, error) {
 		},
 	}
 	s.failover = &failover{leases: c.leases, covered: s.scraper.Covered, resolution: c.scraper.Resolution}
-	if err := registerer.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	s.events, s.eventCheck = newEventWriter(c.client.CoreV1(), s.api.Gaps), max(2*c.scraper.Resolution, minEventCheck)
+	if err := errors.Join(registerer.Register(buildInfo(c.version)), registerer.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "metrics_server_inventory_age_seconds", Help: "Time since nodes and pods were last known to be current. Zero while their watches work.",
-	}, func() float64 { return s.inventory.Age().Seconds() })); err != nil {
+	}, func() float64 { return s.inventory.Age().Seconds() }))); err != nil {
 		return nil, err
 	}
 
@@ -84,6 +93,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { stopServing(s.inventory.Run(background, s.cluster)) })
 	running.Go(func() { s.scraper.Run(background) })
 	running.Go(func() { s.api.Run(background) })
+	running.Go(func() { wait.UntilWithContext(untilStopped, s.writeEvents, s.eventCheck) })
 	warmedUp := make(chan struct{})
 	running.Go(func() { s.readiness.run(background); close(warmedUp) })
 	// The Lease goes at the first sign of the end, so that a withdrawn replica can take over.
@@ -93,4 +103,11 @@ func (s *Server) Run(ctx context.Context) error {
 		return err
 	}
 	return context.Cause(untilStopped)
+}
+
+// writeEvents is silent in an unready replica, whose faults may be its own.
+func (s *Server) writeEvents(ctx context.Context) {
+	if s.failover.check() == nil {
+		s.events.check(ctx)
+	}
 }

@@ -54,7 +54,11 @@ func (n *Node) Gauge(key sample.StatKey, now sample.Instant) (sample.Gauge, reas
 	g := cmp.Or(findGauge(n.extras.gauges, key), findGauge(n.extras.gauges, withoutUID(key)))
 	switch {
 	case g == nil || n.extrasExpired(now):
-		return sample.Gauge{}, n.extraAbsence(now)
+		why := n.extraAbsence(now)
+		if why == reason.NotReported && key.Stat.IsPressure() && !slices.ContainsFunc(n.extras.gauges, func(g gauge) bool { return g.Key.Stat.IsPressure() }) {
+			why = reason.PressureOff
+		}
+		return sample.Gauge{}, why
 	case g.ambiguous:
 		return sample.Gauge{}, reason.AmbiguousSample
 	case n.extras.answeredAt.Sub(g.updated) > maxStandstill:

@@ -23,7 +23,7 @@ const (
 	StatsAndMetrics Permissions = iota
 	// MetricsOnly is the role of kubernetes-sigs/metrics-server: nodes/metrics.
 	MetricsOnly
-	// Installed is this project's role: StatsAndMetrics, and Leases.
+	// Installed is this project's role: StatsAndMetrics, Leases and Events.
 	Installed
 )
 
@@ -37,7 +37,8 @@ func (r Permissions) rules() []rbacv1.PolicyRule {
 		{APIGroups: []string{""}, Resources: kubelet, Verbs: []string{"get"}},
 	}
 	if r == Installed {
-		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"list", "create", "update", "delete"}})
+		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"list", "create", "update", "delete"}},
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}})
 	}
 	return rules
 }

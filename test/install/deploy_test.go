@@ -9,20 +9,21 @@ import (
 	"github.com/metricsserver/metrics-server/test/install"
 )
 
-func (o operator) testDeployRefusals(t *testing.T) {
-	refuses := func(t *testing.T, want string, variables ...string) {
-		t.Helper()
-		state := func() string {
-			return o.live(t, "deployments,services", "{.items[*].metadata.resourceVersion}") + o.registered(t)
-		}
-		before := state()
-		_, err := o.Deploy(t.Context(), append([]string{"IMAGE=" + image, "TIMEOUT=1s"}, variables...)...)
-		wantError(t, err, want)
-		if state() != before {
-			t.Errorf("with %v, the cluster was changed", variables)
-		}
+func (o operator) wantDeployRefused(t *testing.T, want string, variables ...string) {
+	t.Helper()
+	state := func() string {
+		return o.live(t, "deployments,services", "{.items[*].metadata.resourceVersion}") + o.registered(t)
 	}
+	before := state()
+	_, err := o.Deploy(t.Context(), append([]string{"IMAGE=" + image, "TIMEOUT=1s"}, variables...)...)
+	wantError(t, err, want)
+	if state() != before {
+		t.Errorf("with %v, the cluster was changed", variables)
+	}
+}
 
+func (o operator) testDeployRefusals(t *testing.T) {
+	refuses := o.wantDeployRefused
 	t.Run("bad input", func(t *testing.T) {
 		refuses(t, "name the image", "IMAGE=")
 		refuses(t, "not an image reference", "IMAGE=https://"+image)

@@ -65,6 +65,7 @@ func (o operator) testUpgrade(t *testing.T) {
 			upgrade(t)
 			o.wantRegistered(t, "after the rollout", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
 
+			o.kubectl(t, "delete", "apiservice", "v1.metrics.k8s.io")
 			_, err = o.Helm(t.Context(), "", "rollback", "metrics-server", "1")
 			must(t, err)
 			o.wantRegistered(t, "after going back", "v1beta1.metrics.k8s.io")

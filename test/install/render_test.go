@@ -41,7 +41,7 @@ func TestInstall(t *testing.T) {
 		test func(*testing.T)
 	}{
 		{"chart and manifests agree", o.testAgreement},
-		{"the role adds only nodes/stats and its own Leases", o.testPermissions},
+		{"the role adds only nodes/stats, Events and its own Leases", o.testPermissions},
 		{"kube-apiserver admits every variant as restricted", o.testAdmission},
 		{"the server accepts every variant's arguments", o.testArguments},
 		{"every value has its effect", o.testValues},
@@ -50,6 +50,9 @@ func TestInstall(t *testing.T) {
 		{"upgrading upstream's release", o.testUpgrade},
 		{"a certificate from Helm", o.testHelmCertificate},
 		{"a certificate from an existing Secret", o.testExistingSecret},
+		{"turning custom metrics on", o.testTurningCustomMetricsOn},
+		{"a distribution's server is left alone", o.testDistributions},
+		{"make deploy keeps placement and resources", o.testCarryOver},
 		{"make deploy refuses", o.testDeployRefusals},
 		{"make deploy over upstream", o.testDeployOverUpstream},
 	} {

@@ -125,6 +125,11 @@ func (o operator) testNotes(t *testing.T) {
 	if got := notes(""); strings.Contains(got, "no effect") || !strings.Contains(got, "kubectl top") {
 		t.Errorf("the default notes are:%s", got)
 	}
+	for limit, low := range map[string]bool{"48Mi": true, "60M": true, "50000000": true, "0.05Gi": true, "64Mi": false, "1Gi": false, "1Ti": false} {
+		if got := notes("resources: {requests: {memory: 1Mi}, limits: {memory: " + limit + "}}"); strings.Contains(got, limit+" is too low") != low {
+			t.Errorf("with a limit of %s, the notes are:%s", limit, got)
+		}
+	}
 	got := notes(readFile(t, "testdata/values.yaml") + "replicaCount: 2\nservice: {prot: 1}\n")
 	for _, want := range []string{"addonResizer has no effect", "rbac.pspEnabled has no effect", "have no effect: replicaCount, service.prot\n"} {
 		if !strings.Contains(got, want) {

@@ -84,7 +84,13 @@ func (o operator) testAgreement(t *testing.T) {
 		}
 	}
 	for name, v := range variants() {
-		manifests, chart := o.manifests(t, v.base, v.components...), o.chart(t, v.values)
+		manifests, chart := o.manifests(t, v.base, v.components...), o.chart(t, v.values+"tests: {enabled: false}")
+		// Only the chart has the reader's role under the name that upstream's chart gives it.
+		const alias = "ClusterRole/system:metrics-server-aggregated-reader"
+		if rules := chart.field(t, alias, "{.rules}"); rules != manifests.field(t, "ClusterRole/system:aggregated-metrics-reader", "{.rules}") {
+			t.Errorf("%s has the rules %s", alias, rules)
+		}
+		delete(chart, alias)
 		if diff := cmp.Diff(withoutIdentity(t, manifests), withoutIdentity(t, chart)); diff != "" {
 			t.Errorf("%s (-manifests +chart):\n%s", name, diff)
 		}
@@ -107,10 +113,11 @@ func (o operator) testPermissions(t *testing.T) {
 		slices.Sort(granted)
 		return granted
 	}
-	upstream, err := o.Helm(t.Context(), "", "template", "metrics-server", install.UpstreamChart)
+	upstream, err := o.Helm(t.Context(), "", "template", "metrics-server", install.UpstreamChart, "--set=asManifests=true")
 	must(t, err)
 	want := append(permissions(parse(t, upstream)),
 		"ClusterRole/system:metrics-server[]nodes/stats[get] 0",
+		"ClusterRole/system:metrics-server[]events[create] 0",
 		"Role/metrics-server-leases[coordination.k8s.io]leases[list] 0",
 		"Role/metrics-server-leases[coordination.k8s.io]leases[create update delete] 16",
 		`RoleBinding/metrics-server-leases {"apiGroup":"rbac.authorization.k8s.io","kind":"Role","name":"metrics-server-leases"}`+

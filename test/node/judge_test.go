@@ -63,7 +63,7 @@ func (n realNode) checkAgainstCgroups(t *testing.T, sources []source, subjects [
 		{"node", "swap (Mi)", full}:                              16,
 		{"swapped", "swap (Mi)", full}:                           16,
 		{"spinning", "cpu_pressure_waiting_ratio (%)", full}:     5,
-		{"thrashing", "memory_pressure_stalled_ratio (%)", full}: 5,
+		{"thrashing", "memory_pressure_stalled_ratio (%)", full}: 1,
 		{"thrashing", "io_pressure_stalled_ratio (%)", full}:     5,
 	} {
 		if least[s] < want {

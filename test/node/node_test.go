@@ -30,6 +30,7 @@ func TestRealNode(t *testing.T) {
 		{"replacing upstream's manifests", n.testReplacingManifests},
 		{"replacing upstream's release", n.testReplacingRelease},
 		{"a certificate from Helm is verified", n.testHelmCertificate},
+		{"mistakes are diagnosed", n.testDiagnosis},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
 			defer n.explainFailure(t)

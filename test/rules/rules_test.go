@@ -49,7 +49,7 @@ func layers() [][]string {
 		{"internal/sample"},
 		{"internal/inventory", "internal/kubelet", "internal/decode"},
 		{"internal/usage"},
-		{"internal/wire", "internal/watchlog", "internal/custommetrics"},
+		{"internal/wire", "internal/watchlog", "internal/custommetrics", "internal/doctor"},
 		{"pkg/storage"},
 		{"pkg/scraper", "pkg/api"},
 		{"pkg/server"},

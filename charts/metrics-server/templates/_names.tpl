@@ -18,6 +18,10 @@
 {{ .Values.serviceAccount.name | default (ternary (include "metrics-server.fullname" .) "default" (not (not .Values.serviceAccount.create))) }}
 {{- end }}
 
+{{- define "metrics-server.readerRole" -}}
+system:{{ include "metrics-server.name" . }}-aggregated-reader
+{{- end }}
+
 {{- define "metrics-server.selector" -}}
 app.kubernetes.io/name: {{ include "metrics-server.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -38,7 +42,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* Takes (list $ extraLabels). */}}
 {{- define "metrics-server.labels" -}}
 {{- $root := first . }}
-{{- $own := dict "app.kubernetes.io/managed-by" $root.Release.Service "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") }}
+{{- $own := dict "app.kubernetes.io/managed-by" $root.Release.Service "app.kubernetes.io/version" $root.Chart.AppVersion "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") }}
 {{- include "metrics-server.stringMap" (list $own $root.Values.commonLabels (last .) (include "metrics-server.selector" $root | fromYaml)) }}
 {{- end }}
 

@@ -35,3 +35,61 @@ namespace deletion for as long as the rollout lasts or is stuck.
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Not empty while the pods behind the Service lack custom metrics, which are not registered yet. */}}
+{{- define "metrics-server.customMetricsMustWait" -}}
+{{- if and .Values.apiService.create (.Values.customMetrics).enabled }}
+{{- with lookup "apps/v1" "Deployment" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
+{{- $enabled := has "--enable-custom-metrics" ((first .spec.template.spec.containers).args | default list) }}
+{{- $rolledOut := and (eq (int .status.observedGeneration) (int .metadata.generation)) (eq (int .status.updatedReplicas) (int .status.replicas)) (gt (int .status.availableReplicas) 0) }}
+{{- $registered := lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta2.custom.metrics.k8s.io" }}
+{{- if not (and $enabled (or $rolledOut $registered)) }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Not empty if there is to be a ServiceMonitor. As in upstream's chart, that takes
+metrics.enabled too, unless a value of this chart's own asks for it, or the release has one.
+*/}}
+{{- define "metrics-server.monitored" -}}
+{{- if .Values.serviceMonitor.enabled }}
+{{- if or .Values.metrics.enabled .Values.serviceMonitor.withToken (.Values.prometheusRule).enabled }}true
+{{- else if .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor" }}
+{{- $live := lookup "monitoring.coreos.com/v1" "ServiceMonitor" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
+{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Fails where the cluster's distribution runs its own server, and would put it back. */}}
+{{- define "metrics-server.refuseDistribution" -}}
+{{- $namespace := include "metrics-server.namespace" . }}
+{{- $name := include "metrics-server.fullname" . }}
+{{- $objects := list (lookup "apps/v1" "Deployment" $namespace $name) (lookup "v1" "Service" $namespace $name) }}
+{{- if .Values.apiService.create }}
+{{- $objects = append $objects (lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.metrics.k8s.io") }}
+{{- end }}
+{{- range $object := compact $objects }}
+{{- $marks := merge dict ($object.metadata.labels | default dict) ($object.metadata.annotations | default dict) }}
+{{- /* Rancher's Fleet marks the objects of its Helm releases in the same way. */}}
+{{- if ne (get $marks "meta.helm.sh/release-name") $.Release.Name }}
+{{- range $key, $value := $marks }}
+{{- if or (hasPrefix "objectset.rio.cattle.io/" $key) (and (eq $key "addonmanager.kubernetes.io/mode") (eq $value "Reconcile")) }}
+{{- fail (printf "%s/%s has %s: the cluster's distribution runs its own server, and would put it back. Turn theirs off first (on k3s, --disable=metrics-server): see Distributions in docs/installation.md" $object.kind $object.metadata.name $key) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if the memory limit is under what the smallest cluster needs. */}}
+{{- define "metrics-server.lowMemoryLimit" -}}
+{{- with ((.Values.resources).limits).memory }}
+{{- $text := kindIs "string" . | ternary (toString .) (int64 . | toString) }}
+{{- $units := dict "" 1 "k" 1000 "Ki" 1024 "M" 1000000 "Mi" 1048576 "G" 1000000000 "Gi" 1073741824 }}
+{{- with get $units (regexReplaceAll "^[0-9.]+" $text "") }}
+{{- if lt (mulf (regexFind "^[0-9.]+" $text) .) (mulf 64 1048576) }}{{ $text }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}

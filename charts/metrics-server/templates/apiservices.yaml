@@ -2,7 +2,7 @@
 {{- $names := list "v1beta1.metrics.k8s.io" }}
 {{- if not (include "metrics-server.upstreamMayBeServing" .) }}
 {{- $names = append $names "v1.metrics.k8s.io" }}
-{{- if (.Values.customMetrics).enabled }}
+{{- if and (.Values.customMetrics).enabled (not (include "metrics-server.customMetricsMustWait" .)) }}
 {{- $names = concat $names (list "v1beta1.custom.metrics.k8s.io" "v1beta2.custom.metrics.k8s.io") }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "metrics-server.refuseDistribution" . }}
 {{- $secret := include "metrics-server.tlsSecret" . }}
 {{- $selector := include "metrics-server.selector" . | fromYaml }}
 {{- $replicated := gt (int .Values.replicas) 1 }}
@@ -109,6 +110,7 @@ spec:
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

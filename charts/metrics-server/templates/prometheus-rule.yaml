@@ -22,7 +22,10 @@ spec:
             summary: Some nodes have no metrics.
             description: '{{ "{{ $value }} nodes fail with {{ $labels.reason }}" }}. kubectl top nodes names them and the fix.'
         - alert: MetricsServerPodsWithheld
-          expr: max by (reason) (metrics_server_withheld_pods{ {{- $target -}} ,reason!~"waiting_.*|not_reported|outside_selector"}) > 0
+          {{- /* In a busy cluster, some pod is always too new to have been reported. */}}
+          expr: >-
+            max by (reason) (metrics_server_withheld_pods{ {{- $target -}} ,reason!~"waiting_.*|outside_selector"}
+            unless metrics_server_withheld_pods <= metrics_server_withheld_new_pods) > 0
           for: 30m
           labels: {severity: warning}
           annotations:

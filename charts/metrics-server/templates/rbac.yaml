@@ -21,6 +21,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes/metrics, nodes/stats]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -60,14 +63,17 @@ kind: RoleBinding
 {{ include "metrics-server.metadata" (dict "root" . "suffix" "-leases") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}-leases"}
 subjects: {{ $subjects }}
----
 {{- $aggregation := dict }}
 {{- range list "view" "edit" "admin" }}{{ $_ := set $aggregation (print "rbac.authorization.k8s.io/aggregate-to-" .) "true" }}{{ end }}
+{{- /* People bind these by name: the first is that of upstream's chart, the second that of the manifests. */}}
+{{- range $role := list (include "metrics-server.readerRole" .) (printf "system:aggregated-%s-reader" (trimSuffix "-server" $name)) }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "metrics-server.metadata" (dict "root" . "name" (printf "system:aggregated-%s-reader" (trimSuffix "-server" $name)) "clusterWide" true "labels" $aggregation) }}
+{{ include "metrics-server.metadata" (dict "root" $ "name" $role "clusterWide" true "labels" $aggregation) }}
 rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [get, list, watch]
+{{- end }}
 {{- end }}

@@ -1,8 +1,9 @@
-{{- if .Values.serviceMonitor.enabled }}
+{{- if include "metrics-server.monitored" . }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 {{ include "metrics-server.metadata" (dict "root" . "labels" .Values.serviceMonitor.additionalLabels) }}
 spec:
+  jobLabel: app.kubernetes.io/instance
   namespaceSelector:
     matchNames: [{{ include "metrics-server.namespace" . | quote }}]
   selector:

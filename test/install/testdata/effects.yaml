@@ -176,6 +176,22 @@ cases:
       PrometheusRule/metrics-server:
         "{.metadata.labels.release} {..alert}": rules MetricsServerDown MetricsServerNodesFailing MetricsServerPodsWithheld MetricsServerInventoryStale
 
+  - name: a ServiceMonitor needs metrics.enabled, as in upstream's chart
+    values: {serviceMonitor: {enabled: true}}
+    want:
+      ServiceMonitor/metrics-server: {"{.kind}": ""}
+
+  - name: or a token
+    values: {serviceMonitor: {enabled: true, withToken: true}}
+    want:
+      ServiceMonitor/metrics-server:
+        "{..jobLabel} {..bearerTokenFile}": app.kubernetes.io/instance /var/run/secrets/kubernetes.io/serviceaccount/token
+
+  - name: no test
+    values: {tests: {enabled: false}}
+    want:
+      Pod/metrics-server-test: {"{.kind}": ""}
+
   - name: network policy
     values:
       containerPort: 4443

@@ -28,7 +28,7 @@ subjects: [{kind: ServiceAccount, name: metrics-server, namespace: kube-system}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: "system:aggregated-metrics-reader", labels: {{ $labels }}}
+metadata: {name: {{ ternary "system:aggregated-metrics-reader" "system:metrics-server-aggregated-reader" .Values.asManifests | quote }}, labels: {{ $labels }}}
 rules:
   - {apiGroups: [metrics.k8s.io], resources: [pods, nodes], verbs: [get, list, watch]}
 ---

@@ -1,0 +1,60 @@
+package reason
+
+import "time"
+
+// A list with the field selector ReportSelector is answered with a Report in place of its items.
+// Other metrics servers refuse the selector.
+const (
+	ReportField    = "report"
+	ReportSelector = ReportField + "=gaps"
+	ReportKind     = "GapReport"
+)
+
+// Report says what a list of nodes or of pods lacks, and why. The doctor of one release
+// reads it from servers of others, so fields are only ever added.
+type Report struct {
+	Kind    string `json:"kind"`
+	Version string `json:"serverVersion,omitempty"`
+	// Served counts the objects that have metrics and are in no gap.
+	Served int   `json:"served"`
+	Gaps   []Gap `json:"gaps,omitempty"`
+	// Outlook is only in the report on nodes.
+	Outlook
+}
+
+// Gap is the objects that lack metrics, or fail, for one reason.
+type Gap struct {
+	Reason string `json:"reason"`
+	Cause  string `json:"cause"`
+	Advice string `json:"advice"`
+	Count  int    `json:"count"`
+	// Lasting counts those that more time is not expected to mend.
+	Lasting int `json:"lasting"`
+	// Examples has every node, or the first few pods. If any is lasting, all of these are.
+	Examples []Example `json:"examples"`
+}
+
+// Example is one object of a Gap.
+type Example struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Detail    string `json:"detail,omitempty"`
+}
+
+// Outlook is what costs no value yet.
+type Outlook struct {
+	// Traffic is a warning, if much crosses zones.
+	Traffic string `json:"traffic,omitempty"`
+	// Certificates has the kubelets' that end within NearExpiry.
+	Certificates []Certificate `json:"certificates,omitempty"`
+}
+
+// NearExpiry is how long before its end a certificate is reported.
+const NearExpiry = 30 * 24 * time.Hour
+
+// Certificate is the validity of one node's, or one APIService's.
+type Certificate struct {
+	Name      string    `json:"name"`
+	NotBefore time.Time `json:"notBefore"`
+	NotAfter  time.Time `json:"notAfter"`
+}

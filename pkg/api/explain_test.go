@@ -1,0 +1,85 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/user"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+func TestOldValuesComeWithAWarning(t *testing.T) {
+	for _, config := range []Config{{}, {Watch: true}} {
+		f := newFixture(t, config).populate(6)
+		f.expect(v1Path+"/pods", http.StatusOK, "p1")
+		f.store.Node("b").Fail(reason.KubeletTimeout, "an address", sample.Now())
+		for path, want := range map[string]bool{"/nodes": true, "/nodes/b": true, "/nodes/a": false, "/pods": true, "/namespaces/x/pods/p1": true, "/namespaces/x/pods/p0": false} {
+			got := f.get(v1Path+path, "")
+			if warning := got.header.Get("Warning"); got.status != http.StatusOK || strings.Contains(warning, "old values, since the last scrape failed for b [kubelet_timeout]") != want {
+				t.Errorf("%s: got %d with the warning %q", path, got.status, warning)
+			}
+		}
+		hpa := f.newServer(func(c *genericapiserver.Config) {
+			c.Authentication.Authenticator = authenticator.RequestFunc(func(*http.Request) (*authenticator.Response, bool, error) {
+				return &authenticator.Response{User: &user.DefaultInfo{Name: "system:serviceaccount:kube-system:horizontal-pod-autoscaler"}}, true, nil
+			})
+		})
+		if got := serveOnce(hpa.Handler, v1Path+"/pods"); got.Code != http.StatusOK || got.Header().Get("Warning") != "" {
+			t.Errorf("the HPA got %d with %v", got.Code, got.Header())
+		}
+	}
+}
+
+func TestRefusalsNameTheirCause(t *testing.T) {
+	f := newFixture(t, Config{CustomMetrics: true}).populate(6)
+	f.expect(v1Path+"/namespaces/x/pods/p2", http.StatusNotFound, `The pod is on node \"a\"`)
+	f.expect(v1Path+"/pods?watch=true", http.StatusMethodNotAllowed, "--enable-watch")
+	f.expect(v1Path+"/pods?fieldSelector=report%3Dall", http.StatusBadRequest, "report=gaps")
+	const custom = "/apis/custom.metrics.k8s.io/v1beta2"
+	f.expect(custom+"/nodes/a/cpu_pressure_waiting_ratio", http.StatusNotFound, "[pressure_off]", "PSI is off")
+	f.expect(custom+"/namespaces/x/pods/p0/io_pressure_stalled_ratio", http.StatusNotFound, "[pressure_off]")
+	f.expect(custom+"/namespaces/x/pods/p0/processes", http.StatusNotFound, "[not_reported]")
+}
+
+func TestTheReportNamesEveryNodeAndAFewPods(t *testing.T) {
+	f := newFixture(t, Config{}).populate(6)
+	for i := range 50 {
+		name := fmt.Sprint("n", i)
+		f.addNode(name, nil)
+		f.store.Node(name).Fail(reason.Forbidden, "403", sample.Now())
+		f.inventory.SetPod(podOn(name, "z", name, "app"))
+	}
+	for path, want := range map[string]string{
+		"/nodes?":                      "2 served; forbidden: 50, 50 lasting, 50 named",
+		"/pods?":                       "5 served; forbidden: 50, 50 lasting, 20 named; not_reported: 1, 0 lasting, 1 named",
+		"/namespaces/y/pods?":          "3 served",
+		"/pods?labelSelector=app%3Dx&": "0 served",
+	} {
+		var report reason.Report
+		if err := json.Unmarshal([]byte(f.get(v1Path+path+"fieldSelector=report%3Dgaps", "").body), &report); err != nil || report.Kind != reason.ReportKind {
+			t.Fatalf("%s: got %+v and %v", path, report, err)
+		}
+		got := fmt.Sprint(report.Served, " served")
+		for _, gap := range report.Gaps {
+			got += fmt.Sprintf("; %s: %d, %d lasting, %d named", gap.Reason, gap.Count, gap.Lasting, len(gap.Examples))
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", path, got, want)
+		}
+	}
+	if err := testutil.GatherAndCompare(f.registry, strings.NewReader(`
+# HELP metrics_server_withheld_new_pods Withheld pods that wait for the kubelet's first report of a container which began in the last 3 minutes.
+# TYPE metrics_server_withheld_new_pods gauge
+metrics_server_withheld_new_pods{reason="not_reported"} 1
+`), "metrics_server_withheld_new_pods"); err != nil {
+		t.Error(err)
+	}
+}

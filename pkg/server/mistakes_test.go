@@ -1,0 +1,27 @@
+package server
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLikelyMistakesAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"--kubelet-insecure-tls false":                          "write --kubelet-insecure-tls=false",
+		"--kubelet-insecure-tls=false --kubelet-port 1":         "",
+		"--kubelet-insecure-tls --v 1":                          "",
+		"kubelet-insecure-tls":                                  `"kubelet-insecure-tls" is ignored`,
+		"--kubelet-preferred-address-types=Hostname,InternalIp": `"InternalIp"; write InternalIP`,
+		"--kubelet-preferred-address-types=Private":             "the usual ones are [Hostname",
+	} {
+		o := NewOptions()
+		flags := mergeSections(o.sections)
+		if problems := parse(flags, strings.Fields(args)); len(problems) > 0 {
+			t.Fatal(problems)
+		}
+		got := o.likelyMistakes(flags, strings.Fields(args))
+		if len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+			t.Errorf("%s: got %q, want %q", args, got, want)
+		}
+	}
+}

@@ -1,0 +1,193 @@
+package e2e
+
+import (
+	"context"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/cluster/pki"
+	"github.com/metricsserver/metrics-server/test/simkubelet"
+)
+
+// doctor returns what it printed, with one space between words, and whether it found the cluster healthy.
+func (e *environment) doctor(ctx context.Context, args ...string) (output string, healthy bool) {
+	cmd := exec.CommandContext(ctx, serverBinary(), append([]string{"doctor"}, args...)...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+e.Kubeconfig)
+	printed, err := cmd.Output()
+	return strings.Join(rows(string(printed)), "\n"), err == nil
+}
+
+func (e *environment) doctorSays(wantHealthy bool, args string, parts ...string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		output, healthy := e.doctor(ctx, strings.Fields(args)...)
+		if healthy != wantHealthy {
+			return fmt.Errorf("healthy is %t:\n%s", healthy, output)
+		}
+		return contains(output, parts...)
+	}
+}
+
+func (e *environment) kubectl(t *testing.T, input, command string) string {
+	t.Helper()
+	cmd := e.KubectlCommand(t.Context(), strings.Fields(command)...)
+	cmd.Stdin = strings.NewReader(input)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("kubectl %s: %v: %s", command, err, output)
+	}
+	return string(output)
+}
+
+func TestTheDoctorOfAHealthyCluster(t *testing.T) {
+	t.Parallel()
+	e := standard(t)
+	eventually(t, e.doctorSays(true, "", "ok Metrics for 2 of 2 nodes, from metrics-server "+builtVersion, "4 of 4 pods", "runs outside the cluster"))
+	eventually(t, e.doctorSays(true, "-n batch", "1 of 1 pod,"))
+
+	// As a kubectl plugin.
+	dir := t.TempDir()
+	check(t, os.Symlink(serverBinary(), filepath.Join(dir, "kubectl-metrics_doctor")))
+	cmd := e.KubectlCommand(t.Context(), "metrics-doctor", "-o", "json")
+	cmd.Env = append(cmd.Env, "PATH="+dir)
+	output, err := cmd.Output()
+	var diagnosis struct {
+		Healthy  bool
+		Findings []struct{ Check, Status string }
+	}
+	check(t, errors.Join(err, json.Unmarshal(output, &diagnosis), same(true, diagnosis.Healthy), contains(fmt.Sprint(diagnosis.Findings), "{nodes ok}")))
+
+	// For a user who may read one namespace's metrics, and nothing else.
+	e.kubectl(t, "", "-n batch create role doctor --verb=list --resource=pods.metrics.k8s.io")
+	e.kubectl(t, "", "-n batch create rolebinding doctor --role=doctor --user=patient")
+	eventually(t, e.doctorSays(true, "--as=patient -n batch", "1 of 1 pod,",
+		"unchecked Could not check the APIServices", "Could not check which nodes have metrics", "Could not check kubelets' CSRs", "Could not check HPAs"))
+
+	check(t, e.doctorSays(false, "--server=https://127.0.0.1:1", "FAULT The cluster cannot be read", "connection refused")(t.Context()))
+}
+
+const autoscalers = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: web, image: web}]}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: by-share}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  maxReplicas: 3
+  metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: by-value}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  maxReplicas: 3
+  metrics: [{type: Resource, resource: {name: cpu, target: {type: AverageValue, averageValue: 1}}}]
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: by-queue}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  maxReplicas: 3
+  metrics: [{type: External, external: {metric: {name: queue}, target: {type: Value, value: 1}}}]
+`
+
+func (e *environment) requestServingCertificate(t *testing.T, name, node string) {
+	key, err := pki.ECDSAP256()
+	check(t, err)
+	request, err := cert.MakeCSR(key, &pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}, []string{node}, []net.IP{})
+	check(t, err)
+	_, err = e.Client.CertificatesV1().CertificateSigningRequests().Create(t.Context(), &certificatesv1.CertificateSigningRequest{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: certificatesv1.CertificateSigningRequestSpec{
+			Request: request, SignerName: certificatesv1.KubeletServingSignerName,
+			Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth},
+		},
+	}, metav1.CreateOptions{})
+	check(t, err)
+}
+
+// withoutReports stands before kube-apiserver, and refuses the report as other metrics servers do.
+func (e *environment) withoutReports(t *testing.T) string {
+	transport, err := rest.TransportFor(e.Config)
+	check(t, err)
+	target, err := url.Parse(e.Config.Host)
+	check(t, err)
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) {
+		if r.SetURL(target); r.In.Method != http.MethodGet {
+			t.Errorf("the doctor sent a %s", r.In.Method)
+		}
+		r.Out.URL.RawQuery = strings.Replace(r.Out.URL.RawQuery, "report", "unknown", 1)
+	}})
+	t.Cleanup(proxy.Close)
+	return proxy.URL
+}
+
+func TestTheDoctorOfASickCluster(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{})
+	eventually(t, servesFixture(e.metrics))
+	e.replica(t, cluster.Installed) // It may write Events.
+	e.Fleet.Node("node-b").SetFault(simkubelet.NoCertificate)
+	e.requestServingCertificate(t, "csr-1", "node-b")
+	e.kubectl(t, autoscalers, "-n shop apply -f -")
+	eventually(t, e.doctorSays(false, "",
+		"FAULT No current metrics for 1 of 2 nodes [no_serving_certificate]: node-b\n",
+		"2 of 4 pods [no_serving_certificate]: batch/report, shop/web-2\n",
+		"Run: kubectl certificate approve csr-1",
+		"1 HPA, as a container has a missing request: shop/by-share",
+		"1 HPA, as pods are withheld [no_serving_certificate]: shop/by-value",
+		"1 HPA, as there is no provider of external.metrics.k8s.io: shop/by-queue",
+	))
+	eventually(t, e.doctorSays(false, "--server="+e.withoutReports(t), "FAULT No metrics for 1 of 2 nodes: node-b", "2 of 4 pods: batch/report, shop/web-2", "gives no reasons"))
+
+	// Faults that last show in kubectl describe: a node's once, and not for each of its pods.
+	e.Fleet.Node("node-a").SetFault(simkubelet.ZeroCPU)
+	eventually(t, func(context.Context) error {
+		return errors.Join(
+			contains(e.kubectl(t, "", "describe node node-b"), "MetricsUnavailable", "[no_serving_certificate]"),
+			contains(e.kubectl(t, "", "-n shop describe pod web-1"), "MetricsUnavailable", "[zero_cpu_counter]"))
+	})
+	check(t, same(1, strings.Count(e.kubectl(t, "", "get events -A"), "[no_serving_certificate]")))
+
+	e.server.Kill()
+	eventually(t, e.doctorSays(false, "", "v1beta1.metrics.k8s.io is unavailable", "Could not check which nodes and pods", "csr-1"))
+	e.kubectl(t, "", "-n kube-system delete service metrics-server")
+	eventually(t, e.doctorSays(false, "", "v1.metrics.k8s.io is left over, and blocks the deletion of namespaces", "Run: kubectl delete apiservice v1.metrics.k8s.io"))
+	e.kubectl(t, "", "delete apiservice v1.metrics.k8s.io v1beta1.metrics.k8s.io")
+	eventually(t, e.doctorSays(false, "", "v1beta1.metrics.k8s.io is missing"))
+}
+
+func TestTheVersionIsTheServersOwn(t *testing.T) {
+	t.Parallel()
+	server := standard(t).server
+	body, err := server.Get(t.Context(), "/version")
+	check(t, errors.Join(err, contains(body, `"gitVersion": "`+builtVersion+`"`)))
+	check(t, exposes(server, `metrics_server_build_info{version="`+builtVersion+`"} 1`)(t.Context()))
+}

@@ -1,0 +1,60 @@
+//go:build realnode
+
+package node
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+func mentions(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+	return nil
+}
+
+// testDiagnosis makes a new user's mistakes, one after the other.
+func (n realNode) testDiagnosis(t *testing.T) {
+	binary, err := cluster.BuildServer(t.Context(), t.TempDir())
+	must(t, err)
+	doctorSays := func(healthy bool, parts ...string) {
+		t.Helper()
+		var output []byte
+		eventually(t, func() (err error) {
+			if output, err = exec.CommandContext(t.Context(), binary, "doctor", "--kubeconfig="+n.Kubeconfig).Output(); (err == nil) != healthy {
+				return fmt.Errorf("the doctor ended with %s:\n%s", fmt.Sprint(err), output)
+			}
+			return mentions(string(output), parts...)
+		})
+		t.Logf("\n%s", output)
+	}
+
+	n.uninstall(t)
+	_, err = n.Deploy(t.Context(), "IMAGE="+serverImage, "ARGS=--kubelet-port=1 --kubelet-use-node-status-port=false")
+	must(t, mentions(fmt.Sprint(err), "such as real, have no metrics [kubelet_unreachable]", "its port is open"))
+	doctorSays(false, "Ready: 1 of 1 pod", "1 of 1 node [kubelet_unreachable]: real", "has the permissions that it needs")
+
+	n.uninstall(t)
+	values := "{image: {reference: " + serverImage + "}, resources: {requests: {memory: 16Mi}, limits: {memory: 48Mi}}}"
+	n.helm(t, values, "install", "metrics-server", install.Chart, "--values=-", "--set=args={--metric-resolution=soon}")
+	doctorSays(false, "is unavailable, and blocks the deletion of namespaces", "exited with 1", "--metric-resolution")
+	eventually(t, func() error {
+		return mentions(n.kubectl(t, "--namespace=kube-system", "describe", "pods"), "Message:", "invalid flags")
+	})
+
+	n.helm(t, values, "upgrade", "metrics-server", install.Chart, "--values=-")
+	must(t, mentions(n.helm(t, "", "test", "metrics-server", "--logs"), "Metrics for 1 of 1 node"))
+	t.Log(n.kubectl(t, "--namespace=kube-system", "get", "pods"))
+
+	n.kubectl(t, "delete", "clusterrolebinding", "system:metrics-server")
+	doctorSays(false, "The server may not list pods", "kubectl create clusterrole ")
+	n.uninstall(t)
+}
