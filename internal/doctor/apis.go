@@ -121,7 +121,11 @@ func (e *examination) judgeAPIs(ctx context.Context, apis []schema.GroupVersion,
 	}
 	for _, api := range apis {
 		if name := apiServiceName(api); failures[name] != nil {
-			e.add(e.describeUnavailable(name, failures[name], stale[api] != nil))
+			f := e.describeUnavailable(name, failures[name], stale[api] != nil)
+			if e.afterInstall && api.Group != metricsGroup {
+				f.Status = warning
+			}
+			e.add(f)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -31,19 +30,20 @@ func (e *examination) checkAutoscalers(ctx context.Context) {
 	}
 	// HPAs with one summary are one finding, with the cause and the fix of the first.
 	var groups []finding
+	var undecided []string
 	inspected, failing := 0, 0
 	for i := range list.Items {
 		hpa := &list.Items[i]
 		f, found := e.missingProvider(hpa)
-		if active := scalingActive(hpa); !found && active.Status != corev1.ConditionTrue && active.Reason != "ScalingDisabled" {
+		if active := condition(hpa, autoscalingv2.ScalingActive); !found && active.Status != corev1.ConditionTrue && active.Reason != "ScalingDisabled" {
 			if inspected++; inspected <= maxInspected {
 				f, found = e.inspectPods(ctx, hpa)
 			}
-			if !found && strings.HasPrefix(active.Reason, "FailedGet") {
-				f, found = finding{
-					Summary: "for the reason that the controller gives", Cause: active.Reason + ": " + active.Message,
-					Fix: "see the HPA's Events", Command: kubectl("--namespace", hpa.Namespace, "describe", "hpa", hpa.Name),
-				}, true
+			if !found {
+				f, found = controllersReason(hpa)
+			}
+			if !found {
+				undecided = append(undecided, hpa.Namespace+"/"+hpa.Name)
 			}
 		}
 		if !found {
@@ -55,7 +55,13 @@ func (e *examination) checkAutoscalers(ctx context.Context) {
 		}
 		groups[at].Objects = append(groups[at].Objects, hpa.Namespace+"/"+hpa.Name)
 	}
-	if working := len(list.Items) - failing; working > 0 {
+	if len(undecided) > 0 {
+		e.add(finding{
+			Check: checkAutoscalers, Status: unchecked, Summary: "Could not check " + count(len(undecided), "HPA"), Objects: undecided,
+			Cause: "the controller has given no status yet",
+		})
+	}
+	if working := len(list.Items) - failing - len(undecided); working > 0 {
 		e.passed(checkAutoscalers, "No lack of metrics in %d of %s", working, count(len(list.Items), "HPA"))
 	}
 	for _, f := range groups {
@@ -64,9 +70,21 @@ func (e *examination) checkAutoscalers(ctx context.Context) {
 	}
 }
 
-func scalingActive(hpa *autoscaler) autoscalingv2.HorizontalPodAutoscalerCondition {
+func controllersReason(hpa *autoscaler) (_ finding, found bool) {
+	for _, kind := range []autoscalingv2.HorizontalPodAutoscalerConditionType{autoscalingv2.AbleToScale, autoscalingv2.ScalingActive} {
+		if c := condition(hpa, kind); c.Status == corev1.ConditionFalse {
+			return finding{
+				Summary: "for the reason that the controller gives", Cause: c.Reason + ": " + c.Message,
+				Fix: "see the HPA's Events", Command: kubectl("--namespace", hpa.Namespace, "describe", "hpa", hpa.Name),
+			}, true
+		}
+	}
+	return finding{}, false
+}
+
+func condition(hpa *autoscaler, kind autoscalingv2.HorizontalPodAutoscalerConditionType) autoscalingv2.HorizontalPodAutoscalerCondition {
 	for _, c := range hpa.Status.Conditions {
-		if c.Type == autoscalingv2.ScalingActive {
+		if c.Type == kind {
 			return c
 		}
 	}

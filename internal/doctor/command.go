@@ -29,6 +29,7 @@ func Main(ctx context.Context, version string, args []string, out io.Writer) err
 	flags.SetOutput(io.Discard)
 	format := flags.StringP("output", "o", "text", "Output format: text or json.")
 	patience := flags.Duration("wait", 0, "Check again until there is no fault, for at most this long.")
+	afterInstall := flags.Bool("after-install", false, "Fail unless this project's server has values, and only warn of other metrics APIs.")
 	kubeconfig := bindConnectionFlags(flags)
 	switch err := flags.Parse(args); {
 	case errors.Is(err, pflag.ErrHelp):
@@ -47,8 +48,8 @@ func Main(ctx context.Context, version string, args []string, out io.Writer) err
 		return err
 	}
 
-	result := examine(ctx, target)
-	for end := time.Now().Add(*patience); !result.Healthy && time.Now().Before(end) && ctx.Err() == nil; result = examine(ctx, target) {
+	result := examine(ctx, target, *afterInstall)
+	for end := time.Now().Add(*patience); !result.Healthy && time.Now().Before(end) && ctx.Err() == nil; result = examine(ctx, target, *afterInstall) {
 		time.Sleep(retryPause)
 	}
 	if *format == "json" {

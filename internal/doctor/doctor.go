@@ -56,7 +56,9 @@ type diagnosis struct {
 // examination is one pass over the checks. Later ones use what earlier ones have learned.
 type examination struct {
 	cluster
-	findings []finding
+	// afterInstall asks whether an install of this server has worked, not whether all is well.
+	afterInstall bool
+	findings     []finding
 
 	// provided has the API groups that answer, and registered those that have an APIService.
 	provided, registered map[string]bool
@@ -64,13 +66,16 @@ type examination struct {
 	server               server
 	// givesReasons is whether the server is this project's, of a release that has the report on gaps.
 	givesReasons bool
+	// nodesServed is from that report.
+	nodesServed int
 }
 
-func examine(ctx context.Context, c cluster) diagnosis {
-	e := &examination{cluster: c, provided: map[string]bool{}, registered: map[string]bool{}}
+func examine(ctx context.Context, c cluster, afterInstall bool) diagnosis {
+	e := &examination{cluster: c, afterInstall: afterInstall, provided: map[string]bool{}, registered: map[string]bool{}}
 	if e.checkAPIs(ctx) {
 		e.checkServer(ctx)
 		e.checkNodes(ctx)
+		e.checkInstall()
 		e.checkPods(ctx)
 		e.checkPermissions(ctx)
 		e.checkCertificates(ctx)

@@ -49,6 +49,7 @@ func (e *examination) checkNodes(ctx context.Context) {
 		e.failedToList(checkNodes, "nodes", err)
 		return
 	}
+	e.nodesServed = report.Served
 	e.addGaps(checkNodes, "node", report)
 	e.checkExpiry("kubelet certificate", report.Certificates, "let the kubelets renew them: with serverTLSBootstrap, approve their requests", kubectl("get", "csr"))
 	if report.Traffic != "" {
@@ -57,6 +58,22 @@ func (e *examination) checkNodes(ctx context.Context) {
 			Fix: "add --kubelet-source=zonal to the server's flags", Command: e.addFlag("--kubelet-source=zonal"),
 		})
 	}
+}
+
+// checkInstall follows checkNodes. An older server may answer in place of new pods that are stuck.
+func (e *examination) checkInstall() {
+	if !e.afterInstall || !e.provided[mainAPIService] || e.nodesServed > 0 {
+		return
+	}
+	f := finding{
+		Check: checkServer, Status: fault, Summary: "The installed server has not been seen to serve a node",
+		Cause: "no node has metrics", Fix: "see its log", Command: e.server.kubectl("logs", e.server.deployment()),
+	}
+	if !e.givesReasons {
+		f.Cause, f.Fix = "another server answers, or the nodes' metrics may not be read", "see whether its rollout has ended"
+		f.Command = e.server.kubectl("rollout", "status", e.server.deployment())
+	}
+	e.add(f)
 }
 
 // failedToList tells a user's lack of permission from a server that cannot answer.
@@ -122,11 +139,17 @@ func (e *examination) addGaps(c check, noun string, report reason.Report) {
 				f.Cause += " (" + first.Name + ": " + first.Detail + ")"
 			}
 		}
-		if c == checkPods && slices.ContainsFunc(e.findings, func(f finding) bool { return f.Check == checkNodes && f.Reason == gap.Reason }) {
+		if c == checkPods && e.nodesExplain(gap) {
 			f.Cause, f.Fix, f.Command = "their nodes have the same reason", "mend the nodes", ""
 		}
 		e.add(f)
 	}
+}
+
+// nodesExplain reports whether every pod that a gap names is on a node that fails for the same reason.
+func (e *examination) nodesExplain(pods reason.Gap) bool {
+	at := slices.IndexFunc(e.findings, func(f finding) bool { return f.Check == checkNodes && f.Reason == pods.Reason })
+	return at >= 0 && !slices.ContainsFunc(pods.Examples, func(pod reason.Example) bool { return !slices.Contains(e.findings[at].Objects, pod.Node) })
 }
 
 // commandFor returns the next step for a node's reason. The node may be unknown.

@@ -120,7 +120,8 @@ func (e *examination) describeUnready(ctx context.Context, pod *corev1.Pod) find
 		case ended != nil && c.State.Running == nil && ended.Reason == "OOMKilled":
 			return finding{
 				Status: fault, Cause: "OOMKilled: it went over its memory limit", Fix: "raise the limit, or remove it",
-				Command: e.server.kubectl("set", "resources", e.server.deployment(), "--limits=memory=0"),
+				Command: e.server.kubectl("patch", e.server.deployment(), "--patch",
+					fmt.Sprintf(`{"spec":{"template":{"spec":{"containers":[{"name":%q,"resources":{"limits":{"memory":null}}}]}}}}`, c.Name)),
 			}
 		case ended != nil && c.State.Running == nil:
 			return finding{

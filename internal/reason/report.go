@@ -38,7 +38,9 @@ type Gap struct {
 type Example struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
-	Detail    string `json:"detail,omitempty"`
+	// Node is a pod's.
+	Node   string `json:"node,omitempty"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // Outlook is what costs no value yet.

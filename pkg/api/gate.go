@@ -6,6 +6,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
 const (
@@ -13,6 +14,7 @@ const (
 	largeList = 4 << 20
 
 	largeListsAtOnce = 2
+	// largeListsQueued is for each user. The library bounds the requests of all.
 	largeListsQueued = 32
 	largeListWait    = 20 * time.Second
 	retryAfter       = 2
@@ -24,10 +26,18 @@ const (
 // turn lasts until its request ends, since a list holds its memory until the response
 // is written. A client that is slow to read loses its turn to one that waits.
 type gate struct {
-	running, waiting chan struct{}
+	running chan struct{}
 
-	mu    sync.Mutex
-	turns map[*turn]struct{}
+	mu     sync.Mutex
+	turns  map[*turn]struct{}
+	queues map[string]*userQueue
+}
+
+// userQueue is one user's waiting lists. Only its head competes for a turn, so a
+// user with many lists holds up another no more than a user with one.
+type userQueue struct {
+	head   chan struct{}
+	length int
 }
 
 // turn has no writer in tests of the gate alone.
@@ -39,7 +49,7 @@ type gates struct{ plain, converted *gate }
 func newGates() gates { return gates{plain: newGate(largeListsAtOnce), converted: newGate(1)} }
 
 func newGate(atOnce int) *gate {
-	return &gate{running: make(chan struct{}, atOnce), waiting: make(chan struct{}, largeListsQueued), turns: map[*turn]struct{}{}}
+	return &gate{running: make(chan struct{}, atOnce), turns: map[*turn]struct{}{}, queues: map[string]*userQueue{}}
 }
 
 // tryEnter takes a turn if one is free.
@@ -55,14 +65,23 @@ func (g *gate) tryEnter(ctx context.Context) bool {
 
 // enter waits for a turn.
 func (g *gate) enter(ctx context.Context) error {
-	select {
-	case g.waiting <- struct{}{}:
-		defer func() { <-g.waiting }()
-	default:
+	var user string
+	if info, ok := request.UserFrom(ctx); ok {
+		user = info.GetName()
+	}
+	queue, hasRoom := g.join(user)
+	defer g.leave(user)
+	if !hasRoom {
 		return overloaded()
 	}
 	patience, cancel := context.WithTimeout(ctx, largeListWait)
 	defer cancel()
+	select {
+	case queue.head <- struct{}{}:
+		defer func() { <-queue.head }()
+	case <-patience.Done():
+		return overloaded()
+	}
 	for checks := time.Tick(stallCheck); ; {
 		select {
 		case g.running <- struct{}{}:
@@ -70,12 +89,31 @@ func (g *gate) enter(ctx context.Context) error {
 			return nil
 		case <-checks:
 			if slow := g.slowTurn(); slow != nil {
-				g.end(slow)
 				slow.writer.disconnect()
+				g.end(slow)
 			}
 		case <-patience.Done():
 			return overloaded()
 		}
+	}
+}
+
+func (g *gate) join(user string) (_ *userQueue, hasRoom bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.queues[user] == nil {
+		g.queues[user] = &userQueue{head: make(chan struct{}, 1)}
+	}
+	queue := g.queues[user]
+	queue.length++
+	return queue, queue.length <= largeListsQueued
+}
+
+func (g *gate) leave(user string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.queues[user].length--; g.queues[user].length == 0 {
+		delete(g.queues, user)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
@@ -186,7 +189,11 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 		names, _ := f.podNames("", metav1.ListOptions{})
 		waited <- len(names)
 	}()
-	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return len(g.waiting) == 1, nil }); err != nil {
+	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return len(g.queues) == 1, nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 	<-g.running
@@ -195,11 +202,38 @@ func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
 	}
 
 	fill(g.running, 1)
-	fill(g.waiting, largeListsQueued)
+	for range largeListsQueued {
+		g.join("")
+	}
 	if got := f.expect(v1Path+"/pods", http.StatusTooManyRequests, "too many large lists"); got.header.Get("Retry-After") == "" {
 		t.Error("there is no Retry-After")
 	}
 	f.expect(v1Path+"/pods?limit=500", http.StatusOK, `"continue"`)
+}
+
+func TestAUserWithManyListsHoldsUpAnotherForFewTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate(1)
+		var lists sync.WaitGroup
+		list := func(name string) error {
+			ctx, finish := context.WithCancel(request.WithUser(t.Context(), &user.DefaultInfo{Name: name}))
+			defer finish()
+			err := g.enter(ctx)
+			time.Sleep(time.Millisecond)
+			return err
+		}
+		for range 2 * largeListsQueued {
+			lists.Go(func() { _ = list("greedy") })
+		}
+		synctest.Wait()
+		start := time.Now()
+		if err := list("modest"); err != nil || time.Since(start) > 3*time.Millisecond {
+			t.Errorf("got %v after %s", err, time.Since(start))
+		}
+		if lists.Wait(); len(g.queues) > 0 {
+			t.Errorf("queues are left: %v", g.queues)
+		}
+	})
 }
 
 func TestTheGateHandsOverTurnsAndGivesUp(t *testing.T) {

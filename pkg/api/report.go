@@ -48,16 +48,17 @@ func (r *resource) report(query usage.Query) reason.Report {
 	report := reason.Report{Kind: reason.ReportKind, Version: r.version}
 	var gaps [reason.Count]reason.Gap
 	for item, absence := range r.source(query) {
+		lasting := absence.IsLasting()
 		if r.ofNodes && item.ScrapeFailure != reason.None && absence.Reason == reason.None {
-			// Its last values are about to go.
-			absence.Reason = item.ScrapeFailure
+			// Its last values are about to go, unless the next scrape works.
+			absence.Reason, lasting = item.ScrapeFailure, false
 		}
 		switch absence.Reason {
 		case reason.None:
 			report.Served++
 		case reason.NotRunning, reason.OutsideSelector:
 		default:
-			addToGap(&gaps[absence.Reason], item, absence)
+			addToGap(&gaps[absence.Reason], item, absence, lasting)
 		}
 	}
 	for why := range reason.All() {
@@ -70,16 +71,16 @@ func (r *resource) report(query usage.Query) reason.Report {
 	return report
 }
 
-func addToGap(gap *reason.Gap, item *usage.Item, absence usage.Absence) {
+func addToGap(gap *reason.Gap, item *usage.Item, absence usage.Absence, lasting bool) {
 	gap.Count++
-	if absence.IsLasting() {
+	if lasting {
 		if gap.Lasting++; gap.Lasting == 1 {
 			gap.Examples = nil
 		}
 	} else if gap.Lasting > 0 {
 		return
 	}
-	example := reason.Example{Namespace: item.Namespace, Name: item.Name}
+	example := reason.Example{Namespace: item.Namespace, Name: item.Name, Node: absence.Node}
 	if len(gap.Examples) < maxExamples {
 		example.Detail = absence.Detail
 	} else if !item.IsNode() {

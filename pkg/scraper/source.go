@@ -84,9 +84,13 @@ func (f *fetch) fromSource(b *fallback) (*response, error) {
 		return f.summary(f.deadline)
 	case f.config.Source == SourceResource, f.job.node.ResourcePath != "":
 		return f.resource()
-	case b.summary == summaryReplaced && f.job.start.Before(b.retry) && (b.forbidden.IsZero() || !f.stats.isWorthTrying(b.forbidden, f.job.start)):
+	}
+	// A node that will not be asked for its Summary must not take the turn to probe the permission.
+	savesTraffic := f.maySaveTraffic(b) && f.target.last.hasValues
+	switch {
+	case b.summary == summaryReplaced && f.job.start.Before(b.retry) && (savesTraffic || b.forbidden.IsZero() || !f.stats.isWorthTrying(b.forbidden, f.job.start)):
 		return f.insteadOfSummary(b)
-	case f.maySaveTraffic(b) && f.target.last.hasValues:
+	case savesTraffic:
 		return f.acrossZones(b)
 	}
 	return f.preferSummary(b)

@@ -53,10 +53,6 @@ func newEventWriter(client corev1client.CoreV1Interface, gaps func() (nodes, pod
 
 func (w *eventWriter) check(ctx context.Context) {
 	nodes, pods := w.gaps()
-	// A node's Event speaks for its pods.
-	pods = slices.DeleteFunc(pods, func(ofPods reason.Gap) bool {
-		return slices.ContainsFunc(nodes, func(ofNodes reason.Gap) bool { return ofNodes.Reason == ofPods.Reason })
-	})
 	before, now := w.due, time.Now()
 	w.due = map[fault]time.Time{}
 	for _, gap := range slices.Concat(nodes, pods) {
@@ -64,6 +60,10 @@ func (w *eventWriter) check(ctx context.Context) {
 			continue
 		}
 		for _, object := range gap.Examples {
+			// A node's Event speaks for its pods. Nodes come first.
+			if _, ofNode := w.due[fault{name: object.Node, reason: gap.Reason}]; ofNode {
+				continue
+			}
 			f := fault{object.Namespace, object.Name, gap.Reason}
 			due, known := before[f]
 			if known && now.After(due) && now.After(w.pausedUntil) && w.budget.TryAccept() && w.write(ctx, gap, object) {

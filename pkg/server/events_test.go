@@ -3,16 +3,29 @@ package server
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
+
+func TestANodesEventSpeaksOnlyForItsOwnPods(t *testing.T) {
+	w := newEventWriter(nil, func() (nodes, pods []reason.Gap) {
+		return []reason.Gap{{Reason: "not_reported", Lasting: 1, Examples: []reason.Example{{Name: "a"}}}},
+			[]reason.Gap{{Reason: "not_reported", Lasting: 2, Examples: []reason.Example{{Namespace: "x", Name: "on-a", Node: "a"}, {Namespace: "x", Name: "on-b", Node: "b"}}}}
+	})
+	w.check(t.Context())
+	if want := (map[fault]time.Time{{"", "a", "not_reported"}: {}, {"x", "on-b", "not_reported"}: {}}); !maps.Equal(w.due, want) {
+		t.Errorf("got %v, want %v", w.due, want)
+	}
+}
 
 func TestEventsAreFew(t *testing.T) {
 	for _, c := range []struct{ nodes, lasting, status, least, most int }{

@@ -17,6 +17,9 @@ const (
 	// leaseMemory is how long the last comparison stands while the Leases cannot be read.
 	leaseMemory    = time.Minute
 	releaseTimeout = 2 * time.Second
+	// A replica stands in after the API has been unavailable for maxOutage, and for standInTime at once.
+	maxOutage   = 30 * time.Second
+	standInTime = 10 * time.Minute
 )
 
 // duty is whether a replica takes requests. "Best" is the most nodes that another live
@@ -28,6 +31,9 @@ const (
 //	serving    under 3/4 of the best, for a resolution        withdrawn
 //	withdrawn  9/10 of the best, for a resolution             serving
 //	withdrawn  far more than the best, or there is none       serving
+//
+// A replica can be ready by its Lease and out of the Service, as when its node is
+// NotReady. So a withdrawn one stands in, and is ready, while nobody else answers.
 type duty uint8
 
 const (
@@ -43,15 +49,19 @@ var errNotCompared = errors.New("the replica has not been compared with the othe
 type failover struct {
 	leases     *leases
 	covered    func() int
+	whoAnswers func(context.Context) answerer
 	resolution time.Duration
 	// verdict points to what check returns. It is nil until the first comparison.
-	verdict atomic.Pointer[error]
+	verdict    atomic.Pointer[error]
+	standingIn atomic.Bool
 
 	duty duty
 	// leavingSince is when the condition for the next move began to hold, or zero.
 	leavingSince time.Time
-	best         int
-	readAt       time.Time
+	// outageSince is when nobody began to answer, or zero. It stays while the replica stands in.
+	outageSince time.Time
+	best        int
+	readAt      time.Time
 	// These keep a lasting fault to one line of the log.
 	saidForbidden, failing bool
 }
@@ -63,6 +73,9 @@ func leaseTiming(resolution time.Duration) (interval, duration time.Duration) {
 }
 
 func (f *failover) check() error {
+	if f.standingIn.Load() {
+		return nil
+	}
 	if verdict := f.verdict.Load(); verdict != nil {
 		return *verdict
 	}
@@ -82,6 +95,11 @@ func (f *failover) run(ctx context.Context, warmedUp <-chan struct{}) {
 		if ctx.Err() != nil {
 			return
 		}
+		who := unknown
+		if f.duty == withdrawn {
+			who = f.whoAnswers(ctx)
+		}
+		f.standIn(time.Now(), who)
 		if f.report(err); apierrors.IsForbidden(err) && f.duty != withdrawn {
 			pause = leaseRetry
 		}
@@ -146,6 +164,20 @@ func (f *failover) move(now time.Time, covered int) {
 		klog.InfoS("Ready")
 	}
 	f.verdict.Store(&verdict)
+}
+
+// standIn ends now and then, since kube-apiserver may keep to this replica when another is back.
+func (f *failover) standIn(now time.Time, who answerer) {
+	switch {
+	case f.duty != withdrawn, who == anotherReplica, who != nobody && !f.standingIn.Load():
+		f.outageSince = time.Time{}
+	case f.outageSince.IsZero(), now.Sub(f.outageSince) >= maxOutage+standInTime:
+		f.outageSince = now
+	}
+	needed := !f.outageSince.IsZero() && now.Sub(f.outageSince) >= maxOutage
+	if !f.standingIn.Swap(needed) && needed {
+		klog.InfoS("Ready though far behind, since no other replica answers kube-apiserver")
+	}
 }
 
 func (f *failover) report(err error) {

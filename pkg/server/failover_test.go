@@ -40,6 +40,25 @@ func TestTheMovesOfAReplica(t *testing.T) {
 	}
 }
 
+func TestAWithdrawnReplicaStandsInWhileNobodyAnswers(t *testing.T) {
+	f, now := &failover{resolution: 15 * time.Second, best: 50}, time.Now()
+	f.move(now, 5)
+	for i, step := range []struct {
+		after time.Duration
+		who   answerer
+		ready bool
+	}{
+		{0, nobody, false}, {maxOutage / 2, anotherReplica, false}, {maxOutage, unregistered, false}, {maxOutage, unknown, false},
+		{0, nobody, false}, {maxOutage, nobody, true}, {standInTime / 2, thisReplica, true}, {standInTime / 2, thisReplica, false},
+		{maxOutage, nobody, true}, {time.Second, anotherReplica, false},
+	} {
+		now = now.Add(step.after)
+		if f.standIn(now, step.who); (f.check() == nil) != step.ready {
+			t.Errorf("step %d: got %v, want ready to be %t", i, f.check(), step.ready)
+		}
+	}
+}
+
 func TestAConnectionWithAFullSocketIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		listener := bufconn.Listen(1)

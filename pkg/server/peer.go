@@ -29,15 +29,43 @@ func newPeerProbe(client rest.Interface) *peerProbe {
 	return &peerProbe{client: client, id: rand.Text()}
 }
 
-func (p *peerProbe) serving(ctx context.Context) bool {
+// answerer is who answers for the API.
+type answerer uint8
+
+const (
+	// unknown: kube-apiserver gave no answer.
+	unknown answerer = iota
+	anotherReplica
+	thisReplica
+	// nobody: the APIService is unavailable.
+	nobody
+	unregistered
+)
+
+// ask is not safe for concurrent use.
+func (p *peerProbe) ask(ctx context.Context) answerer {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	p.cameBack.Store(false)
 	var status int
 	p.client.Get().AbsPath("/apis", v1beta1.SchemeGroupVersion.String()).SetHeader(probeHeader, p.id).MaxRetries(0).Do(ctx).StatusCode(&status)
-	// Without an answer from kube-apiserver nothing is known, and readiness cannot be taken back.
-	unknown := status == 0 || status == http.StatusTooManyRequests
-	return !p.cameBack.Load() && (status == http.StatusOK || unknown)
+	switch {
+	case p.cameBack.Load():
+		return thisReplica
+	case status == http.StatusOK:
+		return anotherReplica
+	case status == http.StatusServiceUnavailable:
+		return nobody
+	case status == 0, status == http.StatusTooManyRequests:
+		return unknown
+	}
+	return unregistered
+}
+
+// serving assumes another replica where nothing is known, since readiness cannot be taken back.
+func (p *peerProbe) serving(ctx context.Context) bool {
+	who := p.ask(ctx)
+	return who == anotherReplica || who == unknown
 }
 
 // recognize notes our own probes among the requests that we serve.

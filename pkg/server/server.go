@@ -63,7 +63,7 @@ func New(c *Config) (*Server, error) {
 			return slices.ContainsFunc(s.inventory.Nodes(), func(node *inventory.Node) bool { return node.Selected })
 		},
 	}
-	s.failover = &failover{leases: c.leases, covered: s.scraper.Covered, resolution: c.scraper.Resolution}
+	s.failover = &failover{leases: c.leases, covered: s.scraper.Covered, whoAnswers: peer.ask, resolution: c.scraper.Resolution}
 	s.events, s.eventCheck = newEventWriter(c.client.CoreV1(), s.api.Gaps), max(2*c.scraper.Resolution, minEventCheck)
 	if err := errors.Join(registerer.Register(buildInfo(c.version)), registerer.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "metrics_server_inventory_age_seconds", Help: "Time since nodes and pods were last known to be current. Zero while their watches work.",

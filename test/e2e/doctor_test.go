@@ -62,6 +62,9 @@ func TestTheDoctorOfAHealthyCluster(t *testing.T) {
 	eventually(t, e.doctorSays(true, "", "ok Metrics for 2 of 2 nodes, from metrics-server "+builtVersion, "4 of 4 pods", "runs outside the cluster"))
 	eventually(t, e.doctorSays(true, "-n batch", "1 of 1 pod,"))
 
+	eventually(t, e.doctorSays(true, "--after-install", "2 of 2 nodes"))
+	check(t, e.doctorSays(false, "--after-install --server="+e.withoutReports(t), "2 of 2 nodes", "FAULT The installed server has not been seen")(t.Context()))
+
 	// As a kubectl plugin.
 	dir := t.TempDir()
 	check(t, os.Symlink(serverBinary(), filepath.Join(dir, "kubectl-metrics_doctor")))
@@ -116,6 +119,13 @@ spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
   maxReplicas: 3
   metrics: [{type: External, external: {metric: {name: queue}, target: {type: Value, value: 1}}}]
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: orphan}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: gone}
+  maxReplicas: 3
 `
 
 func (e *environment) requestServingCertificate(t *testing.T, name, node string) {
@@ -165,6 +175,9 @@ func TestTheDoctorOfASickCluster(t *testing.T) {
 		"1 HPA, as pods are withheld [no_serving_certificate]: shop/by-value",
 		"1 HPA, as there is no provider of external.metrics.k8s.io: shop/by-queue",
 	))
+	check(t, e.doctorSays(false, "", "Could not check 1 HPA: shop/orphan")(t.Context()))
+	e.kubectl(t, "", `-n shop patch hpa orphan --subresource=status --type=merge --patch={"status":{"conditions":[{"type":"AbleToScale","status":"False","reason":"FailedGetScale"}]}}`)
+	eventually(t, e.doctorSays(false, "", "the controller gives: shop/orphan\nCause: FailedGetScale"))
 	eventually(t, e.doctorSays(false, "--server="+e.withoutReports(t), "FAULT No metrics for 1 of 2 nodes: node-b", "2 of 4 pods: batch/report, shop/web-2", "gives no reasons"))
 
 	// Faults that last show in kubectl describe: a node's once, and not for each of its pods.

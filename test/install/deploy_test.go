@@ -64,7 +64,7 @@ func (o operator) testDeployRefusals(t *testing.T) {
 func (o operator) testDeployOverUpstream(t *testing.T) {
 	o.uninstallAfter(t)
 	must(t, o.ApplyUpstream(t.Context(), "registry.example.com/upstream"))
-	o.kubectl(t, "patch", deployment, "--type=json", `--patch=[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--v=4"}]`)
+	o.kubectl(t, "patch", deployment, "--type=json", `--patch=[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--node-selector=pool"}]`)
 	const pinned = image + ":v1@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 	deploy := func(variant string) (string, error) {
 		return o.Deploy(t.Context(), "IMAGE="+pinned, "TIMEOUT=1s", "VARIANT="+variant, "ARGS=--kubelet-insecure-tls --node-selector=pool!=spot")
@@ -73,8 +73,8 @@ func (o operator) testDeployOverUpstream(t *testing.T) {
 	output, err := deploy("custom-metrics")
 	wantError(t, err, "were not ready within 1s")
 	o.wantRegistered(t, "while the rollout is stuck", "v1beta1.metrics.k8s.io")
-	if strings.Count(output, "is dropped") != 1 || !strings.Contains(output, "--v=4 is dropped") {
-		t.Errorf("want a note about --v=4 alone:\n%s", output)
+	if strings.Count(output, "is dropped") != 1 || !strings.Contains(output, "--node-selector=pool is dropped") {
+		t.Errorf("want a note about --node-selector alone:\n%s", output)
 	}
 	got := o.live(t, deployment, "{..containers[0].image} {..containers[0].args[-3:]} {.spec.template.spec.volumes[*].name}")
 	if want := pinned + " --enable-custom-metrics --kubelet-insecure-tls --node-selector=pool!=spot tmp"; got != want {

@@ -55,11 +55,15 @@ settings() {
 
 note_dropped_settings() {
 	[ -n "$(installed /metadata/name)" ] || return 0
+	sed -n "s/^ *- '\{0,1\}\(-.*[^']\)'\{0,1\}\$/\1/p" "$work/workload.yaml" >"$work/flags"
 	for flag in $(live deployment/metrics-server '{.spec.template.spec.containers[0].args[*]}'); do
-		grep -qF -e "$flag" "$work/workload.yaml" || echo "Note: the installed server's $flag is dropped; pass it in ARGS to keep it."
+		grep -qxF -e "$flag" "$work/flags" || echo "Note: the installed server's $flag is dropped; pass it in ARGS to keep it."
 	done
 	if [ "$(installed /spec/replicas)" -gt 1 ] && ! wants high-availability; then
 		echo "Note: $(installed /spec/replicas) replicas are installed; VARIANT=high-availability keeps two."
+	fi
+	if ! wants high-availability && [ -n "$(live poddisruptionbudget/metrics-server '{.metadata.name}')" ]; then
+		echo 'Note: the PodDisruptionBudget metrics-server stays, and with one replica it blocks draining a node.'
 	fi
 	settings get deployment/metrics-server >"$work/before"
 	settings apply --dry-run=server --filename "$work/workload.yaml" >"$work/after"

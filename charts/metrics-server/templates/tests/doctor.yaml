@@ -45,7 +45,7 @@ spec:
     - name: doctor
       image: {{ include "metrics-server.image" . | quote }}
       imagePullPolicy: {{ .Values.image.pullPolicy | default "IfNotPresent" }}
-      args: [doctor, --wait=1m]
+      args: [doctor, --after-install, --wait=1m]
       {{- with .Values.securityContext }}
       securityContext:
         {{- toYaml . | nindent 8 }}
