@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [grpcnotrace, realnode]
+  build-tags: [grpcnotrace, realnode, release]
 
 linters:
   default: standard

@@ -11,7 +11,7 @@ HASTE = GOGC=300
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || \
 	echo v$$(sed -n 's/^appVersion: //p' charts/metrics-server/Chart.yaml)$$(git describe --always --dirty 2>/dev/null | sed 's/^/+/'))
 
-.PHONY: build demo test test-fast test-node test-cgroup2 kubelet-cost bench soak compare fuzz lint generate image deploy clean
+.PHONY: build demo test test-fast test-node test-release test-cgroup2 kubelet-cost bench soak compare fuzz lint generate image release vulncheck deploy clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
@@ -34,6 +34,9 @@ test-fast:
 test-node test-cgroup2 kubelet-cost:
 	TEST_NODE_TARGET=$@ go test -vet=off -tags grpcnotrace,realnode -count=1 -timeout 20m -v ./test/node
 
+test-release:
+	go test -vet=off -tags grpcnotrace,release -count=1 -timeout 20m ./test/release
+
 bench:
 	go run ./test/bench $(if $(PEER),-peer '$(PEER)') $(ARGS)
 
@@ -54,7 +57,7 @@ fuzz:
 lint:
 	go mod tidy -diff
 	$(HASTE) go build ./...
-	$(HASTE) go vet -tags grpcnotrace,realnode ./...
+	$(HASTE) go vet -tags grpcnotrace,realnode,release ./...
 	$(HASTE) golangci-lint run
 
 generate:
@@ -63,6 +66,13 @@ generate:
 
 image:
 	go run ./tools/image -version '$(VERSION)' $(if $(IMAGE),-push '$(IMAGE)') $(ARGS)
+
+ARCH ?= amd64,arm64
+release:
+	@VERSION='$(VERSION)' ARCH='$(ARCH)' REPOSITORY='$(REPOSITORY)' tools/release.sh
+
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/metrics-server
 
 deploy:
 	@IMAGE='$(IMAGE)' VARIANT='$(VARIANT)' tools/deploy.sh

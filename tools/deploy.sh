@@ -50,6 +50,7 @@ Build and push one with: make image IMAGE=registry.example.com/metrics-server:TA
 		*) fail "unknown VARIANT $variant; choose from: $known" ;;
 		esac
 	done
+	if wants cert-manager && wants verified-tls; then fail 'choose one of cert-manager and verified-tls'; fi
 	for flag in ${ARGS:-}; do
 		case $flag in
 		-*) ;;
@@ -68,7 +69,7 @@ render() {
 		for variant in $known; do
 			if [ "$variant" != cert-manager ] && wants "$variant"; then echo "- manifests/components/$variant"; fi
 		done
-		# Last, because it patches the APIServices that the others add.
+		# Last, as verified-tls is by its name, because it patches the APIServices that the others add.
 		if wants cert-manager; then echo '- manifests/components/cert-manager'; fi
 		echo 'patches:'
 		echo '- target: {kind: Deployment, name: metrics-server}'
@@ -115,9 +116,9 @@ If Helm installed it, upgrade it with charts/metrics-server: see docs/replacing-
 $turn_theirs_off" ;;
 		esac
 	done
-	if ! wants cert-manager && [ -n "$(live apiservice/v1beta1.metrics.k8s.io '{.spec.caBundle}')" ]; then
+	if ! wants cert-manager && ! wants verified-tls && [ -n "$(live apiservice/v1beta1.metrics.k8s.io '{.spec.caBundle}')" ]; then
 		fail 'kube-apiserver verifies the certificate of the installed server, and would refuse a self-signed one.
-Add VARIANT=cert-manager, or apply a kustomization that mounts your certificate: see docs/installation.md'
+Add VARIANT=verified-tls or cert-manager, or apply a kustomization that mounts your certificate: see docs/certificate.md'
 	fi
 	kubectl apply --dry-run=server --filename "$work/all.yaml" >/dev/null || fail 'the cluster refuses the manifests; nothing was changed'
 }
@@ -125,6 +126,16 @@ Add VARIANT=cert-manager, or apply a kustomization that mounts your certificate:
 withdraw_custom_metrics() {
 	for name in v1beta1.custom.metrics.k8s.io v1beta2.custom.metrics.k8s.io; do
 		if [ "$(provider_of "$name")" = "$our_service" ]; then kubectl delete apiservice "$name"; fi
+	done
+}
+
+# begin_verifying follows the rollout. One write ends the skipping and sets the CA, so no request comes in between.
+begin_verifying() {
+	for name in $apiservices; do
+		if [ "$(live "apiservice/$name" '{.spec.insecureSkipTLSVerify}')" = true ]; then
+			kubectl patch apiservice "$name" --type merge \
+				--patch "{\"spec\": {\"insecureSkipTLSVerify\": null, \"caBundle\": \"$(live secret/metrics-server-tls '{.data.ca\.crt}')\"}}"
+		fi
 	done
 }
 
@@ -154,6 +165,7 @@ Check that the nodes can pull $IMAGE. For errors about certificates, see docs/ku
 For the cause, run: metrics-server doctor"
 fi
 
+if wants verified-tls; then begin_verifying; fi
 kubectl apply --filename "$work/apiservices.yaml"
 if ! kubectl wait --filename "$work/apiservices.yaml" --for condition=Available --timeout "$timeout"; then
 	kubectl get --filename "$work/apiservices.yaml" --output 'custom-columns=NAME:.metadata.name,WHY:.status.conditions[0].message' >&2 || true

@@ -51,6 +51,10 @@ customMetrics:
 watch:
   enabled: false
 
+# New. Kubelets get short-lived tokens that can read their stats and nothing else.
+kubeletToken:
+  enabled: false
+
 containerPort: 10250
 hostNetwork:
   # The kubelet holds the node's port 10250, so set containerPort too.
@@ -155,7 +159,8 @@ addonResizer:
 
 tls:
   # Where the serving certificate comes from: metrics-server (self-signed at
-  # start), helm, cert-manager or existingSecret.
+  # start), helm, cert-manager, existingSecret, or self-managed (new: the server
+  # keeps and rotates a CA, and has kube-apiserver verify it).
   type: metrics-server
   clusterDomain: cluster.local
   helm:

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
@@ -156,20 +154,17 @@ func (e *examination) nodesExplain(pods reason.Gap) bool {
 func (e *examination) commandFor(code, node string) string {
 	switch code {
 	case reason.CertificateNotTrusted.String():
-		return e.addFlag("--kubelet-insecure-tls") + "  # only on a test cluster"
+		return e.addFlag("--kubelet-insecure-tls") + "  # a last resort; add --kubelet-service-account too: docs/kubelet-certificates.md"
 	case reason.NoServingCertificate.String():
 		return kubectl("get", "csr", "--field-selector", kubeletServing)
 	case reason.NoAddress.String():
 		return e.addFlag("--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname,InternalDNS,ExternalDNS")
 	case reason.Forbidden.String():
-		account := "metrics-server"
-		if len(e.server.pods) > 0 {
-			account = e.server.pods[0].Spec.ServiceAccountName
-		}
-		name := account + "-kubelets"
+		account := e.server.accountForKubelets()
+		name := account.Name + "-kubelets"
 		return kubectl("create", "clusterrole", name, "--verb=get", "--resource=nodes/stats,nodes/metrics") + " && " +
-			kubectl("create", "clusterrolebinding", name, "--clusterrole="+name, "--serviceaccount="+cmp.Or(e.server.Namespace, metav1.NamespaceSystem)+":"+account)
-	case reason.OutOfResources.String(), reason.NoCredentials.String(), reason.InternalError.String(), reason.ControlPlaneUnavailable.String():
+			kubectl("create", "clusterrolebinding", name, "--clusterrole="+name, "--serviceaccount="+account.Namespace+":"+account.Name)
+	case reason.OutOfResources.String(), reason.NoCredentials.String(), reason.NoKubeletToken.String(), reason.InternalError.String(), reason.ControlPlaneUnavailable.String():
 		node = ""
 	}
 	if node == "" {

@@ -1,13 +1,14 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"path"
+	"strconv"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 )
 
@@ -17,6 +18,8 @@ type permission struct {
 	loss string
 	// role is an existing one that grants it.
 	role string
+	// forKubelets is set if it is the account for kubelets that needs it.
+	forKubelets bool
 }
 
 func (e *examination) neededPermissions() (needed []permission) {
@@ -32,13 +35,18 @@ func (e *examination) neededPermissions() (needed []permission) {
 			ResourceAttributes: attributes{Verb: "get", Resource: "configmaps", Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
 			role:               "--role=extension-apiserver-authentication-reader",
 		})
-	resourceMetrics := permission{ResourceAttributes: attributes{Verb: "get", Resource: "nodes", Subresource: "metrics"}}
+	resourceMetrics := permission{ResourceAttributes: attributes{Verb: "get", Resource: "nodes", Subresource: "metrics"}, forKubelets: true}
+	if other := e.server.accountForKubelets(); other != e.server.account() {
+		needed = append(needed, permission{
+			ResourceAttributes: attributes{Verb: "create", Resource: "serviceaccounts", Subresource: "token", Namespace: other.Namespace, Name: other.Name},
+		})
+	}
 	if !e.givesReasons {
 		return append(needed, resourceMetrics)
 	}
 	resourceMetrics.loss = "a node whose Summary fails has no other source"
 	needed = append(needed, resourceMetrics,
-		permission{ResourceAttributes: attributes{Verb: "get", Resource: "nodes", Subresource: "stats"}, loss: "the extras and Windows nodes' CPU are missing"},
+		permission{ResourceAttributes: attributes{Verb: "get", Resource: "nodes", Subresource: "stats"}, loss: "the extras and Windows nodes' CPU are missing", forKubelets: true},
 		permission{ResourceAttributes: attributes{Verb: "create", Resource: "events"}, loss: "faults do not show in kubectl describe"})
 	if len(e.server.pods) > 1 {
 		needed = append(needed, permission{
@@ -54,26 +62,49 @@ func (e *examination) checkPermissions(ctx context.Context) {
 	if len(e.server.pods) == 0 {
 		return
 	}
-	namespace, account := e.server.Namespace, cmp.Or(e.server.pods[0].Spec.ServiceAccountName, "default")
 	complete := true
 	for _, p := range e.neededPermissions() {
-		review, err := e.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: serviceaccount.MakeUsername(namespace, account), Groups: append(serviceaccount.MakeGroupNames(namespace), "system:authenticated"),
-				ResourceAttributes: &p.ResourceAttributes,
-			},
-		}, metav1.CreateOptions{})
+		account := e.server.account()
+		if p.forKubelets {
+			account = e.server.accountForKubelets()
+		}
+		allowed, err := e.may(ctx, account, p.ResourceAttributes)
 		if err != nil {
 			e.couldNotCheck(checkPermissions, "the server's permissions", err)
 			return
 		}
-		if !review.Status.Allowed {
+		if !allowed {
 			complete = false
-			e.add(p.missingFrom(namespace, account))
+			e.add(p.missingFrom(account.Namespace, account.Name))
 		}
 	}
 	if complete {
-		e.passed(checkPermissions, "The ServiceAccount %s/%s has the permissions that it needs", namespace, account)
+		e.passed(checkPermissions, "The ServiceAccount %s has the permissions that it needs", e.server.account())
+	}
+	e.checkExposedToken(ctx)
+}
+
+func (e *examination) may(ctx context.Context, account types.NamespacedName, what authorizationv1.ResourceAttributes) (bool, error) {
+	review, err := e.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
+		Spec: authorizationv1.SubjectAccessReviewSpec{
+			User:   serviceaccount.MakeUsername(account.Namespace, account.Name),
+			Groups: append(serviceaccount.MakeGroupNames(account.Namespace), "system:authenticated"), ResourceAttributes: &what,
+		},
+	}, metav1.CreateOptions{})
+	return err == nil && review.Status.Allowed, err
+}
+
+func (e *examination) checkExposedToken(ctx context.Context) {
+	if insecure, _ := strconv.ParseBool(e.server.flag("kubelet-insecure-tls")); !insecure {
+		return
+	}
+	account := e.server.accountForKubelets()
+	if allowed, _ := e.may(ctx, account, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods"}); allowed {
+		e.add(finding{
+			Check: checkPermissions, Status: warning, Summary: "Whoever answers at a node's address gets a token that lists all pods",
+			Cause: "--kubelet-insecure-tls is set, and kubelets get tokens of the ServiceAccount " + account.String(),
+			Fix:   "set --kubelet-service-account, by VARIANT=kubelet-token or the chart's kubeletToken.enabled: see docs/kubelet-certificates.md",
+		})
 	}
 }
 
@@ -95,7 +126,7 @@ func (p permission) missingFrom(namespace, account string) finding {
 	case p.role != "":
 		f.Command = kubectl("create", "clusterrolebinding", name, p.role, subject)
 	case p.Namespace != "":
-		// Its rule lists the Leases by name, which is too long to paste.
+		// Its rule names objects, and is too long to paste.
 		f.Fix, f.Command = "install the server's manifests or chart, and not only its image", "make deploy IMAGE=REGISTRY/metrics-server:TAG"
 	default:
 		f.Command = kubectl("create", "clusterrole", name, "--verb="+p.Verb, "--resource="+resource) + " && " +

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
@@ -33,6 +34,39 @@ func (s *server) deployment() string {
 		}
 	}
 	return "deployment/" + cmp.Or(s.Name, "metrics-server")
+}
+
+// flag returns the last value of one of the pods' flags, which is "true" if it stands alone.
+func (s *server) flag(name string) (value string) {
+	if len(s.pods) == 0 {
+		return ""
+	}
+	for _, c := range s.pods[0].Spec.Containers {
+		for _, arg := range slices.Concat(c.Command, c.Args) {
+			if given, text, hasValue := strings.Cut(arg, "="); given == "--"+name && hasValue {
+				value = text
+			} else if given == "--"+name {
+				value = "true"
+			}
+		}
+	}
+	return value
+}
+
+func (s *server) account() types.NamespacedName {
+	account := types.NamespacedName{Namespace: cmp.Or(s.Namespace, metav1.NamespaceSystem), Name: "metrics-server"}
+	if len(s.pods) > 0 {
+		account.Name = cmp.Or(s.pods[0].Spec.ServiceAccountName, "default")
+	}
+	return account
+}
+
+// accountForKubelets is the one whose tokens they get.
+func (s *server) accountForKubelets() types.NamespacedName {
+	if namespace, name, found := strings.Cut(s.flag("kubelet-service-account"), "/"); found {
+		return types.NamespacedName{Namespace: namespace, Name: name}
+	}
+	return s.account()
 }
 
 func (s *server) kubectl(args ...string) string {

@@ -9,7 +9,7 @@
 // get.go is the way in, exchange.go one request on one connection, and idle.go the
 // connections in between. connect.go dials, by way of proxy.go, and verifies with
 // the files that trust.go follows. records.go keeps TLS buffers small, and errors.go
-// gives each failure its reason.
+// gives each failure its reason. token.go has the tokens of --kubelet-service-account.
 package kubelet
 
 import (
@@ -31,6 +31,8 @@ type Config struct {
 	// REST supplies credentials, the proxy, and the CA unless CAFile is set.
 	REST                      *rest.Config
 	CAFile, CertFile, KeyFile string
+	// Tokens, if set, takes the place of every credential of REST.
+	Tokens *Tokens
 	// InsecureTLS accepts any certificate.
 	InsecureTLS bool
 	// PlainHTTP uses neither TLS nor credentials.
@@ -85,6 +87,9 @@ func NewClient(config Config) (*Client, error) {
 		base.BearerToken, base.BearerTokenFile = "", ""
 		base.Wrap(transport.ResettableTokenSourceWrapTransport(tokens))
 	}
+	if config.Tokens != nil {
+		base.Wrap(func(next http.RoundTripper) http.RoundTripper { return tokenTransport{config.Tokens, next} })
+	}
 	if c.transport, err = transport.HTTPWrappersForConfig(base, exchangeTransport{}); err != nil {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
@@ -96,6 +101,9 @@ func credentialsFor(config Config) *rest.Config {
 		return &rest.Config{UserAgent: config.REST.UserAgent, Proxy: config.REST.Proxy, Dial: config.REST.Dial}
 	}
 	credentials := rest.CopyConfig(config.REST)
+	if config.Tokens != nil {
+		credentials = rest.AnonymousClientConfig(config.REST)
+	}
 	if config.CAFile != "" || config.InsecureTLS {
 		credentials.CAFile, credentials.CAData = config.CAFile, nil
 	}

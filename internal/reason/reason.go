@@ -45,6 +45,7 @@ const (
 	NoCredentials
 	ControlPlaneUnavailable
 	PressureOff
+	NoKubeletToken
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -72,13 +73,13 @@ var wordings = [Count]wording{
 		"check the load on the node and its container runtime, or raise --kubelet-request-timeout"},
 	CertificateNotTrusted: {"certificate_not_trusted", "the kubelet's certificate is not trusted (self-signed, expired, or for another name)",
 		"set serverTLSBootstrap: true on the kubelet and approve its request, name its CA with --kubelet-certificate-authority, " +
-			"or skip verification with --kubelet-insecure-tls"},
+			"or skip verification with --kubelet-insecure-tls, best together with --kubelet-service-account"},
 	ReachedSelf: {"reached_self", "metrics-server reached itself instead of the kubelet, since both use the same address and port",
 		"give metrics-server another port with --secure-port"},
 	Unauthorized: {"unauthorized", "the kubelet rejected metrics-server's credentials as unauthorized",
 		"turn on the kubelet's webhook authentication, or use --kubelet-client-certificate"},
 	Forbidden: {"forbidden", "the kubelet answered forbidden",
-		"grant metrics-server get on nodes/stats and nodes/metrics"},
+		"grant metrics-server get on nodes/stats and nodes/metrics; with --kubelet-service-account, grant them to that account"},
 	KubeletError: {"kubelet_error", "the kubelet answered with an error",
 		"see the logs of the kubelet and its container runtime"},
 	BadReply: {"bad_reply", "the kubelet's response is malformed",
@@ -125,6 +126,8 @@ var wordings = [Count]wording{
 		"check kube-apiserver, and that nodes can reach it"},
 	PressureOff: {"pressure_off", "PSI is off on the node: its kubelet reports no pressure stall information",
 		"use cgroup v2, boot the node with psi=1, and before Kubernetes 1.34 turn on the kubelet's feature gate KubeletPSI"},
+	NoKubeletToken: {"no_kubelet_token", "metrics-server could not get a token of the ServiceAccount in --kubelet-service-account",
+		"create that account, grant metrics-server create on its serviceaccounts/token, and check kube-apiserver"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

@@ -1,5 +1,5 @@
 # The server makes its own certificate at start, so there is nothing to verify it
-# against. The cert-manager component changes that.
+# against. The components verified-tls and cert-manager change that.
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata:

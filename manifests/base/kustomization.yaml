@@ -4,6 +4,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - rbac.yaml
+  - ca-bundle-role.yaml
   - deployment.yaml
   - service.yaml
   - apiservices.yaml

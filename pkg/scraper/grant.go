@@ -27,7 +27,7 @@ func (p *statsPermission) refused(node string, now time.Time, err error) {
 	if !p.warned {
 		p.warned, p.probed = true, now
 		klog.Warningf("Kubelets forbid the Summary, so /metrics/resource is read, which lacks the extras and Windows nodes' CPU. "+
-			`Add the rule {apiGroups: [""], resources: [nodes/stats], verbs: [get]} to this server's ClusterRole; no restart is needed. Node %s said: %s`,
+			`Add the rule {apiGroups: [""], resources: [nodes/stats], verbs: [get]} to the ClusterRole of this server, or of its --kubelet-service-account; no restart is needed. Node %s said: %s`,
 			node, reason.Printable(err.Error(), maxDetail))
 	}
 }

@@ -34,6 +34,9 @@ type Config struct {
 	inventory inventory.Options
 	kubelets  *kubelet.Client
 	leases    *leases
+	// These two are nil unless their flags are set.
+	tokens *kubelet.Tokens
+	tls    *tlsKeeper
 	// New connects these two to the other parts.
 	scraper scraper.Config
 	api     api.Config
@@ -65,15 +68,21 @@ func (o *Options) Config(version string) (*Config, error) {
 		return nil, err
 	}
 	c.informers = informers.NewSharedInformerFactory(c.client, 0)
+	if k.account.isSet() {
+		c.tokens = tokensOf(c.client, k.account)
+	}
 	if c.kubelets, err = kubelet.NewClient(kubelet.Config{
-		REST: c.cluster, CAFile: k.caFile, CertFile: k.certFile, KeyFile: k.keyFile, InsecureTLS: k.insecureTLS, PlainHTTP: k.plainHTTP,
+		REST: c.cluster, Tokens: c.tokens, CAFile: k.caFile, CertFile: k.certFile, KeyFile: k.keyFile, InsecureTLS: k.insecureTLS, PlainHTTP: k.plainHTTP,
 		IsSelf: func(port int, certificate []byte) bool {
 			return port == o.serving.BindPort && servesCertificate(c.generic.SecureServing, certificate)
 		},
 	}); err != nil {
 		return nil, err
 	}
-	return c, o.applyGeneric(c)
+	if err = o.applyGeneric(c); err == nil && o.tlsSecret.isSet() {
+		c.tls, err = o.newTLSKeeper(c)
+	}
+	return c, err
 }
 
 func clusterConfig(kubeconfig string) (*rest.Config, error) {

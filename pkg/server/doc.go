@@ -10,5 +10,6 @@
 // withdraws one that covers far less than another, which it learns from leases.go.
 // events.go writes lasting faults as Events, mistakes.go warns of flags, and version.go has /version.
 // connections.go says when a client's connection ends, and authorization.go the order in
-// which kube-apiserver is asked about a list.
+// which kube-apiserver is asked about a list. The tls_ files, from tls_keeper.go on, have
+// --tls-secret, and kubelet_token.go has --kubelet-service-account.
 package server

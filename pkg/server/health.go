@@ -43,6 +43,9 @@ func (s *Server) addHealthChecks(config *genericapiserver.Config) {
 		check("metric-informer-sync", synced), check("metadata-informer-sync", synced),
 		check("authentication-sync", authenticationLoaded(config)),
 	}
+	if s.tls != nil {
+		ready = append(ready, check("tls-secret", s.tls.check))
+	}
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
 	config.HealthzChecks = append(append(config.HealthzChecks, ready...), timely)
 	// Probes may name this check on /livez too. It passes there, because a restart

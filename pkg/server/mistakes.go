@@ -29,6 +29,9 @@ func (o *Options) likelyMistakes(flags *pflag.FlagSet, args []string) (warnings 
 	for _, arg := range unexplained {
 		warnings = append(warnings, fmt.Sprintf("The argument %q is ignored; write each flag as --name=value", reason.Printable(arg, 100)))
 	}
+	if k := &o.kubelet; k.insecureTLS && !k.account.isSet() {
+		warnings = append(warnings, "With --kubelet-insecure-tls, whoever answers at a node's address gets this server's credentials; set --kubelet-service-account too")
+	}
 
 	known := []corev1.NodeAddressType{corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeInternalIP, corev1.NodeExternalDNS, corev1.NodeExternalIP}
 	for _, given := range o.kubelet.nodeAddressTypes() {

@@ -7,12 +7,13 @@ import (
 
 func TestLikelyMistakesAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
-		"--kubelet-insecure-tls false":                          "write --kubelet-insecure-tls=false",
-		"--kubelet-insecure-tls=false --kubelet-port 1":         "",
-		"--kubelet-insecure-tls --v 1":                          "",
-		"kubelet-insecure-tls":                                  `"kubelet-insecure-tls" is ignored`,
-		"--kubelet-preferred-address-types=Hostname,InternalIp": `"InternalIp"; write InternalIP`,
-		"--kubelet-preferred-address-types=Private":             "the usual ones are [Hostname",
+		"--kubelet-insecure-tls":                                     "set --kubelet-service-account too",
+		"--kubelet-insecure-tls false --kubelet-service-account=a/b": "write --kubelet-insecure-tls=false",
+		"--kubelet-insecure-tls=false --kubelet-port 1":              "",
+		"--kubelet-insecure-tls --v 1 --kubelet-service-account=a/b": "",
+		"kubelet-insecure-tls":                                       `"kubelet-insecure-tls" is ignored`,
+		"--kubelet-preferred-address-types=Hostname,InternalIp":      `"InternalIp"; write InternalIP`,
+		"--kubelet-preferred-address-types=Private":                  "the usual ones are [Hostname",
 	} {
 		o := NewOptions()
 		flags := mergeSections(o.sections)

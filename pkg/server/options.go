@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -34,6 +35,9 @@ type Options struct {
 	resolution            time.Duration
 
 	leaseNamespace, leaseName string
+
+	tlsSecret   objectFlag
+	serviceName string
 
 	ephemeralStorage, customMetrics, watch bool
 
@@ -82,6 +86,9 @@ func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 	own.StringVar(&o.leaseNamespace, "lease-namespace", "",
 		"Namespace of the Leases by which replicas compare their coverage. Empty means the pod's own, or with --kubeconfig, kube-system.")
 	own.StringVar(&o.leaseName, "lease-name", "metrics-server", "Name that the replicas of one installation share. Their Leases are NAME-0 to NAME-15.")
+	own.Var(&o.tlsSecret, "tls-secret",
+		"NAMESPACE/NAME of a Secret in which the server keeps a CA and its certificate. It then sets caBundle on its APIServices.")
+	own.StringVar(&o.serviceName, "tls-service-name", "metrics-server", "Name of the server's Service, in the namespace of --tls-secret.")
 
 	o.kubelet.addFlags(sections.FlagSet("kubelet client"))
 	o.generic.AddUniversalFlags(sections.FlagSet("generic"))
@@ -155,6 +162,12 @@ func (o *Options) validateOwn() []error {
 	}
 	if wrong := validation.IsDNS1123Label(o.leaseNamespace); len(wrong) > 0 && o.leaseNamespace != "" {
 		problems = append(problems, fmt.Errorf("--lease-namespace is %q: %s", o.leaseNamespace, wrong[0]))
+	}
+	if wrong := validation.IsDNS1123Label(o.serviceName); len(wrong) > 0 {
+		problems = append(problems, fmt.Errorf("--tls-service-name is %q: %s", o.serviceName, wrong[0]))
+	}
+	if o.tlsSecret.isSet() && o.serving.ServerCert.CertKey.CertFile != "" {
+		problems = append(problems, errors.New("--tls-secret cannot be used with --tls-cert-file"))
 	}
 	if o.serving.BindPort == 0 {
 		problems = append(problems, fmt.Errorf("--secure-port is %d, but the API is served on no other port", o.serving.BindPort))

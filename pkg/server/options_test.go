@@ -48,6 +48,10 @@ func TestAllBadFlagsAreReportedTogether(t *testing.T) {
 			"--kubelet-insecure-tls cannot", "insecure cannot be used with --kubelet-insecure-tls", "insecure cannot be used with --kubelet-certificate-authority",
 		},
 		"--kubelet-source=resource --enable-custom-metrics --enable-ephemeral-storage": {"custom-metrics needs", "ephemeral-storage needs"},
+		"--kubelet-service-account=reader --tls-secret=a/B --tls-service-name=a.b":     {"--kubelet-service-account", "NAMESPACE/NAME", "--tls-service-name"},
+		"--kubelet-service-account=a/b --kubelet-client-certificate=c --kubelet-client-key=k --tls-secret=a/b --tls-cert-file=c": {
+			"account cannot be used with --kubelet-client-certificate", "--tls-secret cannot",
+		},
 		"--kubeconfig": {"needs an argument"},
 	} {
 		_, err := parsed(args)

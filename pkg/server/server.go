@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
@@ -36,13 +37,17 @@ type Server struct {
 
 	events     *eventWriter
 	eventCheck time.Duration
+
+	// These two may be nil.
+	tokens *kubelet.Tokens
+	tls    *tlsKeeper
 }
 
 // New connects the parts. It registers their metrics for the process, and so can be
 // called only once.
 func New(c *Config) (*Server, error) {
 	klog.InfoS("Starting metrics-server", "version", c.version, "resolution", c.scraper.Resolution, "source", c.scraper.Source.String())
-	s := &Server{cluster: c.cluster, inventory: inventory.New(c.inventory)}
+	s := &Server{cluster: c.cluster, inventory: inventory.New(c.inventory), tokens: c.tokens, tls: c.tls}
 	store, registerer := storage.New(c.scraper.Resolution), legacyregistry.Registerer()
 	var err error
 
@@ -94,8 +99,14 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.scraper.Run(background) })
 	running.Go(func() { s.api.Run(background) })
 	running.Go(func() { wait.UntilWithContext(untilStopped, s.writeEvents, s.eventCheck) })
+	if s.tokens != nil {
+		running.Go(func() { s.tokens.Run(background) })
+	}
+	if s.tls != nil {
+		running.Go(func() { s.tls.run(untilStopped) })
+	}
 	warmedUp := make(chan struct{})
-	running.Go(func() { s.readiness.run(background); close(warmedUp) })
+	running.Go(func() { s.warmUp(background); close(warmedUp) })
 	// The Lease goes at the first sign of the end, so that a withdrawn replica can take over.
 	running.Go(func() { s.failover.run(untilStopped, warmedUp) })
 
@@ -103,6 +114,16 @@ func (s *Server) Run(ctx context.Context) error {
 		return err
 	}
 	return context.Cause(untilStopped)
+}
+
+// warmUp returns once the server could take requests, or ctx ends.
+func (s *Server) warmUp(ctx context.Context) {
+	if s.readiness.run(ctx); s.tls != nil {
+		select {
+		case <-s.tls.ready:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // writeEvents is silent in an unready replica, whose faults may be its own.

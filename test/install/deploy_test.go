@@ -29,6 +29,7 @@ func (o operator) testDeployRefusals(t *testing.T) {
 		refuses(t, "not an image reference", "IMAGE=https://"+image)
 		refuses(t, "unknown VARIANT ha; choose from: cert-manager custom-metrics", "VARIANT=watch,ha")
 		refuses(t, "write each as --name=value", "ARGS=--v 2")
+		refuses(t, "choose one of", "VARIANT=cert-manager,verified-tls")
 		refuses(t, "needs cert-manager", "VARIANT=cert-manager")
 	})
 	t.Run("without a cluster", func(t *testing.T) {

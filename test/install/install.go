@@ -75,7 +75,7 @@ func (o *Operator) Uninstall(ctx context.Context) error {
 	}
 	// The command that docs/installation.md gives.
 	_, err := o.Kubectl(ctx, "--namespace=kube-system", "delete", "--selector=k8s-app=metrics-server",
-		"apiservice,deployment,service,poddisruptionbudget,serviceaccount,role,rolebinding,clusterrolebinding,clusterrole")
+		"apiservice,deployment,service,poddisruptionbudget,secret,serviceaccount,role,rolebinding,clusterrolebinding,clusterrole")
 	return err
 }
 

@@ -34,6 +34,8 @@ func variants() map[string]variant {
 		certManager      = "tls: {type: cert-manager}\n"
 		customMetrics    = "customMetrics: {enabled: true}\n"
 		ephemeralStorage = "ephemeralStorage: {enabled: true}\n"
+		kubeletToken     = "kubeletToken: {enabled: true}\n"
+		verifiedTLS      = "tls: {type: self-managed}\n"
 		watch            = "watch: {enabled: true}\n"
 	)
 	return map[string]variant{
@@ -43,6 +45,9 @@ func variants() map[string]variant {
 		"custom-metrics":    {"base", []string{"custom-metrics"}, customMetrics},
 		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
 		"watch":             {"base", []string{"watch"}, watch},
+		"kubelet-token":     {"base", []string{"kubelet-token"}, kubeletToken},
+		"verified-tls":      {"base", []string{"verified-tls"}, verifiedTLS},
+		"most secure":       {"base", []string{"custom-metrics", "kubelet-token", "verified-tls"}, customMetrics + kubeletToken + verifiedTLS},
 		"everything": {
 			"base", []string{"high-availability", "custom-metrics", "ephemeral-storage", "watch", "cert-manager"},
 			highAvailability + customMetrics + ephemeralStorage + watch + certManager,

@@ -30,6 +30,8 @@ func TestRealNode(t *testing.T) {
 		{"replacing upstream's manifests", n.testReplacingManifests},
 		{"replacing upstream's release", n.testReplacingRelease},
 		{"a certificate from Helm is verified", n.testHelmCertificate},
+		{"a token from a kubelet's request is worth little", n.testKubeletToken},
+		{"the server keeps its own certificate", n.testSelfManagedCertificate},
 		{"mistakes are diagnosed", n.testDiagnosis},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
@@ -135,13 +137,17 @@ func (n realNode) testHelmCertificate(t *testing.T) {
 	n.helm(t, "", append([]string{"install"}, settings...)...)
 	n.checkV1(t)
 
-	// A renewal, as docs/installation.md describes it.
+	// A renewal, as docs/certificate.md describes it.
 	n.withoutGap(t, func() {
 		n.kubectl(t, "--namespace=kube-system", "delete", "secret", "metrics-server")
 		n.helm(t, "", append([]string{"upgrade"}, settings...)...)
 	})
 
-	// Being Available proves nothing, since some versions probe without verifying. A wrong CA must fail.
+	n.checkWrongCAFails(t)
+}
+
+// Being Available proves nothing, since some versions probe without verifying.
+func (n realNode) checkWrongCAFails(t *testing.T) {
 	n.kubectl(t, "patch", "apiservice", "v1beta1.metrics.k8s.io", "--type=merge",
 		fmt.Sprintf(`--patch={"spec": {"caBundle": %q}}`, base64.StdEncoding.EncodeToString(n.CA.CertPEM)))
 	eventually(t, func() error {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ type options struct {
 	architectures []string
 	push          bool
 	output        string
+	programs      string
 	tag           name.Tag
 }
 
@@ -57,6 +59,11 @@ func run(ctx context.Context, mainPackage string, args []string, stdout, progres
 		program, err := compile(ctx, mainPackage, architecture, opts.version)
 		if err != nil {
 			return err
+		}
+		if opts.programs != "" {
+			if err := os.WriteFile(filepath.Join(opts.programs, spec.Name+"-linux-"+architecture), program.Content, 0o755); err != nil {
+				return err
+			}
 		}
 		spec.Programs = append(spec.Programs, program)
 	}
@@ -90,6 +97,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.SetOutput(usage)
 	flags.StringVar(&opts.version, "version", "", "the version that the server reports, and the default tag (default dev)")
 	flags.StringVar(&opts.output, "output", "dist/metrics-server.tar", "the tar file to write, unless pushing")
+	flags.StringVar(&opts.programs, "programs", "", "also write each executable to this `directory`")
 	push := flags.String("push", "", "push to this `reference`, such as registry.example.com/metrics-server:v1")
 	architectures := flags.String("arch", "amd64,arm64", "the architectures to build for, as GOARCH names them")
 	if err := flags.Parse(args); err != nil {

@@ -60,3 +60,16 @@ metadata:
     {{- include "metrics-server.stringMap" (list .) | nindent 4 }}
   {{- end }}
 {{- end }}
+
+{{/* Binds the role of the same name. Takes a dict of root, name and, optionally, clusterWide and account. */}}
+{{- define "metrics-server.binding" -}}
+{{- $role := .clusterWide | default false | ternary "ClusterRole" "Role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role }}Binding
+{{ include "metrics-server.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: {{ quote .name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .account | default (include "metrics-server.serviceAccount" .root) | quote }}
+    namespace: {{ include "metrics-server.namespace" .root | quote }}
+{{- end }}

@@ -36,15 +36,20 @@ namespace deletion for as long as the rollout lasts or is stuck.
 {{- end }}
 {{- end }}
 
+{{/* Takes (list $ flag). Not empty if there is a Deployment, and it has not rolled out with that flag. */}}
+{{- define "metrics-server.somePodLacks" -}}
+{{- $flag := last . }}
+{{- with lookup "apps/v1" "Deployment" (include "metrics-server.namespace" (first .)) (include "metrics-server.fullname" (first .)) }}
+{{- $enabled := has $flag ((first .spec.template.spec.containers).args | default list) }}
+{{- $rolledOut := and (eq (int .status.observedGeneration) (int .metadata.generation)) (eq (int .status.updatedReplicas) (int .status.replicas)) (gt (int .status.availableReplicas) 0) }}
+{{- if not (and $enabled $rolledOut) }}true{{ end }}
+{{- end }}
+{{- end }}
+
 {{/* Not empty while the pods behind the Service lack custom metrics, which are not registered yet. */}}
 {{- define "metrics-server.customMetricsMustWait" -}}
-{{- if and .Values.apiService.create (.Values.customMetrics).enabled }}
-{{- with lookup "apps/v1" "Deployment" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
-{{- $enabled := has "--enable-custom-metrics" ((first .spec.template.spec.containers).args | default list) }}
-{{- $rolledOut := and (eq (int .status.observedGeneration) (int .metadata.generation)) (eq (int .status.updatedReplicas) (int .status.replicas)) (gt (int .status.availableReplicas) 0) }}
-{{- $registered := lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta2.custom.metrics.k8s.io" }}
-{{- if not (and $enabled (or $rolledOut $registered)) }}true{{ end }}
-{{- end }}
+{{- if and .Values.apiService.create (.Values.customMetrics).enabled (not (lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta2.custom.metrics.k8s.io")) }}
+{{- include "metrics-server.somePodLacks" (list . "--enable-custom-metrics") }}
 {{- end }}
 {{- end }}
 

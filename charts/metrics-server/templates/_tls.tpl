@@ -46,10 +46,23 @@ values so that the Secret, the Deployment and the APIServices get the same one.
 {{- if and (eq .Values.tls.type "cert-manager") .Values.tls.certManager.addInjectorAnnotations }}true{{ end }}
 {{- end }}
 
+{{/* Not empty while an APIService skips verification, and pods without the self-managed certificate may be behind it. */}}
+{{- define "metrics-server.verificationMustWait" -}}
+{{- if and .Values.apiService.create (eq .Values.tls.type "self-managed") }}
+{{- if ((lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.metrics.k8s.io").spec).insecureSkipTLSVerify }}
+{{- include "metrics-server.somePodLacks" (list . (include "metrics-server.tlsSecretFlag" .)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "metrics-server.tlsSecretFlag" -}}
+--tls-secret={{ include "metrics-server.namespace" . }}/{{ include "metrics-server.fullname" . }}-tls
+{{- end }}
+
 {{/* The PEM that kube-apiserver verifies the server against; empty if the chart knows none. */}}
 {{- define "metrics-server.caBundle" -}}
 {{- $given := .Values.apiService.caBundle | default "" }}
-{{- if include "metrics-server.caInjected" . }}
+{{- if or (include "metrics-server.caInjected" .) (eq .Values.tls.type "self-managed") }}
 {{- else if eq .Values.tls.type "helm" }}
 {{- (include "metrics-server.helmCertificate" . | fromYaml).caBundle }}
 {{- else if $given }}

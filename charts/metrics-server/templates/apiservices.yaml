@@ -8,6 +8,10 @@
 {{- end }}
 {{- $caBundle := include "metrics-server.caBundle" . }}
 {{- $injected := include "metrics-server.caInjected" . }}
+{{- $skipVerification := and .Values.apiService.insecureSkipTLSVerify (not $injected) }}
+{{- if eq .Values.tls.type "self-managed" }}
+{{- $skipVerification = include "metrics-server.verificationMustWait" . }}
+{{- end }}
 {{- $annotations := deepCopy (.Values.apiService.annotations | default dict) }}
 {{- if $injected }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" (include "metrics-server.namespace" .) (include "metrics-server.tlsSecret" .)) }}
@@ -29,7 +33,7 @@ spec:
     port: {{ int $.Values.service.port }}
   {{- if $caBundle }}
   caBundle: {{ b64enc $caBundle }}
-  {{- else if and $.Values.apiService.insecureSkipTLSVerify (not $injected) }}
+  {{- else if $skipVerification }}
   insecureSkipTLSVerify: true
   {{- end }}
 {{- end }}

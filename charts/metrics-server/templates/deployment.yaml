@@ -94,6 +94,9 @@ spec:
             {{- if (.Values.ephemeralStorage).enabled }}
             - --enable-ephemeral-storage
             {{- end }}
+            {{- if (.Values.kubeletToken).enabled }}
+            - --kubelet-service-account={{ include "metrics-server.namespace" . }}/{{ include "metrics-server.fullname" . }}-kubelet
+            {{- end }}
             {{- if (.Values.watch).enabled }}
             - --enable-watch
             {{- end }}
@@ -102,6 +105,12 @@ spec:
             {{- end }}
             {{- if ne (include "metrics-server.fullname" .) "metrics-server" }}
             - --lease-name={{ include "metrics-server.fullname" . }}
+            {{- end }}
+            {{- if eq .Values.tls.type "self-managed" }}
+            - {{ include "metrics-server.tlsSecretFlag" . }}
+            {{- if ne (include "metrics-server.fullname" .) "metrics-server" }}
+            - --tls-service-name={{ include "metrics-server.fullname" . }}
+            {{- end }}
             {{- end }}
             {{- if $secret }}
             - --tls-cert-file=/etc/metrics-server/tls/tls.crt

@@ -25,11 +25,7 @@ rules:
     resources: [events]
     verbs: [create]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-{{ include "metrics-server.metadata" (dict "root" . "name" (print "system:" $name) "clusterWide" true) }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ $name }}"}
-subjects: {{ $subjects }}
+{{ include "metrics-server.binding" (dict "root" . "name" (print "system:" $name) "clusterWide" true) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -58,11 +54,7 @@ rules:
       - "{{ $name }}-{{ . }}"
       {{- end }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-{{ include "metrics-server.metadata" (dict "root" . "suffix" "-leases") }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}-leases"}
-subjects: {{ $subjects }}
+{{ include "metrics-server.binding" (dict "root" . "name" (print $name "-leases")) }}
 {{- $aggregation := dict }}
 {{- range list "view" "edit" "admin" }}{{ $_ := set $aggregation (print "rbac.authorization.k8s.io/aggregate-to-" .) "true" }}{{ end }}
 {{- /* People bind these by name: the first is that of upstream's chart, the second that of the manifests. */}}

@@ -235,3 +235,11 @@ cases:
       tls: {type: existingSecret, existingSecret: {name: mine, lookup: false}}
     want:
       Deployment/metrics-server: {"{..secretName}": mine}
+  - name: self-managed, and a token for kubelets, under other names
+    values: {fullnameOverride: usage, namespaceOverride: default, tls: {type: self-managed}, kubeletToken: {enabled: true}}
+    want:
+      Deployment/usage:
+        "{..args[-4:]}": --kubelet-service-account=default/usage-kubelet --lease-name=usage --tls-secret=default/usage-tls --tls-service-name=usage
+      Role/usage-tls: {"{..resourceNames}": '["usage-tls"]'}
+      Role/usage-kubelet-token: {"{..resourceNames}": '["usage-kubelet"]'}
+      APIService/v1.metrics.k8s.io: {"{.spec.caBundle}{.spec.insecureSkipTLSVerify}": ""}

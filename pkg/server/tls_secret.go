@@ -1,0 +1,145 @@
+package server
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// The Secret's keys are a stored format: see docs/certificate.md. The other two are tls.crt and tls.key.
+const (
+	caCertKey = "ca.crt"
+	caKeyKey  = "ca.key"
+)
+
+const (
+	// Both are replaced after two thirds of their life.
+	caLife      = 2 * 365 * 24 * time.Hour
+	servingLife = 90 * 24 * time.Hour
+	// clockSlack is how far a kube-apiserver's clock, or another replica's, may be behind ours.
+	clockSlack = time.Hour
+	// caOverlap is how long the former CAs stay trusted beside a new one.
+	caOverlap    = time.Hour
+	maxFormerCAs = 7
+)
+
+// tlsSecret is the data of the Secret. ca.crt has the signing CA first.
+type tlsSecret map[string][]byte
+
+// renewed returns what the Secret should hold at a time, and why if that differs from what it
+// does. inUse has the CAs that replicas may still serve under.
+func (s tlsSecret) renewed(host string, inUse []*x509.Certificate, now time.Time) (next tlsSecret, why string, err error) {
+	next = tlsSecret{}
+	maps.Copy(next, s)
+	ca, problem := s.usablePair(caCertKey, caKeyKey, now)
+	if problem == nil && !ca.Leaf.IsCA {
+		problem = errors.New(caCertKey + " is no CA")
+	}
+	switch {
+	case problem != nil:
+		why = "a new CA, since " + problem.Error()
+		if ca, err = next.replaceCA(inUse, now); err != nil {
+			return nil, "", err
+		}
+	case len(ca.Certificate) > 1 && now.Sub(ca.Leaf.NotBefore) > clockSlack+caOverlap:
+		why = "the former CAs are no longer needed"
+		if next[caCertKey], err = cert.EncodeCertificates(ca.Leaf); err != nil {
+			return nil, "", err
+		}
+	}
+
+	serving, problem := next.usablePair(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, now)
+	if problem == nil {
+		roots := x509.NewCertPool()
+		roots.AddCert(ca.Leaf)
+		_, problem = serving.Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: now})
+	}
+	if problem == nil {
+		return next, why, nil
+	}
+	if why == "" {
+		why = "a new certificate, since " + problem.Error()
+	}
+	next[corev1.TLSCertKey], next[corev1.TLSPrivateKeyKey], err = issue(&x509.Certificate{
+		Subject: pkix.Name{CommonName: "metrics-server"}, DNSNames: []string{host}, NotBefore: now.Add(-clockSlack), NotAfter: now.Add(servingLife),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, &ca)
+	return next, why, err
+}
+
+func (s tlsSecret) usablePair(certKey, keyKey string, now time.Time) (tls.Certificate, error) {
+	if len(s[certKey]) == 0 {
+		return tls.Certificate{}, errors.New("there is no " + certKey)
+	}
+	pair, err := tls.X509KeyPair(s[certKey], s[keyKey])
+	if err == nil {
+		_, err = cert.ParseCertsPEM(s[certKey])
+	}
+	if err != nil {
+		return pair, fmt.Errorf("%s or %s is damaged: %w", certKey, keyKey, err)
+	}
+	if life := pair.Leaf.NotAfter.Sub(pair.Leaf.NotBefore); now.Before(pair.Leaf.NotBefore) || now.Sub(pair.Leaf.NotBefore) > life/3*2 {
+		return pair, errors.New(certKey + " is due for renewal, or not valid yet")
+	}
+	return pair, nil
+}
+
+func (s tlsSecret) replaceCA(inUse []*x509.Certificate, now time.Time) (tls.Certificate, error) {
+	certificate, key, err := issue(&x509.Certificate{
+		Subject: pkix.Name{CommonName: "metrics-server-ca-" + rand.Text()[:8]}, NotBefore: now.Add(-clockSlack), NotAfter: now.Add(caLife),
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+	}, nil)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	var former []*x509.Certificate
+	for _, ca := range inUse {
+		if now.Before(ca.NotAfter) && !slices.ContainsFunc(former, ca.Equal) && len(former) < maxFormerCAs {
+			former = append(former, ca)
+		}
+	}
+	others, err := cert.EncodeCertificates(former...)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	s[caCertKey], s[caKeyKey] = slices.Concat(certificate, others), key
+	return tls.X509KeyPair(certificate, key)
+}
+
+// issue returns a certificate and its new key in PEM. Without a CA, it signs itself.
+func issue(template *x509.Certificate, ca *tls.Certificate) (certificate, key []byte, _ error) {
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	parent, signer := template, crypto.PrivateKey(private)
+	if ca != nil {
+		parent, signer = ca.Leaf, ca.PrivateKey
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, private.Public(), signer)
+	if err != nil {
+		return nil, nil, err
+	}
+	certificate, certErr := cert.EncodeCertificates(&x509.Certificate{Raw: der})
+	key, keyErr := keyutil.MarshalPrivateKeyToPEM(private)
+	return certificate, key, errors.Join(certErr, keyErr)
+}
+
+// certificatesIn returns none for a damaged bundle, which kube-apiserver cannot use either.
+func certificatesIn(bundle []byte) []*x509.Certificate {
+	all, _ := cert.ParseCertsPEM(bundle)
+	return all
+}

@@ -1,0 +1,175 @@
+//go:build realnode
+
+package node
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+// tokenSentToANode registers a node whose address is this test's, and returns the first token that comes.
+func (n realNode) tokenSentToANode(t *testing.T) string {
+	tokens := make(chan string, 1)
+	impostor := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case tokens <- strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "):
+		default:
+		}
+	}))
+	must(t, impostor.Listener.Close())
+	var err error
+	impostor.Listener, err = new(net.ListenConfig).Listen(t.Context(), "tcp", nodeAddress+":11250")
+	must(t, err)
+	impostor.StartTLS()
+	defer impostor.Close()
+	_, err = n.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "impostor"},
+		Status: corev1.NodeStatus{
+			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeAddress}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 11250}},
+		},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	defer n.kubectl(t, "delete", "node", "impostor")
+	select {
+	case token := <-tokens:
+		return token
+	case <-time.After(patience):
+		t.Fatal("the node was not scraped")
+		return ""
+	}
+}
+
+func (n realNode) testKubeletToken(t *testing.T) {
+	// try returns what a token gets for paths of kube-apiserver and of the real kubelet.
+	try := func(token string) (results []string) {
+		kubelet := "https://" + nodeAddress + ":10250"
+		for _, url := range [][2]string{{n.URL, "/api/v1/pods"}, {n.URL, "/api/v1/nodes"}, {kubelet, "/pods"}, {kubelet, "/stats/summary"}} {
+			client, err := kubernetes.NewForConfig(&rest.Config{Host: url[0], BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAFile: n.CAFile}})
+			must(t, err)
+			switch _, err := client.RESTClient().Get().AbsPath(url[1]).DoRaw(t.Context()); {
+			case err == nil:
+				results = append(results, url[1])
+			case !apierrors.IsForbidden(err):
+				t.Fatal(err)
+			}
+		}
+		return results
+	}
+	n.uninstall(t)
+	n.deploy(t, "ARGS=--kubelet-insecure-tls")
+	if got := fmt.Sprint(try(n.tokenSentToANode(t))); got != "[/api/v1/pods /api/v1/nodes /stats/summary]" {
+		t.Errorf("the server's own token reads %s", got)
+	}
+	n.withoutGap(t, func() { n.deploy(t, "ARGS=--kubelet-insecure-tls", "VARIANT=kubelet-token,verified-tls") })
+	if got := fmt.Sprint(try(n.tokenSentToANode(t))); got != "[/stats/summary]" {
+		t.Errorf("the token for kubelets reads %s", got)
+	}
+	n.checkSource(t, "summary")
+
+	n.kubectl(t, "--namespace=kube-system", "delete", "rolebinding", "metrics-server-tls")
+	n.kubectl(t, "delete", "clusterrolebinding", "system:metrics-server-ca-bundle")
+	n.checkWrongCAFails(t)
+}
+
+// servedFromSecret checks that both pods serve the Secret's certificate, which must not be the one before, and returns it.
+func (n realNode) servedFromSecret(t *testing.T, before *x509.Certificate) (stored *x509.Certificate) {
+	eventually(t, func() error {
+		secret, err := n.Client.CoreV1().Secrets(metav1.NamespaceSystem).Get(t.Context(), "metrics-server-tls", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		chain, err := cert.ParseCertsPEM(secret.Data[corev1.TLSCertKey])
+		if err != nil || before != nil && chain[0].SerialNumber.Cmp(before.SerialNumber) == 0 {
+			return errors.Join(err, errors.New("the Secret has no new certificate"))
+		}
+		stored = chain[0]
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(secret.Data["ca.crt"])
+		addresses := strings.Fields(n.kubectl(t, "--namespace=kube-system", "get", "pods", "--output=jsonpath={..status.podIP}"))
+		if len(addresses) != 2 {
+			return fmt.Errorf("the pods are %v", addresses)
+		}
+		for _, address := range addresses {
+			conn, err := (&tls.Dialer{Config: &tls.Config{RootCAs: roots, ServerName: "metrics-server.kube-system.svc", VerifyConnection: func(s tls.ConnectionState) error {
+				if !s.PeerCertificates[0].Equal(stored) {
+					return errors.New(address + " serves another certificate")
+				}
+				return nil
+			}}}).DialContext(t.Context(), "tcp", address+":10250")
+			if err != nil {
+				return err
+			}
+			_ = conn.Close()
+		}
+		return nil
+	})
+	return stored
+}
+
+// age makes one of the Secret's certificates due for renewal, and leaves it valid.
+func (n realNode) age(t *testing.T, key string) {
+	secrets := n.Client.CoreV1().Secrets(metav1.NamespaceSystem)
+	secret, err := secrets.Get(t.Context(), "metrics-server-tls", metav1.GetOptions{})
+	must(t, err)
+	ca, caErr := tls.X509KeyPair(secret.Data["ca.crt"], secret.Data["ca.key"])
+	chain, err := cert.ParseCertsPEM(secret.Data[key])
+	must(t, errors.Join(caErr, err))
+	chain[0].NotBefore = chain[0].NotBefore.AddDate(-10, 0, 0)
+	chain[0].Raw, err = x509.CreateCertificate(rand.Reader, chain[0], ca.Leaf, chain[0].PublicKey, ca.PrivateKey)
+	must(t, err)
+	secret.Data[key], err = cert.EncodeCertificates(chain...)
+	must(t, err)
+	_, err = secrets.Update(t.Context(), secret, metav1.UpdateOptions{})
+	must(t, err)
+}
+
+func (n realNode) testSelfManagedCertificate(t *testing.T) {
+	n.uninstall(t)
+	objects := n.helm(t, "{replicas: 2, tls: {type: self-managed}, kubeletToken: {enabled: true}, commonLabels: {k8s-app: metrics-server}}",
+		"template", "metrics-server", install.Chart, "--skip-tests", "--values=-", "--set=image.reference="+serverImage)
+	must(t, n.Apply(t.Context(), objects))
+	n.awaitRollout(t)
+	certificate := n.servedFromSecret(t, nil)
+
+	n.withoutGap(t, func() {
+		for _, change := range []string{
+			"delete secret metrics-server-tls",
+			`patch secret metrics-server-tls --patch={"stringData":{"ca.key":"damaged"}}`,
+			`patch secret metrics-server-tls --patch={"stringData":{"tls.crt":"damaged"}}`,
+		} {
+			n.kubectl(t, strings.Fields("--namespace=kube-system "+change)...)
+			certificate = n.servedFromSecret(t, certificate)
+		}
+		for _, key := range []string{corev1.TLSCertKey, "ca.crt"} {
+			n.age(t, key)
+			certificate = n.servedFromSecret(t, certificate)
+		}
+		// The two ways in which Argo CD applies.
+		must(t, n.Apply(t.Context(), objects))
+		must(t, n.Apply(t.Context(), objects, "--server-side", "--force-conflicts"))
+		n.kubectl(t, "--namespace=kube-system", "rollout", "restart", "deployment/metrics-server")
+	})
+	if !n.servedFromSecret(t, nil).Equal(certificate) {
+		t.Error("applying again, or a restart, replaced the certificate")
+	}
+	n.uninstall(t)
+}
