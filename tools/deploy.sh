@@ -123,8 +123,9 @@ Add VARIANT=verified-tls or cert-manager, or apply a kustomization that mounts y
 	kubectl apply --dry-run=server --filename "$work/all.yaml" >/dev/null || fail 'the cluster refuses the manifests; nothing was changed'
 }
 
-withdraw_custom_metrics() {
-	for name in v1beta1.custom.metrics.k8s.io v1beta2.custom.metrics.k8s.io; do
+# withdraw APISERVICE... deletes those that are ours.
+withdraw() {
+	for name; do
 		if [ "$(provider_of "$name")" = "$our_service" ]; then kubectl delete apiservice "$name"; fi
 	done
 }
@@ -157,7 +158,8 @@ check_cluster
 note_dropped_settings
 note_low_memory_limit
 
-wants custom-metrics || withdraw_custom_metrics
+wants custom-metrics || withdraw v1beta1.custom.metrics.k8s.io v1beta2.custom.metrics.k8s.io
+wants external-metrics || withdraw v1beta1.external.metrics.k8s.io
 if ! "$tools/hand-over.sh" "$our_service" kubectl apply --filename "$work/workload.yaml"; then
 	show_pods >&2
 	fail "the new pods were not ready within $timeout; any old ones keep serving, and no APIService was added.

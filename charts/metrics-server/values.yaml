@@ -48,6 +48,8 @@ ephemeralStorage:
   enabled: false
 customMetrics:
   enabled: false
+externalMetrics:
+  enabled: false
 watch:
   enabled: false
 

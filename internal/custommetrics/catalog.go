@@ -48,6 +48,13 @@ func (r reading) quantity() resource.Quantity {
 	return *resource.NewScaledQuantity(int64(math.Round(r.value*1e6)), resource.Micro)
 }
 
+func (r reading) windowSeconds() *int64 {
+	if r.window == 0 {
+		return nil
+	}
+	return new(int64(r.window.Seconds()))
+}
+
 // metric reads one value of a subject.
 type metric func(*subject) reading
 
@@ -58,16 +65,17 @@ func gauge(stat sample.Stat, window time.Duration) metric {
 	}
 }
 
-func cores(systemContainer string) metric {
+// cores and workingSet take the zero Hash for the whole node.
+func cores(systemContainer sample.Hash) metric {
 	return func(s *subject) reading {
-		v := s.values.Value(sample.Key{Container: sample.HashOf(systemContainer)}, s.now)
+		v := s.values.Value(sample.Key{Container: systemContainer}, s.now)
 		return reading{why: v.Reason, time: v.Time, window: v.Window, value: float64(v.Rate) / 1e9}
 	}
 }
 
-func workingSet(systemContainer string) metric {
+func workingSet(systemContainer sample.Hash) metric {
 	return func(s *subject) reading {
-		v := s.values.Value(sample.Key{Container: sample.HashOf(systemContainer)}, s.now)
+		v := s.values.Value(sample.Key{Container: systemContainer}, s.now)
 		return reading{why: v.Reason, time: v.Time, value: float64(v.WorkingSet)}
 	}
 }
@@ -83,10 +91,17 @@ func network(stat sample.Stat) metric {
 	}
 }
 
+func allocatableCores(node *inventory.Node) float64 {
+	return float64(node.Resources.Value().Requests.CPU) / 1000
+}
+func allocatableBytes(node *inventory.Node) float64 {
+	return float64(node.Resources.Value().Requests.Memory)
+}
+
 func shareOf(part metric, allocatable func(*inventory.Node) float64) metric {
 	return func(s *subject) reading {
 		r, whole := part(s), allocatable(s.node)
-		if whole <= 0 {
+		if r.why == reason.None && whole <= 0 {
 			return reading{why: reason.NotReported}
 		}
 		r.value /= whole
@@ -110,6 +125,7 @@ func activityMetrics() map[string]metric {
 
 func podMetrics() map[string]metric {
 	metrics := activityMetrics()
+	metrics["memory_rss_bytes"] = gauge(sample.RSS, 0)
 	metrics["processes"] = gauge(sample.Processes, 0)
 	metrics["ephemeral_storage_used_bytes"] = gauge(sample.EphemeralStorage, 0)
 	return metrics
@@ -128,12 +144,24 @@ func nodeMetrics() map[string]metric {
 	metrics["root_filesystem_used_ratio"] = gauge(sample.RootFilesystemShare, 0)
 	metrics["image_filesystem_used_ratio"] = gauge(sample.ImageFilesystemShare, 0)
 	for _, name := range []string{"kubelet", "runtime", "pods"} {
-		metrics[name+"_cpu_usage_cores"] = cores(name)
-		metrics[name+"_memory_working_set_bytes"] = workingSet(name)
+		metrics[name+"_cpu_usage_cores"] = cores(sample.HashOf(name))
+		metrics[name+"_memory_working_set_bytes"] = workingSet(sample.HashOf(name))
 	}
-	metrics["pods_cpu_allocatable_ratio"] = shareOf(cores("pods"),
-		func(n *inventory.Node) float64 { return float64(n.AllocatableMillicores) / 1000 })
-	metrics["pods_memory_allocatable_ratio"] = shareOf(workingSet("pods"),
-		func(n *inventory.Node) float64 { return float64(n.AllocatableBytes) })
+	metrics["pods_cpu_allocatable_ratio"] = shareOf(metrics["pods_cpu_usage_cores"], allocatableCores)
+	metrics["pods_memory_allocatable_ratio"] = shareOf(metrics["pods_memory_working_set_bytes"], allocatableBytes)
+	return metrics
+}
+
+// externalPrefix says what a metric describes, which the path of an external metric does not.
+const externalPrefix = "node_"
+
+func externalMetrics() map[string]metric {
+	ofNodes := nodeMetrics()
+	ofNodes["cpu_usage_cores"], ofNodes["cpu_allocatable_ratio"] = cores(0), shareOf(cores(0), allocatableCores)
+	ofNodes["memory_working_set_bytes"], ofNodes["memory_allocatable_ratio"] = workingSet(0), shareOf(workingSet(0), allocatableBytes)
+	metrics := map[string]metric{}
+	for name, m := range ofNodes {
+		metrics[externalPrefix+name] = m
+	}
 	return metrics
 }

@@ -1,7 +1,8 @@
-// Package custommetrics serves the rest of the Summary as custom.metrics.k8s.io.
+// Package custommetrics serves the rest of the Summary as custom.metrics.k8s.io, and
+// nodes' metrics as external.metrics.k8s.io.
 //
-// catalog.go names the metrics, provider.go finds their objects, and install.go
-// mounts the handlers of sigs.k8s.io/custom-metrics-apiserver on our server.
+// catalog.go names the metrics, provider.go finds their objects, external.go answers for
+// groups of nodes, and install.go mounts the handlers of sigs.k8s.io/custom-metrics-apiserver on our server.
 package custommetrics
 
 import (
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/endpoints/discovery"
 	genericapiserver "k8s.io/apiserver/pkg/server"
@@ -22,41 +24,66 @@ import (
 	"k8s.io/metrics/pkg/apis/custom_metrics/install"
 	"k8s.io/metrics/pkg/apis/custom_metrics/v1beta1"
 	"k8s.io/metrics/pkg/apis/custom_metrics/v1beta2"
+	externalinstall "k8s.io/metrics/pkg/apis/external_metrics/install"
+	externalv1beta1 "k8s.io/metrics/pkg/apis/external_metrics/v1beta1"
 	"sigs.k8s.io/custom-metrics-apiserver/pkg/apiserver/installer"
 	"sigs.k8s.io/custom-metrics-apiserver/pkg/provider"
 	registry "sigs.k8s.io/custom-metrics-apiserver/pkg/registry/custom_metrics"
+	externalregistry "sigs.k8s.io/custom-metrics-apiserver/pkg/registry/external_metrics"
 )
 
-// PathPrefix begins every route of this group.
+// PathPrefix begins every route of the custom metrics.
 const PathPrefix = "/apis/" + custom_metrics.GroupName
 
-// Install adds the group to a server. The library's own Install would build a
-// second server, and leave the group out of aggregated discovery.
-func (p *Provider) Install(server *genericapiserver.GenericAPIServer) error {
+// NewScheme knows both groups.
+func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
+	externalinstall.Install(scheme)
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	if err := installer.RegisterConversions(scheme); err != nil {
-		return err
+	utilruntime.Must(installer.RegisterConversions(scheme))
+	return scheme
+}
+
+// InstallCustom adds custom.metrics.k8s.io to a server.
+func (p *Provider) InstallCustom(server *genericapiserver.GenericAPIServer) error {
+	routes := installer.MetricsAPIGroupVersion{
+		DynamicStorage: registry.NewREST(p), ResourceLister: provider.NewCustomMetricResourceLister(p), Handlers: &installer.CMHandlers{},
 	}
-	container := server.Handler.GoRestfulContainer
-	group := metav1.APIGroup{Name: custom_metrics.GroupName}
-	for _, version := range []schema.GroupVersion{v1beta2.SchemeGroupVersion, v1beta1.SchemeGroupVersion} {
-		routes := installer.MetricsAPIGroupVersion{
-			DynamicStorage: registry.NewREST(p),
-			ResourceLister: provider.NewCustomMetricResourceLister(p),
-			Handlers:       &installer.CMHandlers{},
-			APIGroupVersion: &endpoints.APIGroupVersion{
-				Root: genericapiserver.APIGroupPrefix, GroupVersion: version,
-				ParameterCodec: runtime.NewParameterCodec(scheme), Serializer: serializer.NewCodecFactory(scheme),
-				Creater: scheme, Convertor: scheme, Typer: scheme, UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme),
-				Namer: meta.NewAccessor(),
-			},
+	return installGroup(server, routes, p.customDiscovery, v1beta2.SchemeGroupVersion, v1beta1.SchemeGroupVersion)
+}
+
+// InstallExternal adds external.metrics.k8s.io to a server.
+func (p *Provider) InstallExternal(server *genericapiserver.GenericAPIServer) error {
+	routes := installer.MetricsAPIGroupVersion{
+		DynamicStorage: externalregistry.NewREST(p), ResourceLister: provider.NewExternalMetricResourceLister(p), Handlers: &installer.EMHandlers{},
+	}
+	return installGroup(server, routes, p.externalDiscovery, externalv1beta1.SchemeGroupVersion)
+}
+
+// installGroup takes the preferred version first. The library's own Install would build a
+// second server, and leave the group out of aggregated discovery.
+func installGroup(server *genericapiserver.GenericAPIServer, routes installer.MetricsAPIGroupVersion,
+	resources func(schema.GroupVersion) []apidiscoveryv2.APIResourceDiscovery, versions ...schema.GroupVersion,
+) error {
+	scheme, container, group := NewScheme(), server.Handler.GoRestfulContainer, metav1.APIGroup{Name: versions[0].Group}
+	for _, version := range versions {
+		ofVersion := routes
+		ofVersion.APIGroupVersion = &endpoints.APIGroupVersion{
+			Root: genericapiserver.APIGroupPrefix, GroupVersion: version,
+			ParameterCodec: runtime.NewParameterCodec(scheme), Serializer: serializer.NewCodecFactory(scheme),
+			Creater: scheme, Convertor: scheme, Typer: scheme, UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme),
+			Namer: meta.NewAccessor(),
 		}
-		if err := routes.InstallREST(container); err != nil {
+		if version.Group == externalv1beta1.GroupName {
+			ofVersion.OptionsExternalVersion = &schema.GroupVersion{Version: "v1"}
+		}
+		if err := ofVersion.InstallREST(container); err != nil {
 			return fmt.Errorf("installing %s: %w", version, err)
 		}
-		server.AggregatedDiscoveryGroupManager.AddGroupVersion(version.Group, p.discovery(version))
+		server.AggregatedDiscoveryGroupManager.AddGroupVersion(version.Group, apidiscoveryv2.APIVersionDiscovery{
+			Version: version.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent, Resources: resources(version),
+		})
 		group.Versions = append(group.Versions, metav1.GroupVersionForDiscovery{GroupVersion: version.String(), Version: version.Version})
 	}
 	group.PreferredVersion = group.Versions[0]
@@ -65,10 +92,20 @@ func (p *Provider) Install(server *genericapiserver.GenericAPIServer) error {
 	return nil
 }
 
-// discovery lists each metric as a subresource of what it describes. The parent
+// externalDiscovery names the verb get, as the library's does: tools that list every resource then leave these out.
+func (p *Provider) externalDiscovery(version schema.GroupVersion) (resources []apidiscoveryv2.APIResourceDiscovery) {
+	for _, info := range p.ListAllExternalMetrics() {
+		resources = append(resources, apidiscoveryv2.APIResourceDiscovery{
+			Resource: info.Metric, Scope: apidiscoveryv2.ScopeNamespace, Verbs: []string{"get"},
+			ResponseKind: &metav1.GroupVersionKind{Group: version.Group, Version: version.Version, Kind: "ExternalMetricValueList"},
+		})
+	}
+	return resources
+}
+
+// customDiscovery lists each metric as a subresource of what it describes. The parent
 // has no kind, so that kubectl does not take it for pods or nodes.
-func (p *Provider) discovery(version schema.GroupVersion) apidiscoveryv2.APIVersionDiscovery {
-	document := apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
+func (p *Provider) customDiscovery(version schema.GroupVersion) (resources []apidiscoveryv2.APIResourceDiscovery) {
 	for _, kind := range p.kinds {
 		parent := apidiscoveryv2.APIResourceDiscovery{
 			Resource: kind.resource, Scope: apidiscoveryv2.ScopeCluster, ResponseKind: &metav1.GroupVersionKind{},
@@ -82,7 +119,7 @@ func (p *Provider) discovery(version schema.GroupVersion) apidiscoveryv2.APIVers
 				ResponseKind: &metav1.GroupVersionKind{Group: version.Group, Version: version.Version, Kind: "MetricValueList"},
 			})
 		}
-		document.Resources = append(document.Resources, parent)
+		resources = append(resources, parent)
 	}
-	return document
+	return resources
 }

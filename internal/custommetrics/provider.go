@@ -32,15 +32,16 @@ type described struct {
 	read func(inventory.PodQuery, metric) (map[string]reading, error)
 }
 
-// Provider implements provider.CustomMetricsProvider. It is safe for concurrent use.
+// Provider implements provider.MetricsProvider. It is safe for concurrent use.
 type Provider struct {
-	join  *usage.Join
-	kinds []described
+	join     *usage.Join
+	kinds    []described
+	external map[string]metric
 }
 
 // NewProvider returns a provider that reads what the join does.
 func NewProvider(join *usage.Join) *Provider {
-	p := &Provider{join: join}
+	p := &Provider{join: join, external: externalMetrics()}
 	p.kinds = []described{
 		{"nodes", "Node", false, nodeMetrics(), p.readNodes},
 		{"persistentvolumeclaims", "PersistentVolumeClaim", true, claimMetrics(), p.readClaims},
@@ -123,16 +124,13 @@ func (p *Provider) read(info provider.CustomMetricInfo, query usage.Query, serie
 }
 
 func valueOf(kind *described, name types.NamespacedName, metricName string, r reading) custom_metrics.MetricValue {
-	value := custom_metrics.MetricValue{
+	return custom_metrics.MetricValue{
 		DescribedObject: custom_metrics.ObjectReference{APIVersion: "v1", Kind: kind.kind, Namespace: name.Namespace, Name: name.Name},
 		Metric:          custom_metrics.MetricIdentifier{Name: metricName},
 		Timestamp:       usage.Timestamp(r.time),
 		Value:           r.quantity(),
+		WindowSeconds:   r.windowSeconds(),
 	}
-	if r.window > 0 {
-		value.WindowSeconds = new(int64(r.window.Seconds()))
-	}
-	return value
 }
 
 func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]reading, error) {

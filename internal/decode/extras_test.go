@@ -57,6 +57,15 @@ func TestTheRecordedFullSummary(t *testing.T) {
 	}
 }
 
+func TestAnRSSOfZeroIsNone(t *testing.T) {
+	for rss, want := range map[string]int{"4096": 1, "0": 0, "-1": 0, `"x"`: 0} {
+		report := mustRead(t, (*Decoder).Summary, `{"pods":[{"podRef":{"name":"a","namespace":"n"},"memory":{"time":`+goodTime+`,"rssBytes":`+rss+`}}]}`, everything())
+		if len(report.Gauges) != want {
+			t.Errorf("with %s, got %+v", rss, report.Gauges)
+		}
+	}
+}
+
 func TestANodeWithoutEth0SumsItsPhysicalInterfaces(t *testing.T) {
 	report := mustRead(t, (*Decoder).Summary, `{"node":{"network":{"time":`+goodTime+`,"name":"","interfaces":[
 		{"name":"ens5","rxBytes":1},{"name":"ens6","rxBytes":10},{"name":"ens5.7","rxBytes":100},{"name":"eni12ab","rxBytes":1000},{"name":"cni0","rxBytes":10000}]}}}`, everything())

@@ -52,7 +52,7 @@ func (r *summaryReader) podExtra(whole *sample.Sample) bool {
 	case "cpu":
 		whole.Time = r.stallsOnly(sample.CPUWaiting)
 	case "memory":
-		r.stallsOnly(sample.MemoryWaiting)
+		r.podMemory()
 	case "io":
 		r.stallsOnly(sample.IOWaiting)
 	case "network":
@@ -70,6 +70,27 @@ func (r *summaryReader) podExtra(whole *sample.Sample) bool {
 		return false
 	}
 	return true
+}
+
+func (r *summaryReader) podMemory() {
+	var at sample.Time
+	var stalls pressure
+	var rss int64
+	for ok := r.enter('{') == present; ok && r.member(); {
+		switch string(r.key) {
+		case "time":
+			r.sampleTime(&at)
+		case "rssBytes":
+			r.amount(&rss)
+		default:
+			r.pressureOrSkip(true, &stalls)
+		}
+	}
+	r.addPressure(sample.MemoryWaiting, at, stalls)
+	// Every process has some, so zero means that nothing measured it, as on Windows.
+	if rss > 0 {
+		r.addAmount(sample.StatKey{Stat: sample.RSS}, at, rss)
+	}
 }
 
 // claimGauges gives the gauges from first on to a pod, and the pod's time to the

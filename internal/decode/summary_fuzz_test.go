@@ -163,6 +163,7 @@ func referenceExtras(pod *stats.PodStats, known map[sample.StatKey][]float64) {
 	}
 	if pod.Memory != nil {
 		pressure(sample.MemoryWaiting, pod.Memory.PSI)
+		add(sample.StatKey{Stat: sample.RSS}, number(pod.Memory.RSSBytes))
 	}
 	if pod.IO != nil {
 		pressure(sample.IOWaiting, pod.IO.PSI)

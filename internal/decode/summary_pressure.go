@@ -13,7 +13,7 @@ type pressure [2]struct {
 	share float64
 }
 
-// stallsOnly reads a cpu, memory or io block for its pressure, and returns its time.
+// stallsOnly reads a cpu or io block for its pressure, and returns its time.
 func (r *summaryReader) stallsOnly(waiting sample.Stat) (at sample.Time) {
 	var stalls pressure
 	for ok := r.enter('{') == present; ok && r.member(); {

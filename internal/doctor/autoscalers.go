@@ -99,7 +99,7 @@ func (e *examination) missingProvider(hpa *autoscaler) (_ finding, found bool) {
 			group, fix = customGroup, "install an adapter that has the metric; metrics-server has network, pressure and volume metrics"
 			command += " VARIANT=custom-metrics"
 		case autoscalingv2.ExternalMetricSourceType:
-			group, fix, command = externalGroup, "install an adapter that has the metric, such as KEDA", kubectl("--namespace", hpa.Namespace, "describe", "hpa", hpa.Name)
+			group, fix, command = externalGroup, "install an adapter that has the metric, such as KEDA; metrics-server has those of nodes, with VARIANT=external-metrics", kubectl("--namespace", hpa.Namespace, "describe", "hpa", hpa.Name)
 		default:
 		}
 		if e.provided[group] {

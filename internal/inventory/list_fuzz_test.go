@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
@@ -33,6 +34,17 @@ func randomPod(seed int64) (pod corev1.Pod) {
 	pod.Status.InitContainerStatuses = append(pod.Status.InitContainerStatuses,
 		corev1.ContainerStatus{Name: "init", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}})
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "v", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}})
+	// The filler knows neither resource names nor quantities.
+	amounts := func(millis int64) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(millis+seed, resource.DecimalSI)}
+	}
+	for c := range lastingContainers(&pod) {
+		c.Resources = corev1.ResourceRequirements{Requests: amounts(10), Limits: amounts(20)}
+	}
+	pod.Status.InitContainerStatuses = append(pod.Status.InitContainerStatuses, corev1.ContainerStatus{Name: "sidecar", Resources: &corev1.ResourceRequirements{Limits: amounts(30)}})
+	if pod.Spec.Overhead = amounts(5); seed%2 == 0 {
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: amounts(100)}
+	}
 	return pod
 }
 

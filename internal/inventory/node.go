@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,7 +28,8 @@ type Node struct {
 	Zone    string
 	Machine sample.Machine
 
-	AllocatableMillicores, AllocatableBytes int64
+	// Resources has what is allocatable, as Requests.
+	Resources unique.Handle[Resources]
 }
 
 func (inv *Inventory) slimNode(node *corev1.Node) *Node {
@@ -47,8 +49,9 @@ func (inv *Inventory) slimNode(node *corev1.Node) *Node {
 			Windows: info.OperatingSystem == "windows" || node.Labels[corev1.LabelOSStable] == "windows",
 			HasSwap: info.Swap != nil && info.Swap.Capacity != nil && *info.Swap.Capacity > 0,
 		},
-		AllocatableMillicores: node.Status.Allocatable.Cpu().MilliValue(),
-		AllocatableBytes:      node.Status.Allocatable.Memory().Value(),
+		Resources: unique.Make(Resources{Requests: Amounts{
+			amountOf(*node.Status.Allocatable.Cpu(), corev1.ResourceCPU), amountOf(*node.Status.Allocatable.Memory(), corev1.ResourceMemory),
+		}}),
 	}
 }
 

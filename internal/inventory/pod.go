@@ -29,6 +29,8 @@ type podFacts struct {
 	Name      string
 	Node      Name
 	Labels    Labels
+	// Resources is zero unless a container runs.
+	Resources unique.Handle[Resources]
 	Key, UID  sample.Hash
 	// StaticUID is set for a mirror pod: it is the UID under which the kubelet reports its static pod.
 	StaticUID sample.Hash
@@ -86,7 +88,7 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 		record.Labels = LabelsOf(nil)
 		return record
 	}
-	record.Labels = LabelsOf(pod.Labels)
+	record.Labels, record.Resources = LabelsOf(pod.Labels), unique.Make(resourcesOf(pod))
 	if inv.options.Claims {
 		record.Claims = claimsOf(pod)
 	}
@@ -117,8 +119,7 @@ func runningContainers(pod *corev1.Pod) []Container {
 	}
 	for i := range pod.Spec.InitContainers {
 		c := &pod.Spec.InitContainers[i]
-		isSidecar := c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		consider(c.Name, pod.Status.InitContainerStatuses, isSidecar)
+		consider(c.Name, pod.Status.InitContainerStatuses, isSidecar(c))
 	}
 	for i := range pod.Status.EphemeralContainerStatuses {
 		consider(pod.Status.EphemeralContainerStatuses[i].Name, pod.Status.EphemeralContainerStatuses, false)

@@ -19,14 +19,14 @@ type podPruner struct {
 
 func newPodPruner(keepClaims bool) *podPruner {
 	whole := fieldMask{}
-	// Name, and restartPolicy.
-	container := fieldMask{1: whole, 24: whole}
-	// Name and state.
-	containerStatus := fieldMask{1: whole, 2: whole}
+	// Name, resources and restartPolicy.
+	container := fieldMask{1: whole, 8: whole, 24: whole}
+	// Name, state, and the limits of resources.
+	containerStatus := fieldMask{1: whole, 2: whole, 11: {1: whole}}
 	// Name, namespace, uid, resourceVersion, creationTimestamp, labels and annotations.
 	metadata := fieldMask{1: whole, 3: whole, 5: whole, 6: whole, 8: whole, 11: whole, 12: whole}
-	// Containers, nodeName, hostNetwork and initContainers.
-	spec := fieldMask{2: container, 10: whole, 11: whole, 20: container}
+	// Containers, nodeName, hostNetwork, initContainers, overhead and resources.
+	spec := fieldMask{2: container, 10: whole, 11: whole, 20: container, 32: whole, 40: whole}
 	if keepClaims {
 		// Of volumes: the name, and the sources persistentVolumeClaim and ephemeral.
 		spec[1] = fieldMask{1: whole, 2: {10: whole, 29: whole}}

@@ -22,6 +22,7 @@ const (
 	VolumeInodesShare
 	RootFilesystemShare
 	ImageFilesystemShare
+	RSS
 )
 
 // IsPressure reports whether s is pressure stall information (PSI).

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -33,6 +34,8 @@ type Item struct {
 	inventory.Position
 	Node   inventory.Name
 	Labels inventory.Labels
+	// Resources is only for Tables.
+	Resources unique.Handle[inventory.Resources]
 	// Created is when the item was put together, in Unix seconds.
 	Created int64
 	// Version is the resource version, or zero while watches are off.
@@ -65,7 +68,7 @@ func (i *Item) Clone() *Item {
 // SameContent reports whether two items of one name would tell a client the same.
 func (i *Item) SameContent(other *Item) bool {
 	return i.Node == other.Node && i.Labels == other.Labels && i.Time == other.Time && i.Window == other.Window &&
-		slices.Equal(i.Usages, other.Usages)
+		i.Resources == other.Resources && slices.Equal(i.Usages, other.Usages)
 }
 
 // Object returns the item as the library's internal NodeMetrics or PodMetrics.

@@ -54,7 +54,7 @@ func (j *Join) Nodes(query Query) iter.Seq2[*Item, Absence] {
 			if query.Cancelled() {
 				return
 			}
-			item.Name, item.Node, item.Labels = node.Name, unique.Make(node.Name), node.Labels
+			item.Name, item.Node, item.Labels, item.Resources = node.Name, unique.Make(node.Name), node.Labels, node.Resources
 			if query.After.Compare(item.Position) < 0 && query.Matches(item) && !yield(item, j.fillNode(item, now)) {
 				return
 			}
@@ -113,7 +113,7 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 	return func(yield func(*Item, Absence) bool) {
 		item, now := &Item{Created: time.Now().Unix()}, sample.Now()
 		for pod := range j.Inventory.Pods(query.PodQuery) {
-			item.Position, item.Node, item.Labels = pod.Position(), pod.Node, pod.Labels
+			item.Position, item.Node, item.Labels, item.Resources = pod.Position(), pod.Node, pod.Labels, pod.Resources
 			if !query.matchesFields(item) {
 				continue
 			}

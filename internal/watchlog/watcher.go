@@ -26,10 +26,17 @@ const (
 	batchSize = 256
 )
 
+// Objects makes the objects of events.
+type Objects struct {
+	Of func(*usage.Item) runtime.Object
+	// Blank is for a bookmark.
+	Blank func() runtime.Object
+}
+
 type watcher struct {
 	log       *Log
 	query     usage.Query
-	blank     func() runtime.Object
+	objects   Objects
 	bookmarks bool
 
 	// position is the version of the last change that was dealt with.
@@ -43,9 +50,8 @@ type watcher struct {
 func (w *watcher) Stop()                          { w.stop() }
 func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
 
-// Watch streams the changes that a query selects. blank makes the empty object
-// that a bookmark needs.
-func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalversion.ListOptions, blank func() runtime.Object) (watch.Interface, error) {
+// Watch streams the changes that a query selects.
+func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalversion.ListOptions, objects Objects) (watch.Interface, error) {
 	var from uint64
 	if version := options.ResourceVersion; version != "" {
 		var err error
@@ -60,7 +66,7 @@ func (l *Log) Watch(ctx context.Context, query usage.Query, options *internalver
 
 	ctx, stop := context.WithCancel(ctx)
 	w := &watcher{
-		log: l, query: query, blank: blank, bookmarks: options.AllowWatchBookmarks,
+		log: l, query: query, objects: objects, bookmarks: options.AllowWatchBookmarks,
 		position: from, events: make(chan watch.Event, 16), done: ctx.Done(), stop: stop,
 	}
 	var initial []*usage.Item
@@ -109,7 +115,7 @@ func (l *Log) since(version uint64, batch []change) (_ []change, grown <-chan st
 
 func (w *watcher) sendInitial(items []*usage.Item, markEnd bool) bool {
 	for _, item := range items {
-		if !w.send(watch.Added, item.Object()) {
+		if !w.send(watch.Added, w.objects.Of(item)) {
 			return false
 		}
 	}
@@ -151,19 +157,19 @@ func (w *watcher) sendChange(c change) bool {
 	was, is := c.before != nil && w.query.Matches(c.before), c.after != nil && w.query.Matches(c.after)
 	switch {
 	case was && is:
-		return w.send(watch.Modified, c.after.Object())
+		return w.send(watch.Modified, w.objects.Of(c.after))
 	case is:
-		return w.send(watch.Added, c.after.Object())
+		return w.send(watch.Added, w.objects.Of(c.after))
 	case was:
 		last := *c.before
 		last.Version = w.position
-		return w.send(watch.Deleted, last.Object())
+		return w.send(watch.Deleted, w.objects.Of(&last))
 	}
 	return true
 }
 
 func (w *watcher) sendBookmark(annotations map[string]string) bool {
-	bookmark := w.blank()
+	bookmark := w.objects.Blank()
 	metadata, err := meta.Accessor(bookmark)
 	if err != nil {
 		return false

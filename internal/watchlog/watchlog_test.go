@@ -67,7 +67,7 @@ func (w *world) set(name, app string, cpu int64) {
 }
 
 func (w *world) watch(options internalversion.ListOptions) watch.Interface {
-	watcher, err := w.Watch(w.t.Context(), usage.Query{PodQuery: inventory.PodQuery{Labels: options.LabelSelector}}, &options, func() runtime.Object { return &metrics.PodMetrics{} })
+	watcher, err := w.Watch(w.t.Context(), usage.Query{PodQuery: inventory.PodQuery{Labels: options.LabelSelector}}, &options, Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { return &metrics.PodMetrics{} }})
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -139,7 +139,7 @@ func TestWhereAWatchBegins(t *testing.T) {
 		for _, foreign := range []uint64{5, w.Version() + 1} {
 			expect(t, w.watch(internalversion.ListOptions{ResourceVersion: strconv.FormatUint(foreign, 10)}), "ERROR 410", "closed")
 		}
-		if _, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{ResourceVersion: "x"}, nil); !apierrors.IsBadRequest(err) {
+		if _, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{ResourceVersion: "x"}, Objects{}); !apierrors.IsBadRequest(err) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -174,7 +174,7 @@ func TestASlowWatcherIsDropped(t *testing.T) {
 func TestAPanicCostsOneChangeOrOneWatch(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		watcher := w.watch(internalversion.ListOptions{})
-		broken, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{AllowWatchBookmarks: true}, func() runtime.Object { panic("no bookmark") })
+		broken, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{AllowWatchBookmarks: true}, Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { panic("no bookmark") }})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -26,7 +26,7 @@ type Config struct {
 	Store      *storage.Store
 	Registerer prometheus.Registerer
 
-	EphemeralStorage, CustomMetrics, Watch bool
+	EphemeralStorage, CustomMetrics, ExternalMetrics, Watch bool
 	// Version and Outlook, if set, go into reports on gaps.
 	Version string
 	Outlook func() reason.Outlook
@@ -48,8 +48,8 @@ type API struct {
 	provider    provider
 	metrics     *ownMetrics
 	nodes, pods *resource
-	// custom is nil unless custom metrics are on.
-	custom *custommetrics.Provider
+	// otherGroups installs those that are on, of custom and external metrics.
+	otherGroups []func(*genericapiserver.GenericAPIServer) error
 }
 
 // New returns the API for an inventory, which must not be running yet.
@@ -72,7 +72,10 @@ func New(config Config) (*API, error) {
 		a.enableWatch(config.Inventory)
 	}
 	if config.CustomMetrics {
-		a.custom = custommetrics.NewProvider(join)
+		a.otherGroups = append(a.otherGroups, custommetrics.NewProvider(join).InstallCustom)
+	}
+	if config.ExternalMetrics {
+		a.otherGroups = append(a.otherGroups, custommetrics.NewProvider(join).InstallExternal)
 	}
 	return a, nil
 }
@@ -109,8 +112,10 @@ func (a *API) Install(server *genericapiserver.GenericAPIServer) error {
 		server.Handler.GoRestfulContainer.Filter(explainNoWatch(group.NegotiatedSerializer))
 	}
 	server.Handler.FullHandlerChain = a.metrics.countPanics(dropStalledClients(server.Handler.FullHandlerChain))
-	if a.custom != nil {
-		return a.custom.Install(server)
+	for _, install := range a.otherGroups {
+		if err := install(server); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -46,9 +46,9 @@ func (r *resource) noteConversions(formats runtime.NegotiatedSerializer) restful
 // memoryFor estimates the bytes that an item takes until its response is written.
 func (c *conversion) memoryFor(item *usage.Item) int {
 	if c == nil {
-		return 160 + 40*len(item.Usages)
+		return 168 + 40*len(item.Usages)
 	}
-	return 2048 + 1024*len(item.Usages) + 12*item.Labels.Size()
+	return 2304 + 1024*len(item.Usages) + 12*item.Labels.Size()
 }
 
 // avoidYAML has the answer sent as JSON, which is YAML too and takes a tenth of the memory.

@@ -109,9 +109,9 @@ func TestFormats(t *testing.T) {
 	for _, c := range []struct{ path, accept, want string }{
 		{"/pods", "application/yaml", "cpu: 10m"},
 		{"/pods?pretty=true", "application/json", `"cpu": "10m"`},
-		{"/pods", as + "Table", `"cells":["p0","15m","15Mi","30s"]`},
+		{"/pods", as + "Table", `"cells":["p0","15m","15Mi","30s","a",`},
 		{"/pods?includeObject=Object", as + "Table", `"object":{"kind":"PodMetrics"`},
-		{"/nodes/b", as + "Table", `"cells":["b","700m","700Mi","30s"]`},
+		{"/nodes/b", as + "Table", `"cells":["b","700m","700Mi","30s",`},
 		{"/pods?labelSelector=none", as + "Table", `"rows":[]`},
 		{"/pods", as + "PartialObjectMetadataList", `"name":"p1","namespace":"y"`},
 		{"/nodes/b", as + "PartialObjectMetadata", `"labels":{"zone":"west"}`},

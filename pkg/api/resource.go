@@ -81,7 +81,7 @@ func (r *resource) Get(ctx context.Context, name string, _ *metav1.GetOptions) (
 		}
 		warnOfOldValues(ctx, item)
 		r.metrics.observeFreshness(item)
-		return item.Object(), nil
+		return presenter(ctx)(item), nil
 	}
 	if r.ofNodes {
 		return nil, r.notFound(at, usage.Absence{})

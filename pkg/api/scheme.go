@@ -48,7 +48,7 @@ func GenericConfig(version string) *genericapiserver.Config {
 	scheme := newScheme()
 	config := genericapiserver.NewConfig(serializer.NewCodecFactory(scheme))
 	const title = "Kubernetes metrics-server"
-	namer := openapinamer.NewDefinitionNamer(scheme)
+	namer := openapinamer.NewDefinitionNamer(scheme, custommetrics.NewScheme())
 	v2 := genericapiserver.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
 	v3 := genericapiserver.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
 	v2.Info.Title, v2.Info.Version, v3.Info.Title, v3.Info.Version = title, version, title, version

@@ -37,7 +37,7 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 	if err != nil {
 		return nil, err
 	}
-	return w.log.Watch(ctx, query, options, w.New)
+	return w.log.Watch(ctx, query, options, watchlog.Objects{Of: presenter(ctx), Blank: w.New})
 }
 
 func (a *API) enableWatch(inv *inventory.Inventory) {

@@ -28,6 +28,7 @@ func (r *rig) web(node string) storage.Value {
 }
 
 func TestWhatIsOddButConsistentIsServed(t *testing.T) {
+	t.Parallel()
 	faults := []simkubelet.Fault{
 		simkubelet.NoTimestamps, simkubelet.AgeAsStart, simkubelet.StartJumps, simkubelet.ZeroTwin, simkubelet.SampledTwice,
 		simkubelet.InstantRate, simkubelet.NoRate,
@@ -67,6 +68,7 @@ func (r *rig) sourceOf(node string) Source {
 }
 
 func TestAutoLeavesABrokenSummaryWithNoGapAndNoFlapping(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []simkubelet.Fault{simkubelet.SummaryFails, simkubelet.SummaryEmpty, simkubelet.SummaryHangs} {
 		t.Run(string(fault), func(t *testing.T) {
 			r := newRig(t, func(c *Config) { c.Resolution, c.Timeout = 4*time.Second, 2*time.Second })

@@ -134,7 +134,7 @@ func (s *Scraper) trafficWarning() string {
 	advice := "--kubelet-source=zonal saves most of that"
 	switch {
 	case s.config.EphemeralStorage || s.config.CustomMetrics:
-		advice += ", once ephemeral storage and custom metrics are off"
+		advice += ", once ephemeral storage and custom and external metrics are off"
 	case zone == "":
 		advice += ", if --node-name names a node with a zone"
 	case s.config.Source == SourceZonal:

@@ -49,11 +49,11 @@ func (o *Options) Config(version string) (*Config, error) {
 		version:   version,
 		generic:   api.GenericConfig(version),
 		inventory: inventory.Options{NodeSelector: k.selector.selector, Claims: o.customMetrics},
-		api:       api.Config{EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics, Watch: o.watch},
+		api:       api.Config{EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics, ExternalMetrics: o.externalMetrics, Watch: o.watch},
 		scraper: scraper.Config{
 			Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source), NodeName: k.nodeName,
 			AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
-			EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics,
+			EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics || o.externalMetrics,
 		},
 	}
 	var err error

@@ -39,7 +39,7 @@ type Options struct {
 	tlsSecret   objectFlag
 	serviceName string
 
-	ephemeralStorage, customMetrics, watch bool
+	ephemeralStorage, customMetrics, externalMetrics, watch bool
 
 	kubelet        kubeletOptions
 	generic        *genericoptions.ServerRunOptions
@@ -82,6 +82,7 @@ func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 	own.BoolVar(&o.ephemeralStorage, "enable-ephemeral-storage", false, "Add ephemeral-storage to usage. Reads the full Summary.")
 	own.BoolVar(&o.customMetrics, "enable-custom-metrics", false,
 		"Serve network, pressure and storage metrics as custom.metrics.k8s.io. Reads the full Summary.")
+	own.BoolVar(&o.externalMetrics, "enable-external-metrics", false, "Serve nodes' metrics as external.metrics.k8s.io. Reads the full Summary.")
 	own.BoolVar(&o.watch, "enable-watch", false, "Allow watches on node and pod metrics.")
 	own.StringVar(&o.leaseNamespace, "lease-namespace", "",
 		"Namespace of the Leases by which replicas compare their coverage. Empty means the pod's own, or with --kubeconfig, kube-system.")
@@ -155,6 +156,9 @@ func (o *Options) validateOwn() []error {
 		}
 		if o.customMetrics {
 			problems = append(problems, fmt.Errorf(conflict, "enable-custom-metrics"))
+		}
+		if o.externalMetrics {
+			problems = append(problems, fmt.Errorf(conflict, "enable-external-metrics"))
 		}
 	}
 	if wrong := validation.IsDNS1123Label(o.leaseName); len(wrong) > 0 {

@@ -36,6 +36,9 @@ func (o *Options) apiServiceNames() []string {
 	if o.customMetrics {
 		names = append(names, "v1beta1.custom.metrics.k8s.io", "v1beta2.custom.metrics.k8s.io")
 	}
+	if o.externalMetrics {
+		names = append(names, "v1beta1.external.metrics.k8s.io")
+	}
 	return names
 }
 

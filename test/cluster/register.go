@@ -24,10 +24,11 @@ type API string
 
 // The APIs that this project serves.
 const (
-	MetricsV1            API = "metrics.k8s.io/v1"
-	MetricsV1beta1       API = "metrics.k8s.io/v1beta1"
-	CustomMetricsV1beta1 API = "custom.metrics.k8s.io/v1beta1"
-	CustomMetricsV1beta2 API = "custom.metrics.k8s.io/v1beta2"
+	MetricsV1              API = "metrics.k8s.io/v1"
+	MetricsV1beta1         API = "metrics.k8s.io/v1beta1"
+	CustomMetricsV1beta1   API = "custom.metrics.k8s.io/v1beta1"
+	CustomMetricsV1beta2   API = "custom.metrics.k8s.io/v1beta2"
+	ExternalMetricsV1beta1 API = "external.metrics.k8s.io/v1beta1"
 )
 
 // apiService is the part of an APIService that Register sets. Its real type would bring in

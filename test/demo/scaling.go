@@ -43,7 +43,7 @@ func showScaling(ctx context.Context, c *simulated.Cluster) error {
 	if err := waitForNodeWindows(ctx, c); err != nil {
 		return err
 	}
-	if err := show(ctx, c, "top nodes", "top pods"); err != nil {
+	if err := show(ctx, c, "top nodes", "top pods", "get nodemetrics -o wide", "get podmetrics -o wide"); err != nil {
 		return err
 	}
 

@@ -13,7 +13,8 @@ spec:
         - name: web
           image: registry.example.com/never-pulled
           resources:
-            requests: {cpu: 200m}
+            requests: {cpu: 200m, memory: 128Mi}
+            limits: {cpu: 500m, memory: 256Mi}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

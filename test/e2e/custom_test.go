@@ -33,6 +33,7 @@ func customMetrics() values {
 		"pods/memory_pressure_stalled_ratio":     0.03,
 		"pods/io_pressure_waiting_ratio":         0.5,
 		"pods/io_pressure_stalled_ratio":         0.4,
+		"pods/memory_rss_bytes":                  40 * mi,
 		"pods/processes":                         7,
 		"pods/ephemeral_storage_used_bytes":      47 * mi,
 

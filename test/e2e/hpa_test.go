@@ -77,6 +77,13 @@ func TestHPAScalesOnCustomMetrics(t *testing.T) {
 			return standin.Load{Activity: simkubelet.Activity{Receive: rate, Transmit: 50e6}}
 		},
 	}, scaling{
+		name: "rss", manifest: "../../docs/examples/hpa-rss.yaml", target: 200 * mi,
+		load: func(bytes float64) standin.Load {
+			// Half of a simulated working set is page cache.
+			each := simkubelet.Usage{CPU: 0.06, Memory: uint64(bytes)}
+			return standin.Load{Containers: usages{"app": each, "sidecar": each}}
+		},
+	}, scaling{
 		name: "pressure", target: 0.1,
 		metric: autoscalingv2.MetricSpec{
 			Type: autoscalingv2.PodsMetricSourceType,

@@ -69,11 +69,13 @@ func TestKubectlGetPrintsTables(t *testing.T) {
 	t.Parallel()
 	e := standard(t)
 	for command, want := range map[string]string{
-		"get nodemetrics":                           `^NAME CPU MEMORY WINDOW\nnode-a 365m 1112Mi \S+s\nnode-b 1920m 688Mi \S+s$`,
-		"get podmetrics -n shop web-1":              `^NAME CPU MEMORY WINDOW\nweb-1 210m 80Mi \S+s$`,
-		"get pods.v1beta1.metrics.k8s.io -n batch":  `^NAME CPU MEMORY WINDOW\nreport 1500m 128Mi \S+s$`,
-		"get podmetrics -A -l app=db --show-labels": `^NAMESPACE NAME CPU MEMORY WINDOW LABELS\nshop db 55m 520Mi \S+s app=db,name=db$`,
-		"get podmetrics -n shop --chunk-size=1":     `^NAME CPU MEMORY WINDOW\ndb 55m 520Mi \S+s\nweb-1 210m 80Mi \S+s\nweb-2 320m 48Mi \S+s$`,
+		"get nodemetrics":                                          `^NAME CPU MEMORY WINDOW\nnode-a 365m 1112Mi \S+s\nnode-b 1920m 688Mi \S+s$`,
+		"get nodemetrics -o wide node-b":                           `^NAME CPU MEMORY WINDOW CPU/ALLOCATABLE MEMORY/ALLOCATABLE\nnode-b 1920m 688Mi \S+s 12% 1%$`,
+		"get podmetrics -n shop -o wide --chunk-size=1 -l app=web": `\nweb-1 210m 80Mi \S+s node-a( <none>){4}\nweb-2 320m 48Mi \S+s node-b( <none>){4}$`,
+		"get podmetrics -n shop web-1":                             `^NAME CPU MEMORY WINDOW\nweb-1 210m 80Mi \S+s$`,
+		"get pods.v1beta1.metrics.k8s.io -n batch":                 `^NAME CPU MEMORY WINDOW\nreport 1500m 128Mi \S+s$`,
+		"get podmetrics -A -l app=db --show-labels":                `^NAMESPACE NAME CPU MEMORY WINDOW LABELS\nshop db 55m 520Mi \S+s app=db,name=db$`,
+		"get podmetrics -n shop --chunk-size=1":                    `^NAME CPU MEMORY WINDOW\ndb 55m 520Mi \S+s\nweb-1 210m 80Mi \S+s\nweb-2 320m 48Mi \S+s$`,
 	} {
 		t.Run(command, func(t *testing.T) {
 			eventually(t, func(ctx context.Context) error {

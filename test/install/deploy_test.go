@@ -48,9 +48,12 @@ func (o operator) testDeployRefusals(t *testing.T) {
 	})
 	t.Run("another provider", func(t *testing.T) {
 		o.uninstallAfter(t)
-		o.release(t, "install", "{fullnameOverride: other, customMetrics: {enabled: true}}")
+		o.release(t, "install", "{fullnameOverride: other, customMetrics: {enabled: true}, externalMetrics: {enabled: true}}")
 		o.kubectl(t, "delete", "apiservice", "v1.metrics.k8s.io", "v1beta1.metrics.k8s.io")
 		refuses(t, "custom.metrics.k8s.io belongs to the Service kube-system/other", "VARIANT=custom-metrics")
+		refuses(t, "external.metrics.k8s.io belongs to the Service kube-system/other", "VARIANT=external-metrics")
+		_, err := o.Helm(t.Context(), "", "install", "second", install.Chart, "--take-ownership", "--set=externalMetrics.enabled=true,image.reference="+image)
+		wantError(t, err, "external.metrics.k8s.io belongs to the Service kube-system/other")
 	})
 	t.Run("a verified server", func(t *testing.T) {
 		o.uninstallAfter(t)
@@ -83,11 +86,14 @@ func (o operator) testDeployOverUpstream(t *testing.T) {
 	}
 
 	o.finishRollout(t)
-	_, err = deploy("custom-metrics")
+	_, err = deploy("custom-metrics,external-metrics")
+	wantError(t, err, "were not ready")
+	o.finishRollout(t)
+	_, err = deploy("custom-metrics,external-metrics")
 	wantError(t, err, "kube-apiserver cannot use it")
-	o.wantRegistered(t, "after the rollout", "v1.metrics.k8s.io v1beta1.custom.metrics.k8s.io v1beta1.metrics.k8s.io v1beta2.custom.metrics.k8s.io")
+	o.wantRegistered(t, "after the rollout", "v1.metrics.k8s.io v1beta1.custom.metrics.k8s.io v1beta1.external.metrics.k8s.io v1beta1.metrics.k8s.io v1beta2.custom.metrics.k8s.io")
 
 	_, err = deploy("")
 	wantError(t, err, "were not ready")
-	o.wantRegistered(t, "with custom metrics turned off", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
+	o.wantRegistered(t, "with both turned off", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
 }

@@ -34,6 +34,7 @@ func variants() map[string]variant {
 		certManager      = "tls: {type: cert-manager}\n"
 		customMetrics    = "customMetrics: {enabled: true}\n"
 		ephemeralStorage = "ephemeralStorage: {enabled: true}\n"
+		externalMetrics  = "externalMetrics: {enabled: true}\n"
 		kubeletToken     = "kubeletToken: {enabled: true}\n"
 		verifiedTLS      = "tls: {type: self-managed}\n"
 		watch            = "watch: {enabled: true}\n"
@@ -45,9 +46,10 @@ func variants() map[string]variant {
 		"custom-metrics":    {"base", []string{"custom-metrics"}, customMetrics},
 		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
 		"watch":             {"base", []string{"watch"}, watch},
+		"external-metrics":  {"base", []string{"external-metrics"}, externalMetrics},
 		"kubelet-token":     {"base", []string{"kubelet-token"}, kubeletToken},
 		"verified-tls":      {"base", []string{"verified-tls"}, verifiedTLS},
-		"most secure":       {"base", []string{"custom-metrics", "kubelet-token", "verified-tls"}, customMetrics + kubeletToken + verifiedTLS},
+		"most secure":       {"base", []string{"custom-metrics", "external-metrics", "kubelet-token", "verified-tls"}, customMetrics + externalMetrics + kubeletToken + verifiedTLS},
 		"everything": {
 			"base", []string{"high-availability", "custom-metrics", "ephemeral-storage", "watch", "cert-manager"},
 			highAvailability + customMetrics + ephemeralStorage + watch + certManager,

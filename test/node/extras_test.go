@@ -18,7 +18,9 @@ import (
 func (n realNode) testExtras(t *testing.T) {
 	n.deploy(t)
 	n.sendTraffic(t, mebibyte)
-	n.withoutGap(t, func() { n.deploy(t, "VARIANT=high-availability,ephemeral-storage,custom-metrics,watch") })
+	n.withoutGap(t, func() {
+		n.deploy(t, "VARIANT=high-availability,ephemeral-storage,custom-metrics,external-metrics,watch")
+	})
 
 	t.Run("a written file is in ephemeral-storage", func(t *testing.T) {
 		var written float64
@@ -33,6 +35,19 @@ func (n realNode) testExtras(t *testing.T) {
 		t.Logf("%.2f MiB with a file of 24, %.2f MiB without", written, other)
 		if other > 1 {
 			t.Error("a pod that wrote nothing uses storage")
+		}
+	})
+
+	t.Run("RSS leaves the page cache out", func(t *testing.T) {
+		for pod, check := range map[string]func(mebibytes float64) bool{
+			"holding": func(mebibytes float64) bool { return mebibytes > 64*0.95 && mebibytes < 64*1.1 },
+			"writing": func(mebibytes float64) bool { return mebibytes < 2 },
+		} {
+			rss, err := n.podMetric(t.Context(), pod, "memory_rss_bytes")
+			must(t, err)
+			if t.Logf("%s has %.1f MiB", pod, rss/mebibyte); !check(rss / mebibyte) {
+				t.Fail()
+			}
 		}
 	})
 

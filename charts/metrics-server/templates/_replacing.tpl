@@ -46,10 +46,33 @@ namespace deletion for as long as the rollout lasts or is stuck.
 {{- end }}
 {{- end }}
 
-{{/* Not empty while the pods behind the Service lack custom metrics, which are not registered yet. */}}
-{{- define "metrics-server.customMetricsMustWait" -}}
-{{- if and .Values.apiService.create (.Values.customMetrics).enabled (not (lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta2.custom.metrics.k8s.io")) }}
-{{- include "metrics-server.somePodLacks" (list . "--enable-custom-metrics") }}
+{{/* The APIServices of the optional APIs that are on, each with its flag, as YAML. */}}
+{{- define "metrics-server.optionalAPIs" -}}
+{{- if (.Values.customMetrics).enabled }}
+v1beta1.custom.metrics.k8s.io: --enable-custom-metrics
+v1beta2.custom.metrics.k8s.io: --enable-custom-metrics
+{{- end }}
+{{- if (.Values.externalMetrics).enabled }}
+v1beta1.external.metrics.k8s.io: --enable-external-metrics
+{{- end }}
+{{- end }}
+
+{{/* Those that are not registered yet, while the pods behind the Service lack them, as YAML. Fails if one has another provider. */}}
+{{- define "metrics-server.waitingAPIs" -}}
+{{- if .Values.apiService.create }}
+{{- $ours := printf "%s/%s" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
+{{- range $name, $flag := include "metrics-server.optionalAPIs" . | fromYaml }}
+{{- with lookup "apiregistration.k8s.io/v1" "APIService" "" $name }}
+{{- $provider := printf "%v/%v" (.spec.service).namespace (.spec.service).name }}
+{{- if and (ne $provider $ours) (ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" .) $.Release.Name) }}
+{{- fail (printf "the APIService %s belongs to the Service %s, and a cluster can have only one provider of it" $name $provider) }}
+{{- end }}
+{{- else }}
+{{- if include "metrics-server.somePodLacks" (list $ $flag) }}
+- {{ $name }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -7,6 +7,8 @@
   "apiService" "create annotations insecureSkipTLSVerify caBundle"
   "ephemeralStorage" "enabled"
   "customMetrics" "enabled"
+  "externalMetrics" "enabled"
+  "kubeletToken" "enabled"
   "watch" "enabled"
   "tests" "enabled"
   "hostNetwork" "enabled"

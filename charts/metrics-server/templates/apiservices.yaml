@@ -1,9 +1,10 @@
 {{- if .Values.apiService.create }}
 {{- $names := list "v1beta1.metrics.k8s.io" }}
+{{- $waiting := include "metrics-server.waitingAPIs" . | fromYamlArray }}
 {{- if not (include "metrics-server.upstreamMayBeServing" .) }}
 {{- $names = append $names "v1.metrics.k8s.io" }}
-{{- if and (.Values.customMetrics).enabled (not (include "metrics-server.customMetricsMustWait" .)) }}
-{{- $names = concat $names (list "v1beta1.custom.metrics.k8s.io" "v1beta2.custom.metrics.k8s.io") }}
+{{- range $name, $_ := include "metrics-server.optionalAPIs" . | fromYaml }}
+{{- if not (has $name $waiting) }}{{ $names = append $names $name }}{{ end }}
 {{- end }}
 {{- end }}
 {{- $caBundle := include "metrics-server.caBundle" . }}

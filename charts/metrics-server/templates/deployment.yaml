@@ -94,6 +94,9 @@ spec:
             {{- if (.Values.ephemeralStorage).enabled }}
             - --enable-ephemeral-storage
             {{- end }}
+            {{- if (.Values.externalMetrics).enabled }}
+            - --enable-external-metrics
+            {{- end }}
             {{- if (.Values.kubeletToken).enabled }}
             - --kubelet-service-account={{ include "metrics-server.namespace" . }}/{{ include "metrics-server.fullname" . }}-kubelet
             {{- end }}

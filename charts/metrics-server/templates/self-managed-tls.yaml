@@ -29,9 +29,8 @@ rules:
     resourceNames:
       - v1beta1.metrics.k8s.io
       - v1.metrics.k8s.io
-      {{- if (.Values.customMetrics).enabled }}
-      - v1beta1.custom.metrics.k8s.io
-      - v1beta2.custom.metrics.k8s.io
+      {{- range $name, $_ := include "metrics-server.optionalAPIs" . | fromYaml }}
+      - {{ $name }}
       {{- end }}
 ---
 {{ include "metrics-server.binding" (dict "root" . "name" $role "clusterWide" true) }}

@@ -243,3 +243,8 @@ cases:
       Role/usage-tls: {"{..resourceNames}": '["usage-tls"]'}
       Role/usage-kubelet-token: {"{..resourceNames}": '["usage-kubelet"]'}
       APIService/v1.metrics.k8s.io: {"{.spec.caBundle}{.spec.insecureSkipTLSVerify}": ""}
+  - name: external metrics
+    values: {externalMetrics: {enabled: true}}
+    want:
+      Deployment/metrics-server: {"{..args[-1:]}": --enable-external-metrics}
+      APIService/v1beta1.external.metrics.k8s.io: {"{.spec.group}": external.metrics.k8s.io}

@@ -1,0 +1,67 @@
+package custommetrics
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/metrics/pkg/apis/external_metrics"
+	"sigs.k8s.io/custom-metrics-apiserver/pkg/provider"
+
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+// ListAllExternalMetrics gives what discovery lists.
+func (p *Provider) ListAllExternalMetrics() (all []provider.ExternalMetricInfo) {
+	for _, name := range slices.Sorted(maps.Keys(p.external)) {
+		all = append(all, provider.ExternalMetricInfo{Metric: name})
+	}
+	return all
+}
+
+// GetExternalMetric answers with one item for each selected node, whatever the namespace. The HPA
+// sums the items and would scale down on a partial answer, so a node without a value fails it.
+func (p *Provider) GetExternalMetric(ctx context.Context, _ string, nodes labels.Selector, info provider.ExternalMetricInfo) (*external_metrics.ExternalMetricValueList, error) {
+	resource := schema.GroupResource{Group: external_metrics.GroupName, Resource: reason.Printable(info.Metric, maxQuoted)}
+	m := p.external[info.Metric]
+	if m == nil {
+		err := provider.NewMetricNotFoundError(schema.GroupResource{Resource: "nodes"}, resource.Resource)
+		err.ErrStatus.Message += "; all names begin with " + externalPrefix + ", and kubectl get --raw /apis/external.metrics.k8s.io/v1beta1 lists them"
+		return nil, err
+	}
+	if err := p.join.Synced(); err != nil {
+		return nil, err
+	}
+	query, err := usage.NewQuery(ctx, "", nodes, nil)
+	if err != nil {
+		return nil, err
+	}
+	if p.join.Inventory.Stale() {
+		return nil, usage.Absence{Reason: reason.StaleInventory}.NotFound(resource, "", info.Metric)
+	}
+	readings, _ := p.readNodes(query.PodQuery, m) // only claims can fail
+	if err := query.Err(); err != nil {
+		return nil, err
+	}
+	list := &external_metrics.ExternalMetricValueList{Items: make([]external_metrics.ExternalMetricValue, 0, len(readings))}
+	var lacking []string
+	for _, node := range slices.Sorted(maps.Keys(readings)) {
+		if r := readings[node]; r.why != reason.None {
+			lacking = append(lacking, node)
+		} else {
+			list.Items = append(list.Items, external_metrics.ExternalMetricValue{
+				MetricName: info.Metric, MetricLabels: map[string]string{"node": node},
+				Timestamp: usage.Timestamp(r.time), WindowSeconds: r.windowSeconds(), Value: r.quantity(),
+			})
+		}
+	}
+	if len(lacking) > 0 {
+		what := fmt.Sprintf("%s, since %d of the %d selected nodes lack it, such as %q", info.Metric, len(lacking), len(readings), lacking[0])
+		return nil, usage.Absence{Reason: readings[lacking[0]].why}.NotFound(resource, "", what)
+	}
+	return list, nil
+}

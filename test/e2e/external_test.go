@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	externalclient "k8s.io/metrics/pkg/client/external_metrics"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+	"github.com/metricsserver/metrics-server/test/simkubelet"
+)
+
+func TestHPAScalesOnANodePoolAndHoldsWhileANodeIsMissing(t *testing.T) {
+	t.Parallel()
+	e := private(t, setup{controllers: true, spareNode: true, flags: []string{"--enable-external-metrics"}, moreAPIs: []cluster.API{cluster.ExternalMetricsV1beta1}})
+	e.kubectl(t, "", "label nodes node-a node-b pool=batch")
+	namespace := e.newNamespace(t)
+	e.deploy(t, namespace, scaling{manifest: "../../docs/examples/hpa-node-pool.yaml"})
+	hpaHas := func(parts ...string) func(context.Context) error {
+		return func(context.Context) error {
+			return contains(e.kubectl(t, "", "-n "+namespace+" get hpa web -o jsonpath=replicas={.status.currentReplicas}/{.status.desiredReplicas},{.status.conditions[*].message}"), parts...)
+		}
+	}
+	// The pool uses 2,285m, and the HPA wants a replica for each core.
+	eventually(t, hpaHas("replicas=3/3"))
+
+	// The sum of node-a alone would call for one replica.
+	e.Fleet.Node("node-b").SetFault(simkubelet.Down)
+	eventually(t, hpaHas("replicas=3/3", `1 of the 2 selected nodes lack it, such as "node-b" [kubelet_unreachable]`))
+	e.kubectl(t, "", "label node node-b pool-")
+	eventually(t, hpaHas("replicas=1/1"))
+
+	client, err := externalclient.NewForConfig(e.Config)
+	check(t, err)
+	for name, want := range customMetrics() {
+		if metric, ofNodes := strings.CutPrefix(name, "nodes/"); ofNodes && !strings.HasPrefix(metric, "network_") {
+			eventually(t, func(context.Context) error {
+				list, err := client.NamespacedMetrics("shop").List("node_"+metric, labels.Set{"zone": "east"}.AsSelector())
+				if err != nil || len(list.Items) != 1 {
+					return fmt.Errorf("%s: got %v and %w", metric, list, err)
+				}
+				return same(fmt.Sprintf("%s %.3g", metric, want), fmt.Sprintf("%s %.3g", metric, list.Items[0].Value.AsApproximateFloat64()))
+			})
+		}
+	}
+
+	// No default role reads them, and they hold up no namespace.
+	e.kubectl(t, "", "-n shop create rolebinding tenant --clusterrole=admin --user=tenant")
+	tenant, err := e.NewUser("tenant")
+	check(t, err)
+	client, err = externalclient.NewForConfig(tenant.Config)
+	check(t, err)
+	_, err = client.NamespacedMetrics("shop").List("node_cpu_usage_cores", labels.Everything())
+	check(t, refused(err, apierrors.IsForbidden))
+	e.kubectl(t, "", "delete namespace "+namespace+" --timeout="+patience.String())
+
+	check(t, contains(e.kubectl(t, "", "api-resources --api-group=external.metrics.k8s.io"), "node_memory_allocatable_ratio"))
+	for _, path := range []string{"/openapi/v2", "/openapi/v3/apis/external.metrics.k8s.io/v1beta1"} {
+		eventually(t, func(ctx context.Context) error {
+			document, err := e.get(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+			return errors.Join(err, same(true, contains(document, "external.metrics.k8s.io/v1beta1/namespaces/{namespace}/{resource}", "metricLabels") == nil))
+		})
+	}
+}
