@@ -95,7 +95,7 @@ func TestTheWarningOfTrafficBetweenZones(t *testing.T) {
 		"the flag":         {Config{NodeName: "a"}, 1e6, SourceSummary, "--kubelet-source=zonal saves"},
 		"little traffic":   {Config{NodeName: "a"}, 280e3, SourceSummary, ""},
 		"nothing to save":  {Config{NodeName: "a", Source: SourceZonal}, 1e6, SourceResource, ""},
-		"the extras":       {Config{NodeName: "a", CustomMetrics: true}, 1e6, SourceSummary, "custom metrics are off"},
+		"the extras":       {Config{NodeName: "a", CustomMetrics: true}, 1e6, SourceSummary, "external metrics are off"},
 		"an unknown zone":  {Config{}, 1e6, SourceSummary, "About 346 GB"},
 		"its missing flag": {Config{NodeName: "gone"}, 1e6, SourceSummary, "--node-name"},
 	} {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	externalclient "k8s.io/metrics/pkg/client/external_metrics"
@@ -44,7 +45,7 @@ func TestHPAScalesOnANodePoolAndHoldsWhileANodeIsMissing(t *testing.T) {
 				if err != nil || len(list.Items) != 1 {
 					return fmt.Errorf("%s: got %v and %w", metric, list, err)
 				}
-				return same(fmt.Sprintf("%s %.3g", metric, want), fmt.Sprintf("%s %.3g", metric, list.Items[0].Value.AsApproximateFloat64()))
+				return same(values{metric: want}, values{metric: list.Items[0].Value.AsApproximateFloat64()}, cmpopts.EquateApprox(0.001, 0))
 			})
 		}
 	}

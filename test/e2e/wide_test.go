@@ -59,7 +59,10 @@ func TestPercentagesOfRequestsAreTheHPAs(t *testing.T) {
 			}
 			if c.resize != "" {
 				eventually(t, func(context.Context) error { return contains(wide(), "53%") })
-				e.kubectl(t, "", in+"patch "+e.kubectl(t, "", in+"get pods -o name")+" --subresource=resize --patch="+c.resize)
+				patch := in + "patch " + e.kubectl(t, "", in+"get pods -o name")
+				// This is how a kubelet shows that it can resize.
+				e.kubectl(t, "", patch+` --subresource=status --type=json --patch=[{"op":"add","path":"/status/containerStatuses/0/resources","value":{}}]`)
+				e.kubectl(t, "", patch+" --subresource=resize --patch="+c.resize)
 			}
 			cells := strings.Fields(strings.ReplaceAll(c.want, "%", ""))
 			eventually(t, func(context.Context) error {
