@@ -29,10 +29,11 @@ func isMetricsGroup(group string) bool {
 type apiService struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		Group    string      `json:"group"`
-		Version  string      `json:"version"`
-		Service  *serviceRef `json:"service"`
-		CABundle []byte      `json:"caBundle"`
+		Group                 string      `json:"group"`
+		Version               string      `json:"version"`
+		Service               *serviceRef `json:"service"`
+		CABundle              []byte      `json:"caBundle"`
+		InsecureSkipTLSVerify bool        `json:"insecureSkipTLSVerify"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []metav1.Condition `json:"conditions"`

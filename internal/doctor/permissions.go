@@ -82,6 +82,7 @@ func (e *examination) checkPermissions(ctx context.Context) {
 		e.passed(checkPermissions, "The ServiceAccount %s has the permissions that it needs", e.server.account())
 	}
 	e.checkExposedToken(ctx)
+	e.checkVerification()
 }
 
 func (e *examination) may(ctx context.Context, account types.NamespacedName, what authorizationv1.ResourceAttributes) (bool, error) {
@@ -108,6 +109,17 @@ func (e *examination) checkExposedToken(ctx context.Context) {
 	}
 }
 
+// checkVerification finds a change to --tls-secret that was left half done.
+func (e *examination) checkVerification() {
+	if a := e.apiService(mainAPIService); a != nil && a.Spec.InsecureSkipTLSVerify && e.server.flag("tls-secret") != "" {
+		e.add(finding{
+			Check: checkAPIServices, Status: warning, Summary: "kube-apiserver does not verify the server's certificate",
+			Cause: "--tls-secret is set, but the APIService " + mainAPIService + " has insecureSkipTLSVerify",
+			Fix:   "after the rollout, run the same helm upgrade or make deploy again: see docs/certificate.md",
+		})
+	}
+}
+
 func (p permission) missingFrom(namespace, account string) finding {
 	resource := path.Join(p.Resource, p.Subresource)
 	f := finding{
@@ -125,9 +137,12 @@ func (p permission) missingFrom(namespace, account string) finding {
 		f.Command = kubectl("--namespace", p.Namespace, "create", "rolebinding", name, p.role, subject)
 	case p.role != "":
 		f.Command = kubectl("create", "clusterrolebinding", name, p.role, subject)
+	case p.Name != "":
+		f.Command = kubectl("--namespace", p.Namespace, "create", "role", name, "--verb="+p.Verb, "--resource="+resource, "--resource-name="+p.Name) + " && " +
+			kubectl("--namespace", p.Namespace, "create", "rolebinding", name, "--role="+name, subject)
 	case p.Namespace != "":
 		// Its rule names objects, and is too long to paste.
-		f.Fix, f.Command = "install the server's manifests or chart, and not only its image", "make deploy IMAGE=REGISTRY/metrics-server:TAG"
+		f.Fix, f.Command = "install the server's manifests or chart, and not only its image; repeat any VARIANT and ARGS", "make deploy IMAGE=REGISTRY/metrics-server:TAG"
 	default:
 		f.Command = kubectl("create", "clusterrole", name, "--verb="+p.Verb, "--resource="+resource) + " && " +
 			kubectl("create", "clusterrolebinding", name, "--clusterrole="+name, subject)

@@ -51,9 +51,7 @@ func limitOf(pod *corev1.Pod, name corev1.ResourceName) Amount {
 		limit := c.Resources.Limits[name]
 		for i := range statuses {
 			if status := &statuses[i]; status.Name == c.Name && status.Resources != nil {
-				if inForce, isSet := status.Resources.Limits[name]; isSet {
-					limit = inForce
-				}
+				limit = status.Resources.Limits[name]
 			}
 		}
 		total.add(amountOf(limit, name), !limit.IsZero())

@@ -43,7 +43,7 @@ func TestTheWideTable(t *testing.T) {
 		"spec: {containers: [{name: a}, {name: b}], " + full + "}":                                                                                            "[a 50% 25% 50% 12%]",
 		"spec: {containers: [{name: a}, {name: b}], overhead: {cpu: 100m}, " + full + "}":                                                                     "[a 25% 25% 50% 12%]",
 		"spec: {containers: [{name: a, resources: {limits: {cpu: 10m, memory: 7Ei}}}, {name: b, resources: {limits: {cpu: 10m, memory: 7Ei}}}]}":              "[a <none> 250% <none> 0%]",
-		"{spec: {containers: [{name: a, " + full + "}, {name: b, " + full + "}]}, status: {containerStatuses: [{name: a, resources: {limits: {cpu: 50m}}}]}}": "[a 25% 20% 25% 6%]",
+		"{spec: {containers: [{name: a, " + full + "}, {name: b, " + full + "}]}, status: {containerStatuses: [{name: a, resources: {limits: {cpu: 50m}}}]}}": "[a 25% 20% 25% <partial>]",
 	} {
 		f, pod := newFixture(t, Config{}), podOn("a", "ns", "web")
 		if err := yaml.Unmarshal([]byte(object), pod); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,8 +32,12 @@ type serviceRef struct {
 	Name      string `json:"name"`
 }
 
+func (s serviceRef) String() string { return s.Namespace + "/" + s.Name }
+
+func mainAPIServices() []string { return []string{"v1beta1.metrics.k8s.io", "v1.metrics.k8s.io"} }
+
 func (o *Options) apiServiceNames() []string {
-	names := []string{"v1beta1.metrics.k8s.io", "v1.metrics.k8s.io"}
+	names := mainAPIServices()
 	if o.customMetrics {
 		names = append(names, "v1beta1.custom.metrics.k8s.io", "v1beta2.custom.metrics.k8s.io")
 	}
@@ -52,25 +57,31 @@ type ownAPIServices struct {
 // host is the name that kube-apiserver verifies, whatever address it dials.
 func (o ownAPIServices) host() string { return o.service.Name + "." + o.service.Namespace + ".svc" }
 
-// read leaves out those that skip verification: pods without this certificate may be behind them.
-func (o ownAPIServices) read(ctx context.Context) (verifying []apiService, _ error) {
+// read returns the APIServices that verify the server, and says why each other does not.
+func (o ownAPIServices) read(ctx context.Context) (verifying []apiService, passedOver []string, _ error) {
 	for _, name := range o.names {
-		object, err := o.client.Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			continue
-		}
 		var a apiService
+		object, err := o.client.Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
 			err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &a)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("reading the APIService %s: %w", name, err)
-		}
-		if a.Spec.Service == o.service && !a.Spec.InsecureSkipTLSVerify {
+		switch {
+		case apierrors.IsNotFound(err):
+		case apierrors.IsForbidden(err) && !slices.Contains(mainAPIServices(), name):
+			// An extra that was turned on by its flag alone must not cost the main API.
+			passedOver = append(passedOver, name+" may not be read")
+		case err != nil:
+			return nil, nil, fmt.Errorf("reading the APIService %s: %w", name, err)
+		case a.Spec.Service != o.service:
+			passedOver = append(passedOver, fmt.Sprintf("%s leads to the Service %q, and --tls-secret and --tls-service-name name %q", name, a.Spec.Service, o.service))
+		case a.Spec.InsecureSkipTLSVerify:
+			// Pods without this certificate may be behind it.
+			passedOver = append(passedOver, name+" has insecureSkipTLSVerify, so kube-apiserver does not verify the server")
+		default:
 			verifying = append(verifying, a)
 		}
 	}
-	return verifying, nil
+	return verifying, passedOver, nil
 }
 
 // setBundle fails with a conflict if the APIService has changed since it was read.

@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,6 +52,7 @@ type tlsKeeper struct {
 	// servedCA is nil until then. awaitedCA has been in all APIServices since awaitedSince.
 	servedCA, awaitedCA *x509.Certificate
 	awaitedSince        time.Time
+	passedOver          []string
 }
 
 func (k *tlsKeeper) check() error {
@@ -93,10 +96,14 @@ func (k *tlsKeeper) round(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
 	// In this order, a bundle is never replaced by one from an older Secret.
-	registered, err := k.apiServices.read(ctx)
+	registered, passedOver, err := k.apiServices.read(ctx)
 	if err != nil {
 		return retryRoundGap, err
 	}
+	if len(passedOver) > 0 && !slices.Equal(passedOver, k.passedOver) {
+		klog.Warningf("Not setting the caBundle of these APIServices: %s. See docs/certificate.md", strings.Join(passedOver, "; "))
+	}
+	k.passedOver = passedOver
 	stored, err := k.renewSecret(ctx, registered)
 	if err != nil {
 		return retryRoundGap, err
@@ -109,11 +116,14 @@ func (k *tlsKeeper) round(ctx context.Context) (time.Duration, error) {
 			}
 		}
 	}
-	ca, isFirst := certificatesIn(stored[caCertKey])[0], k.servedCA == nil
+	bundle := certificatesIn(stored[caCertKey])
+	ca, isFirst := bundle[0], k.servedCA == nil
 	if !ca.Equal(k.awaitedCA) {
 		k.awaitedCA, k.awaitedSince = ca, time.Now()
 	}
-	if left := caSpread - time.Since(k.awaitedSince); left > 0 && !isFirst && !ca.Equal(k.servedCA) {
+	// With no former CA, a new replica has nothing to wait for.
+	changes := !ca.Equal(k.servedCA) && (!isFirst || len(bundle) > 1)
+	if left := caSpread - time.Since(k.awaitedSince); changes && left > 0 {
 		return left, nil
 	}
 	if k.servedCA = ca; k.serving.set(stored[corev1.TLSCertKey], stored[corev1.TLSPrivateKeyKey]) {
@@ -134,12 +144,9 @@ func (k *tlsKeeper) renewSecret(ctx context.Context, registered []apiService) (t
 	if err != nil {
 		return nil, fmt.Errorf("reading or creating the Secret: %w", err)
 	}
-	var inUse []*x509.Certificate
-	if k.servedCA != nil {
-		inUse = append(inUse, k.servedCA)
-	}
+	inUse := casInUse{served: k.servedCA}
 	for _, a := range registered {
-		inUse = append(inUse, certificatesIn(a.Spec.CABundle)...)
+		inUse.trusted = append(inUse.trusted, certificatesIn(a.Spec.CABundle)...)
 	}
 	next, why, err := tlsSecret(secret.Data).renewed(k.apiServices.host(), inUse, time.Now())
 	if err != nil || why == "" {

@@ -39,19 +39,41 @@ const (
 // tlsSecret is the data of the Secret. ca.crt has the signing CA first.
 type tlsSecret map[string][]byte
 
-// renewed returns what the Secret should hold at a time, and why if that differs from what it
-// does. inUse has the CAs that replicas may still serve under.
-func (s tlsSecret) renewed(host string, inUse []*x509.Certificate, now time.Time) (next tlsSecret, why string, err error) {
+// casInUse are those that replicas may still serve under.
+type casInUse struct {
+	// served is this replica's, if it has one yet. trusted are those of the APIServices.
+	served  *x509.Certificate
+	trusted []*x509.Certificate
+}
+
+// wouldFailWith reports whether requests that work now would fail once the APIServices had the bundle.
+func (u casInUse) wouldFailWith(bundle []byte, now time.Time) bool {
+	return u.served != nil && now.Before(u.served.NotAfter) &&
+		slices.ContainsFunc(u.trusted, u.served.Equal) && !slices.ContainsFunc(certificatesIn(bundle), u.served.Equal)
+}
+
+func (u casInUse) all() []*x509.Certificate {
+	if u.served == nil {
+		return u.trusted
+	}
+	return append([]*x509.Certificate{u.served}, u.trusted...)
+}
+
+// renewed returns what the Secret should hold at a time, and why if that differs from what it does.
+func (s tlsSecret) renewed(host string, inUse casInUse, now time.Time) (next tlsSecret, why string, err error) {
 	next = tlsSecret{}
 	maps.Copy(next, s)
 	ca, problem := s.usablePair(caCertKey, caKeyKey, now)
 	if problem == nil && !ca.Leaf.IsCA {
 		problem = errors.New(caCertKey + " is no CA")
 	}
+	if problem == nil && inUse.wouldFailWith(s[caCertKey], now) {
+		problem = errors.New(caCertKey + " lacks the CA in use, as after a restore")
+	}
 	switch {
 	case problem != nil:
 		why = "a new CA, since " + problem.Error()
-		if ca, err = next.replaceCA(inUse, now); err != nil {
+		if ca, err = next.replaceCA(inUse.all(), now); err != nil {
 			return nil, "", err
 		}
 	case len(ca.Certificate) > 1 && now.Sub(ca.Leaf.NotBefore) > clockSlack+caOverlap:

@@ -22,11 +22,11 @@ const (
 // renew also checks that the result is trusted, and is left as it is.
 func renew(t *testing.T, s tlsSecret, now time.Time) (tlsSecret, string) {
 	t.Helper()
-	next, why, err := s.renewed(serviceHost, certificatesIn(s[caCertKey]), now)
+	next, why, err := s.renewed(serviceHost, casInUse{trusted: certificatesIn(s[caCertKey])}, now)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, again, _ := next.renewed(serviceHost, nil, now); again != "" || !next.trusts(next, now) {
+	if _, again, _ := next.renewed(serviceHost, casInUse{}, now); again != "" || !next.trusts(next, now) {
 		t.Fatalf("after %q it is not trusted, or wants %q", why, again)
 	}
 	return next, why
@@ -71,8 +71,22 @@ func TestADamagedSecretIsMended(t *testing.T) {
 			}
 		}
 	}
-	if _, why, _ := good.renewed("renamed.kube-system.svc", nil, now); !strings.HasPrefix(why, "a new certificate") {
+	if _, why, _ := good.renewed("renamed.kube-system.svc", casInUse{}, now); !strings.HasPrefix(why, "a new certificate") {
 		t.Errorf("for another Service: got %q", why)
+	}
+}
+
+func TestARestoredSecretKeepsTheServedCertificateTrusted(t *testing.T) {
+	now := time.Now()
+	backup, _ := renew(t, nil, now.Add(-day))
+	served, _ := renew(t, nil, now)
+	ca := certificatesIn(served[caCertKey])
+	if next, why, err := backup.renewed(serviceHost, casInUse{ca[0], ca}, now); err != nil || !next.trusts(served, now) || !next.trusts(next, now) {
+		t.Errorf("got %q, %v, and a certificate that is not trusted", why, err)
+	}
+	// A replica that has missed a whole rotation must not bring its CA back.
+	if _, why, _ := backup.renewed(serviceHost, casInUse{ca[0], certificatesIn(backup[caCertKey])}, now); why != "" {
+		t.Errorf("with a CA that is trusted no more: got %q", why)
 	}
 }
 

@@ -93,7 +93,10 @@ func (o operator) testDeployOverUpstream(t *testing.T) {
 	wantError(t, err, "kube-apiserver cannot use it")
 	o.wantRegistered(t, "after the rollout", "v1.metrics.k8s.io v1beta1.custom.metrics.k8s.io v1beta1.external.metrics.k8s.io v1beta1.metrics.k8s.io v1beta2.custom.metrics.k8s.io")
 
-	_, err = deploy("")
+	output, err = deploy("")
 	wantError(t, err, "were not ready")
+	if !strings.Contains(output, "--enable-external-metrics is dropped; add external-metrics to VARIANT") {
+		t.Errorf("want a note that names the component:\n%s", output)
+	}
 	o.wantRegistered(t, "with both turned off", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
 }

@@ -43,6 +43,7 @@ func TestInstall(t *testing.T) {
 		{"chart and manifests agree", o.testAgreement},
 		{"the role adds only nodes/stats, Events and its own Leases", o.testPermissions},
 		{"kube-apiserver admits every variant as restricted", o.testAdmission},
+		{"the server's Secret cannot become a token", o.testSecretPolicy},
 		{"the server accepts every variant's arguments", o.testArguments},
 		{"every value has its effect", o.testValues},
 		{"bad values are explained", o.testBadValues},

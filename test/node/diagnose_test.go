@@ -21,11 +21,11 @@ func mentions(text string, parts ...string) error {
 	return nil
 }
 
-// testDiagnosis makes a new user's mistakes, one after the other.
-func (n realNode) testDiagnosis(t *testing.T) {
+// doctor returns a function that waits for a diagnosis.
+func (n realNode) doctor(t *testing.T) func(healthy bool, parts ...string) {
 	binary, err := cluster.BuildServer(t.Context(), t.TempDir())
 	must(t, err)
-	doctorSays := func(healthy bool, parts ...string) {
+	return func(healthy bool, parts ...string) {
 		t.Helper()
 		var output []byte
 		eventually(t, func() (err error) {
@@ -36,9 +36,13 @@ func (n realNode) testDiagnosis(t *testing.T) {
 		})
 		t.Logf("\n%s", output)
 	}
+}
 
+// testDiagnosis makes a new user's mistakes, one after the other.
+func (n realNode) testDiagnosis(t *testing.T) {
+	doctorSays := n.doctor(t)
 	n.uninstall(t)
-	_, err = n.Deploy(t.Context(), "IMAGE="+serverImage, "ARGS=--kubelet-port=1 --kubelet-use-node-status-port=false")
+	_, err := n.Deploy(t.Context(), "IMAGE="+serverImage, "ARGS=--kubelet-port=1 --kubelet-use-node-status-port=false")
 	must(t, mentions(fmt.Sprint(err), "such as real, have no metrics [kubelet_unreachable]", "its port is open"))
 	doctorSays(false, "Ready: 1 of 1 pod", "1 of 1 node [kubelet_unreachable]: real", "has the permissions that it needs")
 

@@ -85,6 +85,18 @@ func (n realNode) testKubeletToken(t *testing.T) {
 	}
 	n.checkSource(t, "summary")
 
+	doctorSays := n.doctor(t)
+	n.kubectl(t, "patch", "apiservice", "v1beta1.metrics.k8s.io", "--type=merge", `--patch={"spec": {"caBundle": null, "insecureSkipTLSVerify": true}}`)
+	doctorSays(true, "kube-apiserver does not verify the server's certificate")
+	eventually(t, func() error {
+		return mentions(n.kubectl(t, "--namespace=kube-system", "logs", "deployment/metrics-server"), "v1beta1.metrics.k8s.io has insecureSkipTLSVerify")
+	})
+	// The role does not name this flag's APIService.
+	n.deploy(t, "ARGS=--kubelet-insecure-tls --enable-external-metrics", "VARIANT=kubelet-token,verified-tls")
+	n.awaitRollout(t)
+	n.kubectl(t, "--namespace=kube-system", "delete", "rolebinding", "metrics-server-kubelet-token")
+	doctorSays(false, "--resource=serviceaccounts/token --resource-name=metrics-server-kubelet")
+
 	n.kubectl(t, "--namespace=kube-system", "delete", "rolebinding", "metrics-server-tls")
 	n.kubectl(t, "delete", "clusterrolebinding", "system:metrics-server-ca-bundle")
 	n.checkWrongCAFails(t)
@@ -150,9 +162,12 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 	n.awaitRollout(t)
 	certificate := n.servedFromSecret(t, nil)
 
+	backup := n.kubectl(t, "--namespace=kube-system", "get", "secret", "metrics-server-tls", "--output=jsonpath={.data}")
+
 	n.withoutGap(t, func() {
 		for _, change := range []string{
 			"delete secret metrics-server-tls",
+			`patch secret metrics-server-tls --patch={"data":` + backup + `}`,
 			`patch secret metrics-server-tls --patch={"stringData":{"ca.key":"damaged"}}`,
 			`patch secret metrics-server-tls --patch={"stringData":{"tls.crt":"damaged"}}`,
 		} {

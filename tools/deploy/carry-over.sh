@@ -57,7 +57,13 @@ note_dropped_settings() {
 	[ -n "$(installed /metadata/name)" ] || return 0
 	sed -n "s/^ *- '\{0,1\}\(-.*[^']\)'\{0,1\}\$/\1/p" "$work/workload.yaml" >"$work/flags"
 	for flag in $(live deployment/metrics-server '{.spec.template.spec.containers[0].args[*]}'); do
-		grep -qxF -e "$flag" "$work/flags" || echo "Note: the installed server's $flag is dropped; pass it in ARGS to keep it."
+		if grep -qxF -e "$flag" "$work/flags"; then continue; fi
+		# A component's flag needs its other objects too.
+		way='pass it in ARGS'
+		for variant in $known; do
+			if grep -qF -e "value: $flag}" "$manifests/components/$variant/kustomization.yaml"; then way="add $variant to VARIANT"; fi
+		done
+		echo "Note: the installed server's $flag is dropped; $way to keep it."
 	done
 	if [ "$(installed /spec/replicas)" -gt 1 ] && ! wants high-availability; then
 		echo "Note: $(installed /spec/replicas) replicas are installed; VARIANT=high-availability keeps two."

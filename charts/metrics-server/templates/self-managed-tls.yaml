@@ -7,6 +7,29 @@ kind: Secret
 {{ include "metrics-server.metadata" (dict "root" . "name" $name) }}
 type: Opaque
 {{- if .Values.rbac.create }}
+{{- $hasPolicies := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- if $hasPolicies }}
+---
+# RBAC cannot limit a Secret's type, and one of the type kubernetes.io/service-account-token
+# would be filled with a token of any account in the namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "metrics-server.metadata" (dict "root" . "name" $name "clusterWide" true) }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], resourceNames: [{{ quote $name }}], operations: [CREATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ include "metrics-server.namespace" . | quote }}}
+  validations:
+    - expression: object.type == 'Opaque'
+      message: the metrics server's Secret must be of the type Opaque
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "metrics-server.metadata" (dict "root" . "name" $name "clusterWide" true) }}
+spec: {policyName: {{ quote $name }}, validationActions: [Deny]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -14,7 +37,7 @@ kind: Role
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, list, watch, {{ if $hasPolicies }}create, {{ end }}update, patch]
     resourceNames: [{{ quote $name }}]
 ---
 {{ include "metrics-server.binding" (dict "root" . "name" $name) }}

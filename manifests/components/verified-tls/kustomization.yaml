@@ -1,8 +1,9 @@
-# The server keeps its own CA and certificate, and kube-apiserver verifies it.
+# The server keeps its own CA and certificate, and kube-apiserver verifies it. Needs Kubernetes 1.30.
 # List this component last, since it patches the APIServices that others add.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
+  - policy.yaml
   - secret.yaml
 labels:
   - pairs:

@@ -21,8 +21,11 @@ import (
 	"github.com/metricsserver/metrics-server/test/simkubelet/standin"
 )
 
+// ContainersPerPod is the same for every pod.
+const ContainersPerPod = 2
+
 // ContainerNames returns the names of every pod's containers, sorted.
-func ContainerNames() [2]string { return [2]string{"app", "proxy"} }
+func ContainerNames() [ContainersPerPod]string { return [...]string{"app", "proxy"} }
 
 // Templates makes API objects as large as the recorded ones.
 type Templates struct {
