@@ -61,7 +61,8 @@ func TestPercentagesOfRequestsAreTheHPAs(t *testing.T) {
 				eventually(t, func(context.Context) error { return contains(wide(), "53%") })
 				patch := in + "patch " + e.kubectl(t, "", in+"get pods -o name")
 				// This is how a kubelet shows that it can resize.
-				e.kubectl(t, "", patch+` --subresource=status --type=json --patch=[{"op":"add","path":"/status/containerStatuses/0/resources","value":{}}]`)
+				e.kubectl(t, "", patch+` --subresource=status --type=json --patch=[{"op":"add","path":"/status/containerStatuses/0/resources","value":`+
+					`{"requests":{"cpu":"30m","memory":"70Mi"},"limits":{"cpu":"100m","memory":"100Mi"}}}]`)
 				e.kubectl(t, "", patch+" --subresource=resize --patch="+c.resize)
 			}
 			cells := strings.Fields(strings.ReplaceAll(c.want, "%", ""))

@@ -63,7 +63,7 @@ func as[T any](t *testing.T, all objects, key string) (typed T) {
 	return typed
 }
 
-// withoutIdentity returns objects as JSON, without what must differ: the two kinds of labels.
+// withoutIdentity returns objects as JSON, without what must differ: the two kinds of labels, and the order of a rule's names.
 func withoutIdentity(t *testing.T, all objects) string {
 	for _, object := range all {
 		labels, annotations := object.GetLabels(), object.GetAnnotations()
@@ -72,6 +72,15 @@ func withoutIdentity(t *testing.T, all objects) string {
 		// Through maps that are never nil, so that empty and absent compare equal.
 		object.SetLabels(maps.Collect(maps.All(labels)))
 		object.SetAnnotations(maps.Collect(maps.All(annotations)))
+	}
+	for key := range all {
+		if strings.HasPrefix(key, "ClusterRole/") {
+			role := as[rbacv1.ClusterRole](t, all, key)
+			for _, rule := range role.Rules {
+				slices.Sort(rule.ResourceNames)
+			}
+			all[key].Object["rules"] = role.Rules
+		}
 	}
 	compact, err := json.Marshal(all)
 	must(t, err)
