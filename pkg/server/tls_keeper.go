@@ -138,8 +138,10 @@ func (k *tlsKeeper) round(ctx context.Context) (time.Duration, error) {
 func (k *tlsKeeper) renewSecret(ctx context.Context, registered []apiService) (tlsSecret, error) {
 	secret, err := k.secrets.Get(ctx, k.secret.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		// Unlike a create, RBAC can limit an apply by name. It is empty, so it undoes no other replica's work.
-		secret, err = k.secrets.Apply(ctx, corev1apply.Secret(k.secret.name, k.secret.namespace), metav1.ApplyOptions{FieldManager: fieldManager})
+		// Unlike a create, RBAC can limit an apply by name. It has no data, so it undoes no other replica's work.
+		// With no field at all, kube-apiserver would record no owners, and kubectl would later take the data for its own and prune it.
+		empty := corev1apply.Secret(k.secret.name, k.secret.namespace).WithType(corev1.SecretTypeOpaque)
+		secret, err = k.secrets.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: fieldManager})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading or creating the Secret: %w", err)

@@ -179,12 +179,16 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 			certificate = n.servedFromSecret(t, certificate)
 		}
 		// The two ways in which Argo CD applies.
-		must(t, n.Apply(t.Context(), objects))
-		must(t, n.Apply(t.Context(), objects, "--server-side", "--force-conflicts"))
+		for _, flags := range [][]string{nil, {"--server-side", "--force-conflicts"}} {
+			must(t, n.Apply(t.Context(), objects, flags...))
+			if !n.servedFromSecret(t, nil).Equal(certificate) {
+				t.Fatalf("kubectl apply %v replaced the certificate; the server's log:\n%s", flags, n.kubectl(t, "--namespace=kube-system", "logs", "deployment/metrics-server", "--all-pods"))
+			}
+		}
 		n.kubectl(t, "--namespace=kube-system", "rollout", "restart", "deployment/metrics-server")
 	})
 	if !n.servedFromSecret(t, nil).Equal(certificate) {
-		t.Error("applying again, or a restart, replaced the certificate")
+		t.Error("a restart replaced the certificate")
 	}
 	n.uninstall(t)
 }
