@@ -26,12 +26,15 @@ func rateOver(growth int64, window time.Duration, times stamp, ownRate int64) in
 
 func fitsWholeSeconds(growth int64, window time.Duration, ownRate int64) bool {
 	amount, seconds, own := float64(growth), window.Seconds(), float64(ownRate)
-	return own > 0 && amount/(seconds+1) <= own && own <= amount/(seconds-1) && !isWhole(amount/own)
+	return own > 0 && amount/(seconds+1) <= own && own <= amount/(seconds-1) && !isOverWholeSeconds(amount, own)
 }
 
-// isWhole reports whether a provider cut the time to whole seconds before it
-// divided. Its rate then knows no more than we do, and is biased upwards.
-func isWhole(seconds float64) bool { return math.Abs(seconds-math.Round(seconds)) < 1e-4 }
+// isOverWholeSeconds reports whether a provider cut the time to whole seconds before it
+// divided. Its rate then knows no more than we do, and is biased upwards. Only rounding to
+// nanocores is allowed for, since exact times also come near a whole number now and then.
+func isOverWholeSeconds(amount, rate float64) bool {
+	return math.Abs(amount/math.Round(amount/rate)-rate) < 2
+}
 
 // exceedsCapacity reports whether a rate is more than the node says that it has.
 // That may be true, since a node's stated capacity may be less than its hardware.

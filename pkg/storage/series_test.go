@@ -221,6 +221,17 @@ func TestASampleWithoutATimeTakesItsResponses(t *testing.T) {
 	}
 }
 
+func TestAnExactRateIsUsedThoughItsWindowIsNearlyWhole(t *testing.T) {
+	k := newKubelet()
+	k.says(old(0, 0, none))
+	// The samples lie 17.00005 s apart, and their times say 18.
+	s := old(18, 0, 250)
+	s.Counter += 250 * millicore * 17.00005
+	if got := k.says(s); got.Reason != reason.None || got.Rate != 250*millicore {
+		t.Errorf("got %d nanocores and %v, want 250m", got.Rate, got.Reason)
+	}
+}
+
 func TestARateDividedByWholeSecondsAddsNoBias(t *testing.T) {
 	k, sum, count := newKubelet(), 0.0, 0.0
 	for scrape := int64(0); scrape < 400; scrape++ {
