@@ -25,6 +25,9 @@ type counters map[string]float64
 type reading struct {
 	begin, end time.Time
 	cgroups    map[string]counters
+	// uptime is the last that the pass read, and cpuReadAt the one before each cgroup's cpu.stat.
+	uptime    time.Duration
+	cpuReadAt map[string]time.Duration
 }
 
 // readings are in order of time.
@@ -50,7 +53,7 @@ func (n realNode) readCgroups() (readings, error) {
 		switch word {
 		case "begin":
 			nanoseconds, err = strconv.ParseInt(rest, 10, 64)
-			current = reading{begin: time.Unix(0, nanoseconds), cgroups: map[string]counters{}}
+			current = reading{begin: time.Unix(0, nanoseconds), cgroups: map[string]counters{}, cpuReadAt: map[string]time.Duration{}}
 		case "end":
 			nanoseconds, err = strconv.ParseInt(rest, 10, 64)
 			current.end = time.Unix(0, nanoseconds)
@@ -66,10 +69,16 @@ func (n realNode) readCgroups() (readings, error) {
 }
 
 // add takes a line of grep's: a path, a colon and a line of that file.
-func (r reading) add(line string) error {
+func (r *reading) add(line string) (err error) {
 	file, text, _ := strings.Cut(line, ":")
 	cgroup, key, fields := path.Base(path.Dir(file)), path.Base(file), strings.Fields(text)
-	if key == "meminfo" {
+	switch key {
+	case "uptime":
+		r.uptime, err = time.ParseDuration(fields[0] + "s")
+		return err
+	case "cpu.stat":
+		r.cpuReadAt[cgroup] = r.uptime
+	case "meminfo":
 		cgroup, fields = rootCgroup, strings.Fields(strings.NewReplacer(":", "", "kB", "").Replace(text))
 	}
 	if len(fields) > 1 {

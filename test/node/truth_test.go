@@ -53,17 +53,26 @@ func (all readings) millicores(cgroup string, timestamp time.Time, window time.D
 	return spanOf(rates), nil
 }
 
-// cpuMicroseconds interpolates the CPU counter.
+// cpuMicroseconds interpolates the CPU counter between its two nearest readings.
 func (all readings) cpuMicroseconds(cgroup string, at time.Time) (float64, error) {
 	passes, err := all.around(at, at)
 	if err != nil {
 		return 0, err
 	}
-	first, last := passes[0], passes[len(passes)-1]
+	uptime := at.Sub(all.bootTime())
+	next := 1
+	for next < len(passes)-1 && passes[next].cpuReadAt[cgroup] < uptime {
+		next++
+	}
+	first, last := passes[next-1], passes[next]
 	const key = "cpu.stat usage_usec"
 	before, after := first.cgroups[cgroup][key], last.cgroups[cgroup][key]
-	share := at.Sub(first.middle()).Seconds() / last.middle().Sub(first.middle()).Seconds()
+	share := float64(uptime-first.cpuReadAt[cgroup]) / float64(last.cpuReadAt[cgroup]-first.cpuReadAt[cgroup])
 	return before + share*(after-before), nil
 }
 
-func (r reading) middle() time.Time { return r.begin.Add(r.end.Sub(r.begin) / 2) }
+// bootTime comes from the pass that ended soonest after its last uptime.
+func (all readings) bootTime() time.Time {
+	boot := func(r reading) time.Time { return r.end.Add(-r.uptime) }
+	return boot(slices.MinFunc(all, func(a, b reading) int { return boot(a).Compare(boot(b)) }))
+}

@@ -16,11 +16,12 @@ export LC_ALL=C
 while sleep 1; do
 	set -- /proc/meminfo
 	for cgroup in ./ kubepods/*/pod*/ kubepods/*/pod*/*/ kubepods/pod*/ kubepods/pod*/*/; do
-		set -- "$@" "$cgroup"cpu.stat "$cgroup"memory.current "$cgroup"memory.stat "$cgroup"memory.swap.current \
+		# A pass takes long under emulation, so the uptime dates each CPU counter.
+		set -- "$@" /proc/uptime "$cgroup"cpu.stat "$cgroup"memory.current "$cgroup"memory.stat "$cgroup"memory.swap.current \
 			"$cgroup"cpu.pressure "$cgroup"memory.pressure "$cgroup"io.pressure
 	done
 	date '+begin %s%N'
 	# Some files are missing: a cgroup may have just gone, and the root has no memory.current.
-	grep -sHE '^([0-9]+$|(usage_usec|anon|file|inactive_file|some|full|SwapTotal:|SwapFree:) )' "$@" || true
+	grep -sHE '^([0-9. ]+$|(usage_usec|anon|file|inactive_file|some|full|SwapTotal:|SwapFree:) )' "$@" || true
 	date '+end %s%N'
 done >"$READINGS"
