@@ -25,7 +25,7 @@ type Value struct {
 	// FirstSeen is when this instance was first reported; Updated is when the
 	// sample behind this value arrived.
 	FirstSeen, Updated Instant
-	// MemorySince is when the working set last fell to zero or rose from it, or LongAgo.
+	// MemorySince is when the working set was first seen, fell to zero or rose from it.
 	MemorySince Instant
 }
 

@@ -17,6 +17,8 @@ import (
 // newFor covers a kubelet's first sample of a container, and two scrapes at the default resolution.
 const newFor = 3 * time.Minute
 
+const second sample.Time = 1000
+
 // NodeValues is what one kubelet has reported. *storage.Node implements it.
 type NodeValues interface {
 	Value(sample.Key, sample.Instant) sample.Value
@@ -206,7 +208,12 @@ func isPredecessor(v *sample.Value, pod *inventory.Pod, container *inventory.Con
 	// Where the start time is missing or stays, only the pod's status shows a restart
 	// within the window. A window that runs from the instance's own start has none.
 	begin := v.Time - sample.Time(v.Window.Milliseconds())
-	if v.FirstSeen < container.Seen && begin < container.Started && container.Started <= v.Time && begin != v.Start {
+	restart := container.Started
+	if v.Start < container.Started-second {
+		// The status has only the second, and the kubelet's start does not say where in it.
+		restart += second
+	}
+	if v.FirstSeen < container.Seen && begin < restart && container.Started <= v.Time && begin != v.Start {
 		return true
 	}
 	// A mirror pod can be created again long after its containers.

@@ -81,6 +81,19 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
 			f.report("a", using(p, "app", 10), after(20, withoutMemory(using(p, "side", 20))))
 		}, "zero_working_set"},
+		"a zero from before the other container's first sample": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", withoutMemory(using(p, "side", 20)))
+			f.report("a", using(p, "app", 10), withoutMemory(using(p, "side", 20)))
+		}, "zero_working_set"},
+		"a first zero from after the other container's last sample": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", using(p, "app", 10))
+			f.report("a", using(p, "app", 10), withoutMemory(using(p, "side", 20)))
+		}, "zero_working_set"},
+		"a zero beside a sample that was repeated without its memory": {func(f *fixture, p *corev1.Pod) {
+			f.report("a", using(p, "app", 10))
+			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
+			f.report("a", after(15, using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
+		}, "zero_working_set"},
 		"zeros while the other container goes on having memory": {func(f *fixture, p *corev1.Pod) {
 			both(f, p)
 			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
@@ -142,6 +155,22 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			}
 			p.Status.ContainerStatuses[0].State = running(sampled - 5000)
 		}, "waiting_for_second_sample"},
+		"restarted in the second in which the window begins": {func(f *fixture, p *corev1.Pod) {
+			f.inventory.SetPod(p)
+			side := using(p, "side", 20)
+			side.Start, side.Time = 0, sampled+200
+			f.report("a", using(p, "app", 10), side)
+			f.report("a", using(p, "app", 10), after(15, side))
+			p.Status.ContainerStatuses[0].State = running(sampled + 700)
+		}, "waiting_for_second_sample"},
+		"first sampled in the second of its start, ahead of its status": {func(f *fixture, p *corev1.Pod) {
+			f.inventory.SetPod(p)
+			side := using(p, "side", 20)
+			side.Start, side.Time, side.Counter = sampled-300, sampled+200, 1e6
+			f.report("a", using(p, "app", 10), side)
+			f.report("a", using(p, "app", 10), after(15, side))
+			p.Status.ContainerStatuses[0].State = running(sampled + 100)
+		}, "app=10m side=20m"},
 		"a static pod under its mirror's own UID": {func(f *fixture, p *corev1.Pod) {
 			both(f, p)
 			p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}

@@ -61,7 +61,7 @@ type series struct {
 func newSeries() series {
 	return series{
 		state: unseen, withheld: reason.WaitingForSecondSample,
-		rate: sample.Absent, workingSet: sample.Absent, rateAcrossStart: sample.Absent, memorySince: sample.LongAgo,
+		rate: sample.Absent, workingSet: sample.Absent, rateAcrossStart: sample.Absent,
 	}
 }
 
@@ -78,6 +78,7 @@ func (e *series) apply(r *reading) {
 	if from == unseen {
 		e.start, e.firstSeen = r.Start, r.now
 	}
+	e.dateMemory(r)
 	m := moveFor(from, e.classify(r))
 	e.state = cmp.Or(m.to, from)
 	switch m.do {
@@ -106,6 +107,18 @@ func (e *series) apply(r *reading) {
 		}
 	case forget:
 		e.forget(r)
+	}
+}
+
+// dateMemory notes since when the working set has been zero, or has not. Even a sample
+// that gives no value shows whether the kubelet could read memory at that time.
+func (e *series) dateMemory(r *reading) {
+	switch {
+	case e.workingSet == sample.Absent:
+		// Just before, so that first values from one response overlap.
+		e.memorySince = r.now.Add(-time.Nanosecond)
+	case (e.workingSet == 0) != (r.WorkingSet == 0):
+		e.memorySince = r.now
 	}
 }
 
@@ -222,9 +235,6 @@ func (e *series) publish(r *reading, rate int64, window time.Duration) {
 		e.withheld = reason.ZeroWorkingSet
 	default:
 		e.withheld = reason.None
-	}
-	if e.workingSet != sample.Absent && (e.workingSet == 0) != (r.WorkingSet == 0) {
-		e.memorySince = r.now
 	}
 	e.valueTime, e.valueStart, e.updated = r.Time, e.start, r.now
 	e.rate, e.workingSet, e.swap, e.windowMillis = rate, r.WorkingSet, r.Swap, uint32(window.Milliseconds())
