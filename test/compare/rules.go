@@ -105,11 +105,11 @@ func lastingRules() []rule {
 			func(d *difference) bool { return !d.isNode && d.under(simkubelet.StartJumps) && d.onlyOursIsTrue() },
 		},
 		{
-			"One sample's CPU counter is far too low", "If a scrape meets that sample, drops the value, then serves far too much CPU", "The true value, or withheld as `waiting_for_second_sample` for up to 45 s a container",
+			"One sample's CPU counter is far too low", "If a scrape meets that sample, drops the value, then serves far too much CPU", "The true value, or withheld as `waiting_for_second_sample` or `invalid_sample` for up to 45 s a container",
 			func(d *difference) bool {
 				// A pod is served whole, and its containers may dip one after the other.
 				limit := outlived * testbed.ContainersPerPod
-				return d.under(simkubelet.CounterDips) && (d.onlyOursIsTrue() || d.ours.withheld(waitingForSecondSample) && d.oursAbsent <= limit)
+				return d.under(simkubelet.CounterDips) && (d.onlyOursIsTrue() || d.ours.withheld(waitingForSecondSample, "invalid_sample") && d.oursAbsent <= limit)
 			},
 		},
 		{
