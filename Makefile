@@ -54,6 +54,9 @@ fuzz:
 	$(FUZZ) FuzzResource ./internal/decode
 	$(FUZZ) FuzzPodList ./internal/inventory
 
+# golangci-lint caches findings by a file's content, but with its absolute path. In a cache that
+# checkouts share, findings point into another one, and lose their exclusions once it is gone.
+lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metrics-server-test/lint$(CURDIR)
 lint:
 	go mod tidy -diff
 	$(HASTE) go build ./...
