@@ -21,11 +21,12 @@ demo:
 
 # The race detector needs cgo, and so a second build of everything. That takes half as long
 # without debug data, and without inlining in dependencies. lint does the vetting.
+# No result is reused: go test cannot see the server, chart and scripts that tests run as processes.
 test: export CGO_ENABLED := 1
 test: export GOFLAGS += '-gcflags=all=-dwarf=false -l' -gcflags=std=-dwarf=false -gcflags=work=-dwarf=false
 test:
 	$(HASTE) go build -race ./...
-	go test -race -vet=off -parallel 12 -timeout 25m ./...
+	go test -race -vet=off -count=1 -parallel 12 -timeout 25m ./...
 
 # The tests that need no cluster. Most of their time is waiting, so many run at once.
 test-fast:
