@@ -1,9 +1,7 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/pem"
 	"fmt"
 	"net"
 
@@ -50,11 +48,6 @@ func (o *Options) Config(version string) (*Config, error) {
 		generic:   api.GenericConfig(version),
 		inventory: inventory.Options{NodeSelector: k.selector.selector, Claims: o.customMetrics},
 		api:       api.Config{EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics, ExternalMetrics: o.externalMetrics, Watch: o.watch},
-		scraper: scraper.Config{
-			Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source), NodeName: k.nodeName,
-			AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
-			EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics || o.externalMetrics,
-		},
 	}
 	var err error
 	if c.cluster, err = clusterConfig(o.kubeconfig); err != nil {
@@ -71,12 +64,7 @@ func (o *Options) Config(version string) (*Config, error) {
 	if k.account.isSet() {
 		c.tokens = tokensOf(c.client, k.account)
 	}
-	if c.kubelets, err = kubelet.NewClient(kubelet.Config{
-		REST: c.cluster, Tokens: c.tokens, CAFile: k.caFile, CertFile: k.certFile, KeyFile: k.keyFile, InsecureTLS: k.insecureTLS, PlainHTTP: k.plainHTTP,
-		IsSelf: func(port int, certificate []byte) bool {
-			return port == o.serving.BindPort && servesCertificate(c.generic.SecureServing, certificate)
-		},
-	}); err != nil {
+	if err = o.applyScraping(c); err != nil {
 		return nil, err
 	}
 	if err = o.applyGeneric(c); err == nil && o.tlsSecret.isSet() {
@@ -145,14 +133,4 @@ func (o *Options) applyGeneric(c *Config) error {
 	config.SecureServing.Listener = stallListener{config.SecureServing.Listener}
 	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
 	return nil
-}
-
-// servesCertificate recognizes this server from the far side of a handshake.
-func servesCertificate(server *genericapiserver.SecureServingInfo, certificate []byte) bool {
-	if server.Cert == nil {
-		return false
-	}
-	chain, _ := server.Cert.CurrentCertKeyContent()
-	leaf, _ := pem.Decode(chain)
-	return leaf != nil && bytes.Equal(leaf.Bytes, certificate)
 }
