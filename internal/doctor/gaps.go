@@ -50,12 +50,7 @@ func (e *examination) checkNodes(ctx context.Context) {
 	e.nodesServed = report.Served
 	e.addGaps(checkNodes, "node", report)
 	e.checkExpiry("kubelet certificate", report.Certificates, "let the kubelets renew them: with serverTLSBootstrap, approve their requests", kubectl("get", "csr"))
-	if report.Traffic != "" {
-		e.add(finding{
-			Check: checkTraffic, Status: warning, Summary: "Heavy traffic between zones", Cause: report.Traffic,
-			Fix: "add --kubelet-source=zonal to the server's flags", Command: e.addFlag("--kubelet-source=zonal"),
-		})
-	}
+	e.checkZones(report.Summaries)
 }
 
 // checkInstall follows checkNodes. An older server may answer in place of new pods that are stuck.

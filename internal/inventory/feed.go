@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -36,6 +37,7 @@ const (
 // cluster sends hundreds of megabytes through a kube-apiserver that is already in trouble.
 type feed[Object, Record any] struct {
 	resource, listKind, fieldSelector string
+	namespaced                        bool
 	lists, watches                    rest.Interface
 
 	unmarshal func(into *Object, wire []byte) error
@@ -88,9 +90,15 @@ func (f *feed[Object, Record]) run(ctx context.Context) {
 // follow resumes one watch after another, and returns why a list is needed.
 func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFunc) error {
 	var failingSince time.Time
-	for {
+	for resumed := false; ; resumed = true {
+		var err error
 		before := f.version
-		err := f.watch(ctx)
+		if resumed {
+			err = f.checkVersion(ctx)
+		}
+		if err == nil {
+			err = f.watch(ctx)
+		}
 		if err == nil || f.version != before {
 			failingSince = time.Time{}
 		}
@@ -99,6 +107,11 @@ func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFun
 			return ctx.Err()
 		case err == nil:
 			continue
+		case errors.Is(err, errRestored):
+			klog.ErrorS(err, "Listing again", "resource", f.resource)
+			// Pages come from etcd, and not from a cache that may be as far ahead.
+			f.paged = true
+			return err
 		case isLostVersion(err):
 			return err
 		case failingSince.IsZero():
@@ -113,6 +126,27 @@ func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFun
 		}
 		pauseAfter(ctx, err, backoff)
 	}
+}
+
+var errRestored = errors.New("the cluster's resource version has gone back, as when etcd is restored from a backup")
+
+// checkVersion fails if the records are ahead of the cluster. A watch from there would bring
+// no event and no error. A list by name reads a single key, and gives the present version.
+func (f *feed[Object, Record]) checkVersion(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, staleAfter/2)
+	defer cancel()
+	answer, err := f.watches.Get().NamespaceIfScoped(metav1.NamespaceDefault, f.namespaced).Resource(f.resource).
+		Param("fieldSelector", "metadata.name=metrics-server-version-check").MaxRetries(0).Do(ctx).Get()
+	if list, isList := answer.(metav1.ListInterface); isList && err == nil {
+		if order, err := resourceversion.CompareResourceVersion(list.GetResourceVersion(), f.version); err == nil && order < 0 {
+			return errRestored
+		}
+	}
+	if utilnet.IsConnectionRefused(err) {
+		return err
+	}
+	// Watches can work while lists do not. The next one is checked again.
+	return nil
 }
 
 func isLostVersion(err error) bool {

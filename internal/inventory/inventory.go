@@ -1,7 +1,7 @@
 // Package inventory keeps the few facts about each node and pod that the rest of
 // the server needs, current by watches.
 //
-// Only pods in phase Running are asked for, and no API object is kept. Records are
+// Only pods that are bound and have not finished are asked for, and no API object is kept. Records are
 // immutable: a change replaces the record, so readers need no lock to use one.
 //
 // feed.go watches, list.go lists by way of liststream.go and prune.go, and freshness.go
@@ -23,6 +23,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 )
+
+// podsOnNodes leaves out the pods that cannot run. The phase Pending is no sign of that.
+const podsOnNodes = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
 // Options say what to keep.
 type Options struct {
@@ -110,7 +113,7 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 		put: inv.putNode, remove: func(n *corev1.Node) { inv.DeleteNode(n.Name) }, replace: inv.replaceNodes,
 	}
 	pods := feed[corev1.Pod, *Pod]{
-		resource: "pods", listKind: "PodList", fieldSelector: "status.phase=" + string(corev1.PodRunning),
+		resource: "pods", listKind: "PodList", namespaced: true, fieldSelector: podsOnNodes,
 		lists: lists.RESTClient(), watches: watches.RESTClient(), freshness: &inv.podsFreshness,
 		unmarshal: newPodPruner(inv.options.Claims).unmarshal, slim: inv.slimPod,
 		put: inv.putPod, remove: func(p *corev1.Pod) { inv.DeletePod(p.Namespace, p.Name) }, replace: inv.replacePods,

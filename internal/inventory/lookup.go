@@ -19,7 +19,7 @@ const (
 var errTooManyLookUps = errors.New("too many pods are being looked up")
 
 // LookUpPhase asks kube-apiserver about a pod that the inventory lacks, as it does all
-// that are not Running. The phase is empty if no kube-apiserver is known.
+// that are unscheduled or finished. The phase is empty if no kube-apiserver is known.
 func (inv *Inventory) LookUpPhase(ctx context.Context, at Position) (corev1.PodPhase, error) {
 	client := inv.client.Load()
 	if client == nil {

@@ -25,7 +25,9 @@ type Node struct {
 	// ResourcePath, if set, is where the node serves /metrics/resource instead.
 	ResourcePath string
 	// Zone is empty if the node has no such label.
-	Zone    string
+	Zone string
+	// Ready is whether the condition Ready is True.
+	Ready   bool
 	Machine sample.Machine
 
 	// Resources has what is allocatable, as Requests.
@@ -43,7 +45,11 @@ func (inv *Inventory) slimNode(node *corev1.Node) *Node {
 		Port:         int(node.Status.DaemonEndpoints.KubeletEndpoint.Port),
 		ResourcePath: node.Annotations[resourcePathAnnotation],
 		Zone:         labels.Get(corev1.LabelTopologyZone),
+		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}),
 		Machine: sample.Machine{
+			Memory:  node.Status.Capacity.Memory().Value(),
 			Cores:   node.Status.Capacity.Cpu().Value(),
 			Boot:    sample.HashOf(info.BootID),
 			Windows: info.OperatingSystem == "windows" || node.Labels[corev1.LabelOSStable] == "windows",

@@ -6,6 +6,7 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
@@ -13,8 +14,7 @@ import (
 // Pod is the record of a pod.
 type Pod struct {
 	podFacts
-	// Running holds the containers that run now, sorted by name. It is empty
-	// unless the pod is bound and in phase Running.
+	// Running holds the containers that run now, sorted by name.
 	Running []Container
 	// Claims is kept only if Options.Claims is set.
 	Claims []string
@@ -35,8 +35,12 @@ type podFacts struct {
 	// StaticUID is set for a mirror pod: it is the UID under which the kubelet reports its static pod.
 	StaticUID sample.Hash
 	// Started is when the kubelet took the pod on.
-	Started     sample.Time
-	HostNetwork bool
+	Started sample.Time
+	// RuntimeClass is the name of the pod's, or of none.
+	RuntimeClass Name
+	HostNetwork  bool
+	// Pending is whether the pod is in that phase.
+	Pending bool
 }
 
 // Container is a running container.
@@ -68,20 +72,26 @@ func (p Position) Compare(other Position) int {
 // slimPod must read no field that podPruner drops.
 func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 	record := &Pod{podFacts: podFacts{
-		Namespace:   unique.Make(pod.Namespace),
-		Name:        pod.Name,
-		Node:        unique.Make(pod.Spec.NodeName),
-		Key:         sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)),
-		UID:         sample.HashOf(string(pod.UID)),
-		StaticUID:   sample.HashOf(pod.Annotations[corev1.MirrorPodAnnotationKey]),
-		Started:     sample.TimeOf(pod.CreationTimestamp.Time),
-		HostNetwork: pod.Spec.HostNetwork,
+		Namespace:    unique.Make(pod.Namespace),
+		Name:         pod.Name,
+		Node:         unique.Make(pod.Spec.NodeName),
+		Key:          sample.HashNamespaced(sample.HashOf(pod.Namespace), sample.HashOf(pod.Name)),
+		UID:          sample.HashOf(string(pod.UID)),
+		StaticUID:    sample.HashOf(pod.Annotations[corev1.MirrorPodAnnotationKey]),
+		Started:      sample.TimeOf(pod.CreationTimestamp.Time),
+		HostNetwork:  pod.Spec.HostNetwork,
+		RuntimeClass: unique.Make(ptr.Deref(pod.Spec.RuntimeClassName, "")),
+		Pending:      pod.Status.Phase == corev1.PodPending,
 	}}
 	if pod.Status.StartTime != nil {
 		record.Started = sample.TimeOf(pod.Status.StartTime.Time)
 	}
-	if pod.Status.Phase == corev1.PodRunning && pod.Spec.NodeName != "" {
-		record.Running = runningContainers(pod)
+	if phase := pod.Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed && pod.Spec.NodeName != "" {
+		record.Running = runningContainers(pod, &pod.Status, phase == corev1.PodRunning)
+	}
+	if record.Pending && record.StaticUID != 0 && len(record.Running) == 0 {
+		// A static pod runs whatever becomes of its mirror, whose status may never be written.
+		record.Running = runningContainers(pod, &corev1.PodStatus{}, true)
 	}
 	if len(record.Running) == 0 {
 		// It is never served, so its labels would only take memory.
@@ -95,7 +105,7 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 	return record
 }
 
-func runningContainers(pod *corev1.Pod) []Container {
+func runningContainers(pod *corev1.Pod, status *corev1.PodStatus, hasStarted bool) []Container {
 	running := make([]Container, 0, len(pod.Spec.Containers))
 	// Without a status, a container that should run is taken to, so that its pod
 	// is withheld rather than served without it.
@@ -115,14 +125,14 @@ func runningContainers(pod *corev1.Pod) []Container {
 		}
 	}
 	for i := range pod.Spec.Containers {
-		consider(pod.Spec.Containers[i].Name, pod.Status.ContainerStatuses, true)
+		consider(pod.Spec.Containers[i].Name, status.ContainerStatuses, hasStarted)
 	}
 	for i := range pod.Spec.InitContainers {
 		c := &pod.Spec.InitContainers[i]
-		consider(c.Name, pod.Status.InitContainerStatuses, isSidecar(c))
+		consider(c.Name, status.InitContainerStatuses, hasStarted && isSidecar(c))
 	}
-	for i := range pod.Status.EphemeralContainerStatuses {
-		consider(pod.Status.EphemeralContainerStatuses[i].Name, pod.Status.EphemeralContainerStatuses, false)
+	for i := range status.EphemeralContainerStatuses {
+		consider(status.EphemeralContainerStatuses[i].Name, status.EphemeralContainerStatuses, false)
 	}
 	slices.SortFunc(running, func(a, b Container) int { return strings.Compare(a.Name.Value(), b.Name.Value()) })
 	return running

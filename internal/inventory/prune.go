@@ -25,14 +25,14 @@ func newPodPruner(keepClaims bool) *podPruner {
 	containerStatus := fieldMask{1: whole, 2: whole, 11: {1: whole}}
 	// Name, namespace, uid, resourceVersion, creationTimestamp, labels and annotations.
 	metadata := fieldMask{1: whole, 3: whole, 5: whole, 6: whole, 8: whole, 11: whole, 12: whole}
-	// Containers, nodeName, hostNetwork, initContainers, overhead and resources.
-	spec := fieldMask{2: container, 10: whole, 11: whole, 20: container, 32: whole, 40: whole}
+	// Containers, nodeName, hostNetwork, initContainers, runtimeClassName, overhead and resources.
+	spec := fieldMask{2: container, 10: whole, 11: whole, 20: container, 29: whole, 32: whole, 40: whole}
 	if keepClaims {
 		// Of volumes: the name, and the sources persistentVolumeClaim and ephemeral.
 		spec[1] = fieldMask{1: whole, 2: {10: whole, 29: whole}}
 	}
-	// Phase, startTime, and the statuses of containers, init and ephemeral containers.
-	status := fieldMask{1: whole, 7: whole, 8: containerStatus, 10: containerStatus, 13: containerStatus}
+	// Phase, startTime, the statuses of containers, init and ephemeral containers, and the limits of resources.
+	status := fieldMask{1: whole, 7: whole, 8: containerStatus, 10: containerStatus, 13: containerStatus, 20: {1: whole}}
 	return &podPruner{mask: fieldMask{1: metadata, 2: spec, 3: status}}
 }
 

@@ -127,7 +127,7 @@ func TestMatchingHoldsNoLockAndEndsWithItsRequest(t *testing.T) {
 
 func TestAPodThatCannotHaveMetricsKeepsNoLabels(t *testing.T) {
 	pending, crashing := recordedPod(t), recordedPod(t)
-	pending.Status.Phase = corev1.PodPending
+	pending.Status = corev1.PodStatus{Phase: corev1.PodPending}
 	for i := range crashing.Status.ContainerStatuses {
 		crashing.Status.ContainerStatuses[i].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}
 	}

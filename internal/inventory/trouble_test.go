@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -28,8 +29,10 @@ const onePod = `{"kind":"PodList","apiVersion":"v1","metadata":{"resourceVersion
 type troubledAPIServer struct {
 	list, watch    atomic.Pointer[http.HandlerFunc]
 	lists, watches atomic.Int32
-	down           atomic.Bool
-	inventory      *Inventory
+	// version is etcd's.
+	version   atomic.Int32
+	down      atomic.Bool
+	inventory *Inventory
 }
 
 func saying(status int, body string) http.HandlerFunc {
@@ -63,11 +66,13 @@ func (s *troubledAPIServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.Header().Set("Connection", "close")
 	switch watching := r.URL.Query().Has("watch"); {
+	case strings.HasPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name="):
+		_, _ = fmt.Fprintf(w, `{"kind":"PodList","apiVersion":"v1","metadata":{"resourceVersion":"%d"}}`, s.version.Load())
 	case r.URL.Path == "/api/v1/nodes" && watching:
 		openFor(watchLength)(w, r)
 	case r.URL.Path == "/api/v1/nodes":
 		_, _ = io.WriteString(w, `{"kind":"NodeList","metadata":{"resourceVersion":"7"}}`)
-	case r.URL.Query().Get("fieldSelector") != "status.phase=Running":
+	case r.URL.Query().Get("fieldSelector") != podsOnNodes:
 		w.WriteHeader(http.StatusBadRequest)
 	case watching:
 		s.watches.Add(1)
@@ -81,6 +86,7 @@ func (s *troubledAPIServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func startTroubled(t *testing.T, watch http.HandlerFunc) *troubledAPIServer {
 	s := &troubledAPIServer{inventory: New(Options{})}
 	s.set(saying(http.StatusOK, onePod), watch)
+	s.version.Store(100)
 	listener, server := bufconn.Listen(1<<16), &http.Server{Handler: s}
 	var running sync.WaitGroup
 	t.Cleanup(func() { _ = server.Close(); running.Wait() })
@@ -205,4 +211,16 @@ func TestWhatIsNoListKeepsTheInventory(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARestoredClusterIsListedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startTroubled(t, openFor(watchLength))
+		s.set(saying(http.StatusOK, `{"kind":"PodList","metadata":{"resourceVersion":"5"},"items":[{"metadata":{"name":"restored"}}]}`), openFor(watchLength))
+		s.version.Store(5)
+		time.Sleep(10 * time.Minute)
+		if got := s.pods(); !slices.Equal(got, []string{"restored"}) || s.lists.Load() != 2 {
+			t.Errorf("got %v after %d lists", got, s.lists.Load())
+		}
+	})
 }

@@ -1,19 +1,16 @@
-// Package kubelet fetches from kubelets over one kept HTTP/1.1 connection each.
+// Package kubelet fetches from kubelets, over one kept connection each.
 //
-// net/http's Transport holds two goroutines and two buffers for every idle
-// connection, and takes twice the CPU for a request. A [Client] holds only the
-// connection. net/http still writes each request and parses each response, and
+// net/http's Transport makes the connections, through a proxy if one applies, and
 // client-go's wrappers add the credentials, so tokens, exec plugins and
-// impersonation work as they do for any client.
+// impersonation work as they do for any client. Connections are kept by node and not
+// by address, since a certificate is verified for one node, and addresses are reused.
 //
-// get.go is the way in, exchange.go one request on one connection, and idle.go the
-// connections in between. connect.go dials, by way of proxy.go, and verifies with
-// the files that trust.go follows. records.go keeps TLS buffers small, and errors.go
-// gives each failure its reason. token.go has the tokens of --kubelet-service-account.
+// get.go is the way in, and connections.go keeps the connections. connect.go makes one,
+// and verifies it with the files that trust.go follows. errors.go gives each failure its
+// reason. token.go has the tokens of --kubelet-service-account.
 package kubelet
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"net"
@@ -44,17 +41,16 @@ type Config struct {
 // Client fetches from any number of kubelets. It is safe for concurrent use.
 type Client struct {
 	config Config
-	// transport adds credentials, and then calls the exchange in the request's context.
+	// transport adds credentials, and then calls send.
 	transport http.RoundTripper
 	dial      func(ctx context.Context, network, address string) (net.Conn, error)
 	proxy     func(*http.Request) (*url.URL, error)
 	trust     *trust
-
-	readers, writers, inflaters sync.Pool
+	inflaters sync.Pool
 
 	mu sync.Mutex
-	// idle holds at most one connection for each node, by its name.
-	idle map[string]*connection
+	// connections holds at most one for each node, by its name.
+	connections map[string]*connection
 }
 
 // NewClient fails if a CA, certificate or token cannot be loaded.
@@ -63,9 +59,7 @@ func NewClient(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
-	c := &Client{config: config, proxy: http.ProxyFromEnvironment, idle: map[string]*connection{}}
-	c.readers.New = func() any { return bufio.NewReader(nil) }
-	c.writers.New = func() any { return bufio.NewWriter(nil) }
+	c := &Client{config: config, proxy: http.ProxyFromEnvironment, connections: map[string]*connection{}}
 	c.inflaters.New = func() any { return new(gzip.Reader) }
 	// Every request has a deadline, so keep-alive probes would only add packets.
 	c.dial = (&net.Dialer{KeepAlive: -1}).DialContext
@@ -90,7 +84,7 @@ func NewClient(config Config) (*Client, error) {
 	if config.Tokens != nil {
 		base.Wrap(func(next http.RoundTripper) http.RoundTripper { return tokenTransport{config.Tokens, next} })
 	}
-	if c.transport, err = transport.HTTPWrappersForConfig(base, exchangeTransport{}); err != nil {
+	if c.transport, err = transport.HTTPWrappersForConfig(base, sender{c}); err != nil {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
 	return c, nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -14,8 +16,12 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// maxHeadStart is the longest that one address is tried alone.
-const maxHeadStart = 2 * time.Second
+const (
+	// maxHeadStart is the longest that one address is tried alone.
+	maxHeadStart = 2 * time.Second
+	// Every connection holds its buffers while idle. These fit a header; a body bypasses them.
+	readBuffer, writeBuffer = 1 << 10, 2 << 10
+)
 
 // Address is a place where a kubelet may listen.
 type Address struct {
@@ -24,17 +30,6 @@ type Address struct {
 }
 
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
-
-type connection struct {
-	net.Conn
-	// socket is beneath TLS. Closing it never waits for the peer.
-	socket      net.Conn
-	address     Address
-	files       *tlsFiles
-	certificate Validity
-}
-
-func (c *connection) abort() { _ = c.socket.Close() }
 
 type attempt struct {
 	conn *connection
@@ -49,7 +44,7 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 	if len(addresses) == 0 {
 		return nil, &Error{Reason: reason.NoAddress, Err: errors.New("no address to try")}
 	}
-	ctx, cancel := context.WithDeadline(ctx, r.Deadline)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	headStart := min(maxHeadStart, time.Until(r.Deadline)/time.Duration(len(addresses)+1))
 
@@ -74,7 +69,7 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 			case result.err != nil:
 				failures = append(failures, result.err)
 			case won != nil:
-				result.conn.abort()
+				result.conn.close()
 			default:
 				won, addresses = result.conn, nil
 				cancel()
@@ -105,31 +100,38 @@ func mostTelling(failures []*Error) *Error {
 }
 
 func (c *Client) open(ctx context.Context, address Address, node string, files *tlsFiles) attempt {
-	socket, err := c.dialThroughProxy(ctx, address)
+	via, err := c.proxy(&http.Request{URL: &url.URL{Scheme: c.scheme(), Host: address.String()}})
 	if err != nil {
-		return attempt{err: &Error{Reason: classify(err, reason.KubeletUnreachable).Reason, Err: err}}
+		return attempt{err: &Error{Reason: reason.KubeletUnreachable, Err: fmt.Errorf("choosing a proxy: %w", err)}}
 	}
-	conn := &connection{Conn: socket, socket: socket, address: address, files: files}
-	if c.config.PlainHTTP {
-		return attempt{conn: conn}
+	transport := &http.Transport{
+		Proxy: http.ProxyURL(via), DialContext: c.dial, TLSClientConfig: c.tlsConfig(address, node, files),
+		MaxResponseHeaderBytes: maxHeaderBytes, ReadBufferSize: readBuffer, WriteBufferSize: writeBuffer,
 	}
-	secured := tls.Client(&recordConn{Conn: socket}, c.tlsConfig(address, node, files))
-	if err := secured.HandshakeContext(ctx); err != nil {
-		_ = socket.Close()
+	if via != nil && via.Scheme == "https" {
+		// As in client-go, the proxy is verified against the same CA as the server behind it.
+		proxy := &tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: files.roots}}
+		transport.DialTLSContext = proxy.DialContext
+	}
+	conn, err := transport.NewClientConn(ctx, c.scheme(), address.String())
+	if err != nil {
 		why := classify(err, reason.KubeletUnreachable).Reason
-		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("TLS handshake with %s: %w", address, err)}}
+		return attempt{err: &Error{Reason: why, Err: fmt.Errorf("connecting to %s: %w", address, err)}}
 	}
-	if conn.Conn = secured; !c.config.InsecureTLS {
-		leaf := secured.ConnectionState().PeerCertificates[0]
-		conn.certificate = Validity{leaf.NotBefore, leaf.NotAfter}
+	return attempt{conn: &connection{ClientConn: conn, address: address, files: files}}
+}
+
+func (c *Client) scheme() string {
+	if c.config.PlainHTTP {
+		return "http"
 	}
-	return attempt{conn: conn}
+	return "https"
 }
 
 func (c *Client) tlsConfig(address Address, node string, files *tlsFiles) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		ServerName: address.Host,
+		// HTTP/2 takes a third more memory, and half as much CPU again.
 		NextProtos: []string{"http/1.1"},
 		// The standard check takes one name only, so VerifyConnection does it instead.
 		InsecureSkipVerify: true,

@@ -155,7 +155,7 @@ func TestAProxyIsUsed(t *testing.T) {
 	expect(t, nodeAt(t, config, address), "Bearer secret")
 
 	config.REST.Proxy = http.ProxyURL(must(url.Parse(proxy.URL)))
-	if detail, why := get(t, nodeAt(t, config, address)); why != reason.KubeletUnreachable || !strings.Contains(detail, "407") {
+	if detail, why := get(t, nodeAt(t, config, address)); why != reason.KubeletUnreachable || !strings.Contains(detail, "Proxy Authentication Required") {
 		t.Errorf("got %s: %s", why, detail)
 	}
 }

@@ -1,12 +1,12 @@
 package kubelet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -44,8 +44,11 @@ func classify(err error, otherwise reason.Reason) *Error {
 		// This is how a kubelet ends the handshake while its CSR waits for approval.
 		why = reason.NoServingCertificate
 	case otherwise == reason.KubeletUnreachable:
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded):
 		why = reason.KubeletTimeout
+	case strings.Contains(err.Error(), "response headers exceeded"):
+		// net/http has no type for this.
+		return tooLarge("the response's header is over 64 KiB")
 	case isNetwork, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		why = reason.KubeletUnreachable
 	}
@@ -80,22 +83,6 @@ func statusError(path string, response *http.Response) *Error {
 		said = "redirects are not followed"
 	}
 	return &Error{Reason: why, Status: response.StatusCode, Err: fmt.Errorf("GET %s: status %d: %s", path, response.StatusCode, said)}
-}
-
-// limitedReader fails, rather than ends, at its limit.
-type limitedReader struct {
-	source io.Reader
-	left   int64
-	what   string
-}
-
-func (r *limitedReader) Read(p []byte) (int, error) {
-	n, err := r.source.Read(p[:min(int64(len(p)), r.left+1)])
-	if r.left -= int64(n); r.left < 0 {
-		r.left = -1
-		return 0, tooLarge(r.what)
-	}
-	return n, err
 }
 
 func tooLarge(what string) *Error {

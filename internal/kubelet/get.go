@@ -19,11 +19,8 @@ const (
 	// maxResponseBytes limits a response after decompression.
 	maxResponseBytes = 32 << 20
 	maxHeaderBytes   = 64 << 10
-	// maxWireBytes leaves room for the framing of chunks.
-	maxWireBytes = 2 * maxResponseBytes
 
 	responseTooLarge = "the response is over 32 MiB"
-	headerTooLarge   = "the response's header is over 64 KiB"
 )
 
 // Request names what to fetch, and from where.
@@ -43,7 +40,7 @@ type Response struct {
 	Address Address
 	// Certificate is the validity of the kubelet's, or zero unless it was verified.
 	Certificate Validity
-	// WireBytes counts what was received, before decompression.
+	// WireBytes counts the body, before decompression.
 	WireBytes int64
 	// Date is the kubelet's, or zero. It was written between Sent and Received.
 	Date           time.Time
@@ -54,50 +51,50 @@ type Response struct {
 type Validity struct{ NotBefore, NotAfter time.Time }
 
 // Get passes the body of a 200 response to read. Errors are of type *Error, except
-// that read's own are returned as they are.
+// that read's own are returned as they are. Requests for one node must not overlap.
 func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error) (Response, error) {
-	x := &exchange{client: c, request: r}
-	// This closes the connection, unless keep has taken it.
-	defer x.close()
-	request := (&http.Request{
+	x := &exchange{request: r}
+	ctx, cancel := context.WithDeadline(context.WithValue(ctx, exchangeKey{}, x), r.Deadline)
+	defer cancel()
+	response, err := c.transport.RoundTrip((&http.Request{
 		Method: http.MethodGet,
 		URL:    &url.URL{Scheme: c.scheme(), Host: r.Node, Path: r.Path, RawQuery: r.Query},
+		// The Transport would ask for gzip by itself, but then hides how many bytes came.
 		Header: http.Header{"Accept": {r.Accept}, "Accept-Encoding": {"gzip"}},
-	}).WithContext(context.WithValue(ctx, exchangeKey{}, x))
-
-	response, err := c.transport.RoundTrip(request) //nolint:bodyclose // closing would read the rest; the exchange ends the request
+	}).WithContext(ctx))
 	if err != nil {
 		// Anything unclassified comes from a wrapper that could not get credentials.
 		return x.response, classify(err, reason.NoCredentials)
 	}
-	body := &endWatcher{source: response.Body}
-	response.Body = io.NopCloser(body)
-	if response.StatusCode == http.StatusOK {
-		err = c.readBody(response, read)
-	} else {
-		err = statusError(r.Path, response)
+	defer func() { _ = response.Body.Close() }()
+
+	x.response.Received = sample.Now()
+	x.response.Date, _ = http.ParseTime(response.Header.Get("Date"))
+	if response.TLS != nil && !c.config.InsecureTLS {
+		leaf := response.TLS.PeerCertificates[0]
+		x.response.Certificate = Validity{leaf.NotBefore, leaf.NotAfter}
 	}
-	x.response.WireBytes = maxWireBytes - x.wire.left
-	if body.ended && !response.Close && response.StatusCode >= http.StatusOK {
-		x.keep()
+	if response.StatusCode != http.StatusOK {
+		return x.response, statusError(r.Path, response)
 	}
+	wire := &limitedReader{source: response.Body}
+	err = c.readBody(response, wire, read)
+	x.response.WireBytes = wire.count
 	return x.response, err
 }
 
-func (c *Client) readBody(response *http.Response, read func(io.Reader) error) error {
+func (c *Client) readBody(response *http.Response, body *limitedReader, read func(io.Reader) error) error {
 	if response.ContentLength > maxResponseBytes {
 		return tooLarge(responseTooLarge)
 	}
-	var content io.Reader = response.Body
 	if response.Header.Get("Content-Encoding") == "gzip" {
 		inflater, _ := c.inflaters.Get().(*gzip.Reader)
 		defer c.inflaters.Put(inflater)
-		if err := inflater.Reset(content); err != nil {
+		if err := inflater.Reset(body); err != nil {
 			return classify(err, reason.BadReply)
 		}
-		content = inflater
+		body = &limitedReader{source: inflater}
 	}
-	body := &endWatcher{source: &limitedReader{source: content, left: maxResponseBytes, what: responseTooLarge}}
 	err := read(body)
 	if body.err != nil {
 		return classify(fmt.Errorf("reading the response: %w", body.err), reason.BadReply)
@@ -105,19 +102,20 @@ func (c *Client) readBody(response *http.Response, read func(io.Reader) error) e
 	return err
 }
 
-// endWatcher notes how a reader ended.
-type endWatcher struct {
+// limitedReader fails beyond maxResponseBytes. It keeps its error, which would otherwise pass for the decoder's.
+type limitedReader struct {
 	source io.Reader
-	ended  bool
+	count  int64
 	err    error
 }
 
-func (w *endWatcher) Read(p []byte) (int, error) {
-	n, err := w.source.Read(p)
-	if errors.Is(err, io.EOF) {
-		w.ended = true
-	} else if err != nil {
-		w.err = err
+func (r *limitedReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if r.count += int64(n); r.count > maxResponseBytes {
+		n, err = 0, tooLarge(responseTooLarge)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.err = err
 	}
 	return n, err
 }

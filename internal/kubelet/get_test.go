@@ -142,8 +142,9 @@ func TestTheResponseGivesTheKubeletsDate(t *testing.T) {
 	date := time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC)
 	node := nodeAt(t, Config{REST: &rest.Config{}, PlainHTTP: true}, serve(t, nil, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Date", date.Format(http.TimeFormat))
+		_, _ = io.WriteString(w, "seven b")
 	}).address())
-	if expect(t, node, ""); !node.last.Date.Equal(date) || node.last.Received < node.last.Sent || node.last.WireBytes == 0 {
+	if expect(t, node, "seven b"); !node.last.Date.Equal(date) || node.last.Received < node.last.Sent || node.last.WireBytes != 7 {
 		t.Errorf("got %+v", node.last)
 	}
 }
@@ -197,8 +198,8 @@ func TestConcurrentRequestsShareNoBytes(t *testing.T) {
 	var requests sync.WaitGroup
 	for _, letter := range []string{"a", "b", "c", "d"} {
 		want := strings.Repeat(letter, 300_000)
-		server := serve(t, servingAs(ca, "node-a"), func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, want) })
-		node := &testNode{client: client, addresses: []Address{server.address()}}
+		server := serve(t, servingAs(ca, letter), func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, want) })
+		node := &testNode{name: letter, client: client, addresses: []Address{server.address()}}
 		requests.Go(func() {
 			defer node.disconnect()
 			for range 20 {
@@ -210,4 +211,13 @@ func TestConcurrentRequestsShareNoBytes(t *testing.T) {
 		})
 	}
 	requests.Wait()
+}
+
+func TestANodeDoesNotInheritAConnectionToItsAddress(t *testing.T) {
+	ca := newAuthority()
+	first := nodeAt(t, trusting(ca), serve(t, servingAs(ca, "node-a"), echoCredentials).address())
+	expect(t, first, "Bearer secret")
+	if detail, why := get(t, &testNode{name: "node-b", client: first.client, addresses: first.addresses}); why != reason.CertificateNotTrusted {
+		t.Errorf("got %s: %s", why, detail)
+	}
 }

@@ -81,6 +81,7 @@ func echoCredentials(w http.ResponseWriter, r *http.Request) {
 
 // testNode is a node as a client is asked about it.
 type testNode struct {
+	name      string
 	client    *Client
 	addresses []Address
 	last      Response
@@ -88,18 +89,18 @@ type testNode struct {
 
 func nodeAt(t *testing.T, config Config, addresses ...Address) *testNode {
 	t.Helper()
-	node := &testNode{client: must(NewClient(config)), addresses: addresses}
+	node := &testNode{name: "node-a", client: must(NewClient(config)), addresses: addresses}
 	t.Cleanup(node.disconnect)
 	return node
 }
 
-func (n *testNode) disconnect() { n.client.Disconnect("node-a") }
+func (n *testNode) disconnect() { n.client.Disconnect(n.name) }
 
 func getWithin(t *testing.T, node *testNode, timeout time.Duration) (string, reason.Reason) {
 	t.Helper()
 	var body []byte
 	var err error
-	node.last, err = node.client.Get(t.Context(), Request{Node: "node-a", Addresses: node.addresses, Path: "/stats", Deadline: time.Now().Add(timeout)}, func(response io.Reader) (err error) {
+	node.last, err = node.client.Get(t.Context(), Request{Node: node.name, Addresses: node.addresses, Path: "/stats", Deadline: time.Now().Add(timeout)}, func(response io.Reader) (err error) {
 		body, err = io.ReadAll(response)
 		return err
 	})

@@ -46,6 +46,9 @@ const (
 	ControlPlaneUnavailable
 	PressureOff
 	NoKubeletToken
+	UnstableCounter
+	SandboxedRuntime
+	NoCPULimit
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -60,7 +63,7 @@ var wordings = [Count]wording{
 	WaitingForSecondSample: {"waiting_for_second_sample", "waiting for a second sample to derive the CPU rate",
 		"try again after the next scrape"},
 	NotRunning: {"not_running", "the pod is not running",
-		"only pods in phase Running with a running container have metrics"},
+		"only pods with a running container have metrics"},
 	OutsideSelector: {"outside_selector", "the node is outside the selector",
 		"label the node, or widen --node-selector"},
 	NodeUnknown: {"node_unknown", "the pod's node does not exist",
@@ -89,14 +92,14 @@ var wordings = [Count]wording{
 	WrongNode: {"wrong_node", "another node's kubelet answered",
 		"correct the node's addresses, or delete the node if it is gone"},
 	NotReported: {"not_reported", "the kubelet has not reported it",
-		"new containers appear within a scrape or two; otherwise see the kubelet's logs"},
+		"unless it has only just started, see the logs of the kubelet and its container runtime"},
 	RuntimeReportsNothing: {"runtime_reports_nothing", "the container runtime reports nothing but zeros",
 		"check that the runtime and the kubelet use the same cgroup driver, and restart the runtime"},
 	InvalidSample: {"invalid_sample", "the kubelet's sample is invalid",
 		"if it lasts, restart the kubelet"},
 	AmbiguousSample: {"ambiguous_sample", "the kubelet reports two instances that cannot be told apart",
 		"remove the leftover container, or restart the kubelet"},
-	StaleSample: {"stale_sample", "the kubelet's sample has stood still for over 10 minutes",
+	StaleSample: {"stale_sample", "the kubelet has stopped taking samples of it",
 		"restart the kubelet"},
 	UnreliableCounter: {"unreliable_counter", "a Windows node's CPU counter is wrong, and its kubelet gave no rate",
 		"let metrics-server read the Summary: grant it get on nodes/stats"},
@@ -128,6 +131,12 @@ var wordings = [Count]wording{
 		"use cgroup v2, boot the node with psi=1, and before Kubernetes 1.34 turn on the kubelet's feature gate KubeletPSI"},
 	NoKubeletToken: {"no_kubelet_token", "metrics-server could not get a token of the ServiceAccount in --kubelet-service-account",
 		"create that account, grant metrics-server create on its serviceaccounts/token, and check kube-apiserver"},
+	UnstableCounter: {"unstable_counter", "the CPU counter keeps falling or starting over, so no two samples give a rate",
+		"see whether the container keeps restarting; otherwise restart the container runtime and the kubelet"},
+	SandboxedRuntime: {"sandboxed_runtime", "the runtime of the pod's RuntimeClass gives the kubelet no stats for containers",
+		"upgrade or configure that runtime until crictl stats on the node shows them, or use another RuntimeClass"},
+	NoCPULimit: {"no_cpu_limit", "no container has a CPU limit, so none can be throttled",
+		"set a CPU limit, or scale on another metric"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

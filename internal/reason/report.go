@@ -28,7 +28,7 @@ type Gap struct {
 	Cause  string `json:"cause"`
 	Advice string `json:"advice"`
 	Count  int    `json:"count"`
-	// Lasting counts those that more time is not expected to mend.
+	// Lasting counts those that more time is not expected to fix.
 	Lasting int `json:"lasting"`
 	// Examples has every node, or the first few pods. If any is lasting, all of these are.
 	Examples []Example `json:"examples"`
@@ -45,10 +45,18 @@ type Example struct {
 
 // Outlook is what costs no value yet.
 type Outlook struct {
-	// Traffic is a warning, if much crosses zones.
-	Traffic string `json:"traffic,omitempty"`
+	// Summaries is set if a flag makes the server read the Summary across zones.
+	Summaries *CrossZone `json:"summariesAcrossZones,omitempty"`
 	// Certificates has the kubelets' that end within NearExpiry.
 	Certificates []Certificate `json:"certificates,omitempty"`
+}
+
+// CrossZone is the traffic that a replica has had from other zones since it started.
+type CrossZone struct {
+	Bytes   int64 `json:"bytes"`
+	Seconds int64 `json:"seconds"`
+	// ForExtras is whether the extras need it. Otherwise --kubelet-source asks for it.
+	ForExtras bool `json:"forExtras,omitempty"`
 }
 
 // NearExpiry is how long before its end a certificate is reported.

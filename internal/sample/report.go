@@ -8,11 +8,11 @@ import (
 
 // Machine is what the Node object says that bears on its samples.
 type Machine struct {
-	// Cores is the CPU capacity, or zero if unknown.
-	Cores   int64
-	Boot    Hash
-	Windows bool
-	HasSwap bool
+	// Cores and Memory are the capacity, or zero if unknown.
+	Cores, Memory int64
+	Boot          Hash
+	Windows       bool
+	HasSwap       bool
 }
 
 // Report is one response of one kubelet. Keys may repeat, in any order. The zero
@@ -36,7 +36,7 @@ type Report struct {
 	ListsPods bool
 	// LacksExtras is set if the response is not the full Summary, which was wanted.
 	LacksExtras bool
-	// ExactTimes is false if times are cut to whole seconds.
+	// ExactTimes is false if a time with no fraction of a second may have been cut.
 	ExactTimes bool
 	// ClockMoved is set if the kubelet's clock was set since its last response.
 	ClockMoved bool

@@ -27,6 +27,9 @@ const MaxSeconds = 7_258_118_400
 // Seconds returns t in whole Unix seconds, the precision that all sources share.
 func (t Time) Seconds() int64 { return int64(t) / 1000 }
 
+// IsWholeSecond reports whether t has no fraction of a second.
+func (t Time) IsWholeSecond() bool { return t%1000 == 0 }
+
 // Sub returns the time from earlier to t.
 func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t-earlier) * time.Millisecond }
 
@@ -43,6 +46,9 @@ type Key struct {
 
 // In returns the key of one of the pod's containers.
 func (k Key) In(container Hash) Key { return Key{Pod: k.Pod, Container: container, UID: k.UID} }
+
+// SameName reports whether two keys differ at most in their UIDs.
+func (k Key) SameName(other Key) bool { return k.Pod == other.Pod && k.Container == other.Container }
 
 // Compare orders keys so that those differing only in UID are adjacent.
 func (k Key) Compare(other Key) int {

@@ -7,7 +7,7 @@ import (
 )
 
 // Value is what the samples of one node or container come to. If Reason is set,
-// no other field means anything.
+// no other field means anything, but Updated.
 type Value struct {
 	Reason reason.Reason
 	// Time ends the window. The rate covers nothing before Time minus Window.
@@ -23,7 +23,7 @@ type Value struct {
 	// HasUID is false if the sample was matched to its pod by name alone.
 	HasUID bool
 	// FirstSeen is when this instance was first reported; Updated is when the
-	// sample behind this value arrived.
+	// sample behind this value arrived, or the response that lacked one.
 	FirstSeen, Updated Instant
 	// MemorySince is when the working set was first seen, fell to zero or rose from it.
 	MemorySince Instant

@@ -116,7 +116,7 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 		item, now := &Item{Created: time.Now().Unix()}, sample.Now()
 		for pod := range j.Inventory.Pods(query.PodQuery) {
 			item.Position, item.Node, item.Labels, item.Resources = pod.Position(), pod.Node, pod.Labels, pod.Resources
-			if !query.matchesFields(item) {
+			if !query.matchesFields(item) || query.WithoutPending && pod.Pending {
 				continue
 			}
 			absence := j.fillPod(item, pod, now)
@@ -157,13 +157,15 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		container := &pod.Running[i]
 		v := values.Value(key.In(container.Key), now)
 		if v.Reason == reason.None && isPredecessor(&v, pod, container) {
-			v.Reason = reason.WaitingForSecondSample
+			if v.Reason = reason.WaitingForSecondSample; now.Sub(container.Seen) >= newFor {
+				v.Reason = reason.NotReported
+			}
 		}
 		if v.Reason == reason.None && v.WorkingSet == 0 && !measuredBeside(&v, pod, values, key, now) {
 			v.Reason = reason.ZeroWorkingSet
 		}
 		if v.Reason != reason.None {
-			return Absence{Reason: v.Reason, Detail: "container " + container.Name.Value(), IsNew: now.Sub(container.Seen) < newFor}
+			return absenceOf(&v, pod, container, now)
 		}
 		if i == 0 {
 			item.Time, item.Window = v.Time, v.Window
@@ -185,6 +187,24 @@ func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		}
 	}
 	return Absence{}
+}
+
+// absenceOf explains a pod by the container that lacks a value.
+func absenceOf(v *sample.Value, pod *inventory.Pod, container *inventory.Container, now sample.Instant) Absence {
+	a := Absence{Reason: v.Reason, Detail: "container " + container.Name.Value(), IsNew: now.Sub(container.Seen) < newFor}
+	if a.Reason != reason.NotReported {
+		return a
+	}
+	switch class := pod.RuntimeClass.Value(); {
+	case pod.Pending && container.Started == 0:
+		// Neither a mirror pod's status nor the kubelet has it running.
+		return Absence{Reason: reason.NotRunning, Detail: "phase Pending"}
+	case class != "" && v.Updated.Sub(container.Seen) > 2*sample.Period:
+		a.Reason, a.Detail = reason.SandboxedRuntime, a.Detail+", RuntimeClass "+class
+	case a.IsNew:
+		a.Detail += ", which has only just started"
+	}
+	return a
 }
 
 // measuredBeside reports whether another container of the pod had memory while this
@@ -217,8 +237,14 @@ func isPredecessor(v *sample.Value, pod *inventory.Pod, container *inventory.Con
 		return true
 	}
 	// A mirror pod can be created again long after its containers.
-	return pod.ReusesName && !v.HasUID && pod.StaticUID == 0 && v.FirstSeen < pod.Seen && v.Start.Seconds() < pod.Started.Seconds() &&
-		(v.Start != 0 || v.Updated < pod.Seen)
+	if !pod.ReusesName || v.HasUID || pod.StaticUID != 0 || v.Start.Seconds() >= pod.Started.Seconds() {
+		return false
+	}
+	if v.Start == 0 {
+		return v.Updated < pod.Seen
+	}
+	// A container that began before its pod is another pod's, unless the status shows the same of this one.
+	return v.FirstSeen < pod.Seen || container.Started >= pod.Started
 }
 
 func (j *Join) storageUsed(values NodeValues, of sample.Key, now sample.Instant) int64 {

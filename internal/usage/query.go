@@ -24,6 +24,8 @@ type Query struct {
 	inventory.PodQuery
 	// Fields holds what the indexed parts of the query cannot express.
 	Fields fields.Selector
+	// WithoutPending leaves out pods in that phase.
+	WithoutPending bool
 }
 
 // The time to match an object grows with the selector, so a request's is limited.

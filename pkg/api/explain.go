@@ -8,6 +8,7 @@ import (
 
 	"github.com/emicklei/go-restful/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -98,6 +99,14 @@ func warnOfOldValues(ctx context.Context, served ...*usage.Item) {
 func isController(ctx context.Context) bool {
 	client, known := request.UserFrom(ctx)
 	return known && (client.GetName() == user.KubeControllerManager || strings.HasPrefix(client.GetName(), serviceaccount.ServiceAccountUsernamePrefix))
+}
+
+// isAutoscaler recognizes the HPA. It ignores Pending pods, and yet in older releases one
+// that lacks the container of a ContainerResource metric fails that metric for all pods.
+func isAutoscaler(ctx context.Context) bool {
+	client, known := request.UserFrom(ctx)
+	return known && (client.GetName() == user.KubeControllerManager ||
+		client.GetName() == serviceaccount.MakeUsername(metav1.NamespaceSystem, "horizontal-pod-autoscaler"))
 }
 
 // explainNoWatch gives the library's refusal of a watch its cause.

@@ -55,8 +55,27 @@ func nameOnly(s sample.Sample) sample.Sample {
 	return s
 }
 
+func initializing(p *corev1.Pod) {
+	p.Spec.InitContainers = []corev1.Container{{Name: "init"}}
+	p.Status = corev1.PodStatus{Phase: corev1.PodPending, InitContainerStatuses: []corev1.ContainerStatus{{Name: "init", State: running(started)}}}
+}
+
+func TestWhatHasLastedGetsNoAdviceToWait(t *testing.T) {
+	f := newUnsyncedFixture(t, Config{})
+	sandboxed, plain, fresh := podOn("a", "ns", "sandboxed", "app"), podOn("a", "ns", "plain", "app"), podOn("a", "ns", "fresh", "app")
+	sandboxed.Spec.RuntimeClassName, fresh.Spec.RuntimeClassName = new("gvisor"), new("gvisor")
+	f.inventory.Load(nil, []*corev1.Pod{sandboxed, plain})
+	f.addNode("a", nil)
+	f.inventory.SetPod(fresh)
+	f.report("a")
+	f.expect(v1Path+"/namespaces/ns/pods/sandboxed", http.StatusNotFound, "[sandboxed_runtime]", "RuntimeClass gvisor")
+	f.expect(v1Path+"/namespaces/ns/pods/plain", http.StatusNotFound, "[not_reported]", "(container app)", "see the logs")
+	f.expect(v1Path+"/namespaces/ns/pods/fresh", http.StatusNotFound, "[not_reported]", "(container app, which has only just started)")
+}
+
 func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 	ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
+	pending := corev1.PodStatus{Phase: corev1.PodPending}
 	both := func(f *fixture, p *corev1.Pod) { f.report("a", using(p, "app", 10), using(p, "side", 20)) }
 	for name, c := range map[string]struct {
 		arrange func(*fixture, *corev1.Pod)
@@ -118,7 +137,29 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			p.Status.ContainerStatuses[1].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}
 			both(f, p)
 		}, "not_running"},
-		"pending": {func(f *fixture, p *corev1.Pod) { p.Status.Phase = corev1.PodPending; both(f, p) }, "not_running"},
+		"pending, with no status yet": {func(f *fixture, p *corev1.Pod) { p.Status = pending; both(f, p) }, "not_running"},
+		"pending, while an init container runs": {func(f *fixture, p *corev1.Pod) {
+			initializing(p)
+			f.report("a", using(p, "init", 30))
+		}, "init=30m"},
+		"a static pod whose mirror stays pending": {func(f *fixture, p *corev1.Pod) {
+			both(f, p)
+			p.Status, p.Annotations, p.UID = pending, map[string]string{corev1.MirrorPodAnnotationKey: string(p.UID)}, "mirror"
+		}, "app=10m side=20m"},
+		"one that does not run either": {func(f *fixture, p *corev1.Pod) {
+			f.report("a")
+			p.Status, p.Annotations = pending, map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+		}, "not_running"},
+		"its predecessor, first reported after it": {func(f *fixture, p *corev1.Pod) {
+			old := p.DeepCopy()
+			old.UID, p.Status.StartTime = "old", new(metav1.Unix(sampled.Seconds()-60, 0))
+			f.inventory.SetPod(old)
+			for i := range p.Status.ContainerStatuses {
+				p.Status.ContainerStatuses[i].State = running(sampled - 50_000)
+			}
+			f.inventory.SetPod(p)
+			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
+		}, "waiting_for_second_sample"},
 		"moved to another node": {func(f *fixture, p *corev1.Pod) {
 			f.addNode("b", nil)
 			both(f, p)

@@ -1,22 +1,14 @@
 package scraper
 
 import (
-	"errors"
-	"net/http"
 	"slices"
-	"time"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-const (
-	// maxAddresses bounds the connections that one node can make us attempt.
-	maxAddresses = 16
-	// searchInterval bounds the handshakes that a misconfigured cluster costs.
-	searchInterval = time.Minute
-)
+// maxAddresses bounds the connections that one node can make us attempt.
+const maxAddresses = 16
 
 func (s *Scraper) addressesOf(node *inventory.Node) (addresses []kubelet.Address) {
 	port := s.config.Port
@@ -42,41 +34,12 @@ func withFirst(addresses []kubelet.Address, first kubelet.Address) []kubelet.Add
 	return addresses
 }
 
-// fromRightAddress tries the node's other addresses if something else answers at
-// this one. Unless certificates are verified, only the response shows that.
-func (f *fetch) fromRightAddress() (*response, error) {
-	t := f.target
-	r, err := f.fromSource(&t.fallback)
-	if len(f.job.addresses) < 2 || f.job.start.Before(t.nextSearch) || !f.isFromStranger(r, err) {
-		return r, err
+// Addresses returns where a node's kubelet may listen, beginning with where it was last reached.
+func (s *Scraper) Addresses(node string) []kubelet.Address {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.targets[node]; t != nil {
+		return withFirst(t.addresses, t.reachedAt)
 	}
-	t.nextSearch = f.job.start.Add(searchInterval)
-	first, firstClock, firstOutcome := t.address, t.clock, f.outcome
-	for _, address := range f.job.addresses {
-		if address == first {
-			continue
-		}
-		t.address, t.clock, f.fullFailure, f.summaryFailure = address, clockWatch{}, "", ""
-		var afresh fallback
-		other, otherErr := f.fromSource(&afresh)
-		if otherErr == nil && t.address != first && !f.isFromStranger(other, nil) {
-			f.release(r)
-			t.fallback, other.report.OtherMachine = afresh, true
-			return other, nil
-		}
-		f.release(other)
-	}
-	t.address, t.clock, f.outcome = first, firstClock, firstOutcome
-	return r, err
-}
-
-func (f *fetch) isFromStranger(r *response, err error) bool {
-	if err == nil {
-		return f.isFromOtherNode(r)
-	}
-	// A kubelet that has just given values has a fault, and is no stranger.
-	failure, _ := errors.AsType[*kubelet.Error](err)
-	why := reasonOf(err)
-	return !f.target.last.hasValues &&
-		(why == reason.Unauthorized || why == reason.BadReply || failure != nil && failure.Status == http.StatusNotFound)
+	return nil
 }

@@ -17,34 +17,26 @@ type clockWatch struct {
 	// last Date. offset is an estimate, kept for as long as the Dates allow it.
 	low, high, offset time.Duration
 	dated             bool
-	// moved is set from a step of the clock until takeMoved is called.
-	moved bool
 }
 
 // observe returns a request's times on the kubelet's clock, to within a second.
-// The distance between those of two responses is exact, unless the clock has moved.
-func (w *clockWatch) observe(r kubelet.Response) (sent, received sample.Time) {
+// The distance between those of two responses is exact, unless the clock has stepped.
+func (w *clockWatch) observe(r kubelet.Response) (sent, received sample.Time, stepped bool) {
 	if w.offset == 0 {
 		w.offset = time.Duration(time.Now().UnixNano()) - time.Duration(sample.Now())
 	}
 	if !r.Date.IsZero() {
 		theirs := time.Duration(r.Date.UnixNano())
 		low, high := theirs-time.Duration(r.Received), theirs+time.Second-time.Duration(r.Sent)
-		stepped := w.dated && (low > w.high+clockTolerance || high < w.low-clockTolerance)
+		stepped = w.dated && (low > w.high+clockTolerance || high < w.low-clockTolerance)
 		if !w.dated || stepped || w.offset < low-clockTolerance || w.offset > high+clockTolerance {
 			w.offset = min(max(w.offset, low), high)
 		}
-		w.low, w.high, w.dated, w.moved = low, high, true, w.moved || stepped
+		w.low, w.high, w.dated = low, high, true
 	}
-	return w.theirTime(r.Sent), w.theirTime(r.Received)
+	return w.theirTime(r.Sent), w.theirTime(r.Received), stepped
 }
 
 func (w *clockWatch) theirTime(ours sample.Instant) sample.Time {
 	return sample.TimeOf(time.Unix(0, int64(ours.Add(w.offset))))
-}
-
-// takeMoved reports whether the clock was set since the last call.
-func (w *clockWatch) takeMoved() (moved bool) {
-	moved, w.moved = w.moved, false
-	return moved
 }

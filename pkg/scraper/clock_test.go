@@ -15,8 +15,8 @@ func TestAStepOfTheKubeletsClockIsNoticed(t *testing.T) {
 		moved bool
 	}{{time.Hour, false}, {time.Hour, false}, {time.Hour - 20*time.Second, true}, {time.Hour - 20*time.Second, false}, {time.Hour, true}} {
 		theirs, now := time.Now().Add(step.skew), sample.Now()
-		_, received := watch.observe(kubelet.Response{Date: theirs.Truncate(time.Second), Sent: now, Received: now})
-		if off := received.Sub(sample.TimeOf(theirs)).Abs(); watch.takeMoved() != step.moved || off > 2*time.Second {
+		_, received, stepped := watch.observe(kubelet.Response{Date: theirs.Truncate(time.Second), Sent: now, Received: now})
+		if off := received.Sub(sample.TimeOf(theirs)).Abs(); stepped != step.moved || off > 2*time.Second {
 			t.Errorf("step %d: %s off, and moved should be %t", i, off, step.moved)
 		}
 	}

@@ -1,13 +1,14 @@
 // Package scraper decides when to ask each kubelet and what to ask it for, and
 // hands the answers to storage.
 //
-// The node is the unit: each has its own schedule, connection and state, and is
-// published as soon as its response is read. An idle node has no goroutine, and a
-// panic in a scrape costs only its node.
+// The node is the unit: each has its own schedule, connection and history, and is
+// published as soon as its response is read. A panic in a scrape costs only its node.
 //
-// scraper.go follows the inventory; schedule.go starts the scrapes that are due;
-// target.go is one scrape of one node, and fetch.go its requests; address.go chooses
-// the address and source.go the endpoint, judging responses by pods.go; zones.go
-// spares traffic between zones; clock.go follows the kubelet's clock; grant.go notices
-// a new permission; outlook.go warns ahead; metrics.go is what the scraper says about itself.
+// One scrape, in scrape.go, has four steps. plan.go lists the requests to try; one loop
+// sends them; check.go finds the flaws of each response, which decide whether the next
+// is sent; and history.go remembers the result. The first and the last are pure functions.
+//
+// scraper.go follows the inventory, and schedule.go starts the scrapes that are due.
+// zones.go says where a node is; clock.go follows the kubelet's clock; grant.go notices
+// a new permission; status.go and metrics.go are what the scraper says about itself.
 package scraper

@@ -21,22 +21,21 @@ type statsPermission struct {
 	probed, grantSeen time.Time
 }
 
-func (p *statsPermission) refused(node string, now time.Time, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.warned {
-		p.warned, p.probed = true, now
-		klog.Warningf("Kubelets forbid the Summary, so /metrics/resource is read, which lacks the extras and Windows nodes' CPU. "+
-			`Add the rule {apiGroups: [""], resources: [nodes/stats], verbs: [get]} to the ClusterRole of this server, or of its --kubelet-service-account; no restart is needed. Node %s said: %s`,
-			node, reason.Printable(err.Error(), maxDetail))
+// observe takes when a node had last forbidden the Summary, before and after an attempt at it.
+func (p *statsPermission) observe(node string, before, after time.Time, summary *attempt) {
+	if before.Equal(after) {
+		return
 	}
-}
-
-// granted is called when a node that had forbidden the Summary gives it.
-func (p *statsPermission) granted(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.grantSeen = now
+	if summary.answered() {
+		p.grantSeen = time.Now()
+	} else if !after.IsZero() && !p.warned {
+		p.warned, p.probed = true, after
+		klog.Warningf("Kubelets forbid the Summary, so /metrics/resource is read, which lacks the extras and Windows nodes' CPU. "+
+			`Add the rule {apiGroups: [""], resources: [nodes/stats], verbs: [get]} to the ClusterRole of this server, `+
+			"or of its --kubelet-service-account; no restart is needed. Node %s said: %s", node, reason.Printable(summary.err.Error(), maxDetail))
+	}
 }
 
 // isWorthTrying reports whether a node that forbade the Summary at some time should be asked now.

@@ -49,7 +49,7 @@ func TestAGrantReachesAllNodesSoonAndCostsFewRefusals(t *testing.T) {
 		time.Sleep(2 * resolution)
 		synctest.Wait()
 		for name := range s.targets {
-			if source := s.targets[name].last.source; source != SourceSummary {
+			if source := s.targets[name].status.source; source != SourceSummary {
 				t.Fatalf("%s is still read from %s", name, source)
 			}
 		}

@@ -51,7 +51,7 @@ func TestAPanicCostsOneNodeOneScrape(t *testing.T) {
 			broken.Store(want != reason.None)
 			time.Sleep(resolution)
 			synctest.Wait()
-			healthy, other := s.config.Store.Node("node-0").Value(sample.Key{}, sample.Now()), s.config.Store.Node("node-1").Value(sample.Key{}, sample.Now())
+			healthy, other := s.stored("node-0").Value(sample.Key{}, sample.Now()), s.stored("node-1").Value(sample.Key{}, sample.Now())
 			if healthy.Reason != reason.None || other.Reason != want {
 				t.Errorf("step %d: got %s and %s, want none and %s", i, healthy.Reason, other.Reason, want)
 			}
@@ -106,7 +106,7 @@ func TestOurOwnFaultsAreNotTheKubelets(t *testing.T) {
 				return nil, &net.OpError{Op: "dial", Err: c.err}
 			}}})))
 			time.Sleep(resolution)
-			if got, _ := s.config.Store.Node("node-0").Failure(); got != c.want {
+			if got, _ := s.stored("node-0").Failure(); got != c.want {
 				t.Errorf("%v after %s is %s, want %s", c.err, c.takes, got, c.want)
 			}
 		})

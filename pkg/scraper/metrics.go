@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,6 +23,8 @@ type metrics struct {
 	panics        prometheus.Counter
 	responseBytes [SourceResource + 1]prometheus.Counter
 	zoneBytes     [localities]prometheus.Counter
+	// summariesAcrossZones counts bytes for the doctor, which cannot read these metrics.
+	summariesAcrossZones atomic.Int64
 }
 
 func newMetrics(s *Scraper) (*metrics, error) {
@@ -81,18 +84,26 @@ type nodeMetrics struct {
 	lastRequest prometheus.Gauge
 }
 
-func (m *metrics) observe(job job, result outcome) {
-	t := job.target
+func (m *metrics) countBytes(source Source, where locality, crossesZones bool, bytes int64) {
+	m.responseBytes[source].Add(float64(bytes))
+	m.zoneBytes[where].Add(float64(bytes))
+	if source == SourceSummary && crossesZones {
+		m.summariesAcrossZones.Add(bytes)
+	}
+}
+
+func (m *metrics) observe(s *scrape, failure reason.Reason) {
+	t := s.target
 	if t.ownMetrics.duration == nil {
 		t.ownMetrics = nodeMetrics{m.duration.WithLabelValues(t.name), m.lastRequest.WithLabelValues(t.name)}
 	}
-	t.ownMetrics.duration.Observe(time.Since(job.start).Seconds())
-	t.ownMetrics.lastRequest.Set(float64(job.start.Unix()))
-	m.requests.WithLabelValues(strconv.FormatBool(result.failure == reason.None)).Inc()
-	if result.failure == reason.InternalError {
+	t.ownMetrics.duration.Observe(time.Since(s.start).Seconds())
+	t.ownMetrics.lastRequest.Set(float64(s.start.Unix()))
+	m.requests.WithLabelValues(strconv.FormatBool(failure == reason.None)).Inc()
+	if failure == reason.InternalError {
 		m.panics.Inc()
 	}
-	m.lateness.Observe(sample.Now().Sub(job.due).Seconds())
+	m.lateness.Observe(sample.Now().Sub(s.due).Seconds())
 }
 
 func (m *metrics) forget(node string) {
@@ -125,8 +136,8 @@ func (c census) Collect(collected chan<- prometheus.Metric) {
 	stored := make([]*storage.Node, 0, len(c.scraper.targets))
 	for _, t := range c.scraper.targets {
 		stored = append(stored, t.values)
-		if t.last.failure == reason.None {
-			bySource[t.last.source]++
+		if t.status.failure == reason.None {
+			bySource[t.status.source]++
 		}
 	}
 	c.scraper.mu.Unlock()

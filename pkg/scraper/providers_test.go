@@ -3,6 +3,7 @@ package scraper
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"net/http"
@@ -19,12 +20,11 @@ import (
 	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/pkg/storage"
 	"github.com/metricsserver/metrics-server/test/simkubelet"
 )
 
-func (r *rig) web(node string) storage.Value {
-	return r.config.Store.Node(node).Value(webKey(sample.HashOf("app")), sample.Now())
+func (r *rig) web(node string) sample.Value {
+	return r.stored(node).Value(webKey(sample.HashOf("app")), sample.Now())
 }
 
 func TestWhatIsOddButConsistentIsServed(t *testing.T) {
@@ -64,7 +64,7 @@ func TestWhatIsOddButConsistentIsServed(t *testing.T) {
 func (r *rig) sourceOf(node string) Source {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.targets[node].last.source
+	return r.targets[node].status.source
 }
 
 func TestAutoLeavesABrokenSummaryWithNoGapAndNoFlapping(t *testing.T) {
@@ -103,20 +103,6 @@ func TestOneFailureChangesNoSource(t *testing.T) {
 	}
 }
 
-func TestTheRetryBacksOffAndStartsOver(t *testing.T) {
-	var b fallback
-	now := time.Now()
-	for _, want := range []time.Duration{1, 2, 4, 8, 10, 10} {
-		if b.postpone(now, minRetry); b.retry.Sub(now) != want*time.Minute {
-			t.Fatalf("got %s, want %d minutes", b.retry.Sub(now), want)
-		}
-		now = b.retry
-	}
-	if b.postpone(now.Add(time.Hour), minRetry); b.pause != minRetry {
-		t.Errorf("after a quiet hour, got %s", b.pause)
-	}
-}
-
 // answersAs is a kubelet that runs one pod, and uses that many bytes itself.
 func answersAs(node, pod string, bytes int) http.HandlerFunc {
 	var requests atomic.Int64
@@ -136,6 +122,14 @@ func answersAs(node, pod string, bytes int) http.HandlerFunc {
 	}
 }
 
+func withoutUIDs(handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		response := httptest.NewRecorder()
+		handler(response, r)
+		_, _ = io.WriteString(w, strings.ReplaceAll(response.Body.String(), `"uid"`, `"unknown"`))
+	}
+}
+
 func TestWhoAnswersAtAnAddress(t *testing.T) {
 	right, other := answersAs("n", "web", 7), answersAs("other", "db", 9)
 	status := func(code int) http.HandlerFunc {
@@ -146,14 +140,15 @@ func TestWhoAnswersAtAnAddress(t *testing.T) {
 		addresses []http.HandlerFunc
 		want      reason.Reason
 	}{
-		"another node, then the permission one": {SourceAuto, []http.HandlerFunc{other, right}, reason.None},
-		"the same, without a name to go by":     {SourceResource, []http.HandlerFunc{other, right}, reason.None},
-		"another cluster's kubelet":             {SourceAuto, []http.HandlerFunc{status(http.StatusUnauthorized), right}, reason.None},
-		"no kubelet at all":                     {SourceAuto, []http.HandlerFunc{status(http.StatusNotFound), status(http.StatusOK), right}, reason.None},
-		"only other nodes":                      {SourceAuto, []http.HandlerFunc{other, answersAs("unknown", "db", 9)}, reason.WrongNode},
-		"its host name":                         {SourceAuto, []http.HandlerFunc{answersAs("N.example.com", "db", 7)}, reason.None},
-		"a provider's name, beside its pods":    {SourceAuto, []http.HandlerFunc{answersAs("provider", "web", 7)}, reason.None},
-		"a known node's name, beside them":      {SourceAuto, []http.HandlerFunc{answersAs("other", "web", 9)}, reason.WrongNode},
+		"another node, then the right one":       {SourceAuto, []http.HandlerFunc{other, right}, reason.None},
+		"the same, without a name to go by":      {SourceResource, []http.HandlerFunc{other, right}, reason.None},
+		"another cluster's kubelet":              {SourceAuto, []http.HandlerFunc{status(http.StatusUnauthorized), right}, reason.None},
+		"no kubelet at all":                      {SourceAuto, []http.HandlerFunc{status(http.StatusNotFound), status(http.StatusOK), right}, reason.None},
+		"only other nodes":                       {SourceAuto, []http.HandlerFunc{other, answersAs("unknown", "db", 9)}, reason.WrongNode},
+		"its host name":                          {SourceAuto, []http.HandlerFunc{answersAs("N.example.com", "db", 7)}, reason.None},
+		"a provider's name, beside its pods":     {SourceAuto, []http.HandlerFunc{answersAs("provider", "web", 7)}, reason.None},
+		"its host's name, and pods without UIDs": {SourceAuto, []http.HandlerFunc{withoutUIDs(answersAs("host", "web", 7))}, reason.None},
+		"a known node's name, beside them":       {SourceAuto, []http.HandlerFunc{answersAs("other", "web", 9)}, reason.WrongNode},
 	} {
 		t.Run(name, func(t *testing.T) {
 			node, listeners := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}, map[string]string{}
@@ -167,14 +162,11 @@ func TestWhoAnswersAtAnAddress(t *testing.T) {
 				config.Source = c.source
 				config.Client = must(kubelet.NewClient(kubelet.Config{PlainHTTP: true, REST: &rest.Config{Dial: dialing(listeners)}}))
 			})
-			pod := &corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "web", UID: "web"},
-				Spec:       corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{Name: "app"}}}, Status: corev1.PodStatus{Phase: corev1.PodRunning},
-			}
+			pod := runningPod("ns", "web", "web", "n")
 			r.config.Inventory.Load([]*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "other"}}}, []*corev1.Pod{pod})
 			r.config.Inventory.SetNode(node)
 			r.until("the node gave "+c.want.String(), func() bool {
-				v := r.config.Store.Node("n").Value(sample.Key{}, sample.Now())
+				v := r.stored("n").Value(sample.Key{}, sample.Now())
 				if v.Reason == reason.None && v.WorkingSet != 7 {
 					t.Fatalf("another node's value is served: %+v", v)
 				}

@@ -88,9 +88,9 @@ func (s *Scraper) startDue(ctx context.Context, scrapes *sync.WaitGroup) time.Du
 }
 
 // work scrapes one node, and goes on to others that are due unless there are workers enough.
-func (s *Scraper) work(ctx context.Context, next job) {
+func (s *Scraper) work(ctx context.Context, next *scrape) {
 	for found := true; found; {
-		s.finish(next, s.scrape(next))
+		next.finish(next.run())
 		s.mu.Lock()
 		if s.running--; s.running < s.workers() && ctx.Err() == nil {
 			next, found = s.take(ctx)
@@ -102,16 +102,20 @@ func (s *Scraper) work(ctx context.Context, next job) {
 }
 
 // take begins the scrape that has been due the longest. The caller holds the lock.
-func (s *Scraper) take(ctx context.Context) (_ job, found bool) {
+func (s *Scraper) take(ctx context.Context) (_ *scrape, found bool) {
 	now := sample.Now()
 	if !s.waiting.hasDue(now) {
-		return job{}, false
+		return nil, false
 	}
 	t := s.waiting[0]
 	s.waiting.remove(t)
 	s.running++
 	s.backlog.started++
-	next := job{target: t, node: t.node, addresses: t.addresses, due: min(t.due, now), start: time.Now()}
+	next := &scrape{Scraper: s, target: t, node: t.node, due: min(t.due, now), start: time.Now(), facts: facts{
+		source: s.config.Source, extras: s.config.wantsExtras(), windows: t.node.Machine.Windows, ownPath: t.node.ResourcePath != "",
+		addresses: withFirst(t.addresses, t.reachedAt),
+	}}
+	next.where, next.facts.otherZone = s.zones.locate(t.node)
 	next.ctx, next.abort = context.WithCancel(ctx)
 	t.abort, t.startedAt = next.abort, now
 	rest := tick / 2

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unique"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -42,13 +43,25 @@ func startOffline(t *testing.T, nodes int, dial func(address string)) *Scraper {
 	}}})))
 }
 
-func startWith(t *testing.T, nodes int, client kubelets) *Scraper {
-	t.Helper()
-	s := must(New(Config{
+func newOffline(client kubelets, configure ...func(*Config)) *Scraper {
+	config := Config{
 		Inventory: inventory.New(inventory.Options{}), Store: storage.New(resolution), Registerer: prometheus.NewRegistry(), Client: client,
 		Resolution: resolution, Timeout: 10 * time.Second, Published: func(string) {},
 		AddressTypes: []corev1.NodeAddressType{corev1.NodeInternalIP},
-	}))
+	}
+	for _, change := range configure {
+		change(&config)
+	}
+	return must(New(config))
+}
+
+func (s *Scraper) stored(node string) *storage.Node {
+	return s.config.Store.NodeByHandle(unique.Make(node))
+}
+
+func startWith(t *testing.T, nodes int, client kubelets) *Scraper {
+	t.Helper()
+	s := newOffline(client)
 	for i := range nodes {
 		s.config.Inventory.SetNode(nodeAt(i, addressOf(i)))
 	}

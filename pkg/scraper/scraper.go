@@ -12,6 +12,7 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
@@ -31,11 +32,10 @@ type Config struct {
 
 	Resolution, Timeout time.Duration
 	Source              Source
-	// NodeName is the server's own node, if it has one.
-	NodeName          string
-	AddressTypes      []corev1.NodeAddressType
-	Port              int
-	UseNodeStatusPort bool
+	Self                Self
+	AddressTypes        []corev1.NodeAddressType
+	Port                int
+	UseNodeStatusPort   bool
 	// EphemeralStorage and CustomMetrics each need the full Summary.
 	EphemeralStorage, CustomMetrics bool
 	// Published is called whenever a node's stored values may have changed. It
@@ -43,17 +43,46 @@ type Config struct {
 	Published func(node string)
 }
 
+func (c *Config) wantsExtras() bool { return c.EphemeralStorage || c.CustomMetrics }
+
+// target is one node that is scraped.
+type target struct {
+	name   string
+	values *storage.Node
+
+	// These belong to the scrape in progress, of which there is at most one.
+	history history
+	clock   clockWatch
+
+	// These are guarded by the scraper's lock.
+	node      *inventory.Node
+	addresses []kubelet.Address
+	reachedAt kubelet.Address
+	due       sample.Instant
+	// place is the index in the queue, in which it is unless a scrape is in progress.
+	place int
+	// abort is set while a scrape is in progress.
+	abort     context.CancelFunc
+	startedAt sample.Instant
+	// status is written only at the end of a scrape, so that a scrape may read it.
+	status        status
+	firstResponse time.Time
+	ownMetrics    nodeMetrics
+}
+
 // Scraper scrapes every selected node. It is safe for concurrent use.
 type Scraper struct {
-	config    Config
-	metrics   *metrics
-	responses sync.Pool
-	stats     statsPermission
+	config  Config
+	metrics *metrics
+	started time.Time
+	bodies  sync.Pool
+	stats   statsPermission
 	// wake makes the schedule look for due nodes before its next tick.
 	wake chan struct{}
 
 	mu      sync.Mutex
 	targets map[string]*target
+	zones   zones
 	// waiting holds the targets that are not being scraped, and running counts the scrapes.
 	waiting queue
 	running int
@@ -65,20 +94,25 @@ type Scraper struct {
 // New returns a scraper that follows the inventory, which must not be running yet.
 func New(config Config) (*Scraper, error) {
 	s := &Scraper{config: config, wake: make(chan struct{}, 1), targets: map[string]*target{}, lastPass: sample.Now()}
-	s.responses.New = func() any { return new(response) }
+	s.started, s.zones.Self = time.Now(), config.Self
+	s.bodies.New = func() any { return new(body) }
 	var err error
 	if s.metrics, err = newMetrics(s); err != nil {
 		return nil, err
 	}
 	config.Inventory.OnNode(s.follow)
+	config.Inventory.OnPod(s.findOwnPod)
 	return s, nil
 }
 
 // follow brings one node's target in line with the inventory.
 func (s *Scraper) follow(name string) {
-	node := s.config.Inventory.Node(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	node := s.config.Inventory.Node(name)
+	if node != nil {
+		s.zones.seeNode(node)
+	}
 	t := s.targets[name]
 	if node == nil || !node.Selected {
 		if t != nil {
@@ -120,7 +154,6 @@ func (s *Scraper) drop(t *target) {
 // Run scrapes until ctx ends, and returns once all connections are closed.
 func (s *Scraper) Run(ctx context.Context) {
 	var scrapes sync.WaitGroup
-	scrapes.Go(func() { s.warnOfTraffic(ctx) })
 	s.schedule(ctx, &scrapes)
 	scrapes.Wait()
 	s.mu.Lock()
@@ -130,43 +163,31 @@ func (s *Scraper) Run(ctx context.Context) {
 	}
 }
 
-// Progress says how far the first scrapes have come.
-type Progress struct {
-	// Unsettled counts the nodes that have neither given values nor failed.
-	Unsettled int
-	// Warming counts the nodes where some value still needs a second sample.
-	Warming int
-	// AnyValues is whether any kubelet has given a value.
-	AnyValues bool
-}
-
-// Progress sums up the state of all nodes.
-func (s *Scraper) Progress() Progress {
+// finish hands a target back to the schedule.
+func (s *scrape) finish(next status) {
+	defer s.abort()
+	t := s.target
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	var progress Progress
-	for _, t := range s.targets {
-		last := &t.last
-		// Without the Summary's rates, nearly everything needs the second sample.
-		if !last.attempted || last.warming && (!last.hasValues || last.source == SourceResource && !last.savesTraffic) {
-			progress.Unsettled++
-		}
-		if last.warming {
-			progress.Warming++
-		}
-		progress.AnyValues = progress.AnyValues || last.hasValues
+	// A node whose first source hangs from the start should not wait a resolution for the other.
+	hurry := !t.status.attempted && next.failure == reason.KubeletTimeout
+	t.abort, t.status, t.reachedAt = nil, next, t.history.address
+	if s.ctx.Err() != nil {
+		s.config.Client.Disconnect(t.name)
+		s.mu.Unlock()
+		return
 	}
-	return progress
-}
-
-// Covered counts the nodes that give values, and await no second sample. One failed scrape does not count against a node.
-func (s *Scraper) Covered() (nodes int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, t := range s.targets {
-		if last := &t.last; last.hasValues && !last.wrongNode && !last.warming && !last.failedAgain {
-			nodes++
-		}
+	if next.failure == reason.None && t.firstResponse.IsZero() {
+		t.firstResponse = s.start
 	}
-	return nodes
+	if next.warming && time.Since(t.firstResponse) < secondSamplePatience {
+		t.due = min(t.due, t.startedAt.Add(secondSampleDelay))
+	}
+	if hurry {
+		t.due = sample.Now()
+	}
+	s.waiting.add(t)
+	// Under the lock, so that a dropped node's series cannot come back.
+	s.metrics.observe(s, next.failure)
+	s.mu.Unlock()
+	s.config.Published(t.name)
 }

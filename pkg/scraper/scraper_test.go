@@ -121,9 +121,9 @@ func webKey(container sample.Hash) sample.Key {
 
 func (r *rig) awaits(node string, want reason.Reason) {
 	r.t.Helper()
-	var v storage.Value
+	var v sample.Value
 	r.until(fmt.Sprintf("%s gave %s", node, want), func() bool {
-		v = r.config.Store.Node(node).Value(webKey(sample.HashOf("app")), sample.Now())
+		v = r.stored(node).Value(webKey(sample.HashOf("app")), sample.Now())
 		return v.Reason == want
 	})
 	if want == reason.None && (math.Abs(float64(v.Rate)-0.25e9) > 0.25e7 || v.WorkingSet != 1<<20) {
@@ -183,10 +183,10 @@ func TestAutoFallsBackAndRarelyRetriesTheSummary(t *testing.T) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		target := r.targets["forbidding"]
-		if target.abort == nil && target.last.source != SourceSummary {
-			target.fallback.retry = time.Now()
+		if target.abort == nil && target.status.source != SourceSummary {
+			target.history.summary.until = time.Now()
 		}
-		return target.last.source == SourceSummary
+		return target.status.source == SourceSummary
 	})
 	r.awaits("forbidding", reason.None)
 }
@@ -213,7 +213,7 @@ func TestTheAnnotationReplacesThePath(t *testing.T) {
 	object.Annotations = map[string]string{"metrics.k8s.io/resource-metrics-path": "/else/where"}
 	r.config.Inventory.SetNode(object)
 	r.awaits("n", reason.KubeletError)
-	if _, detail := r.config.Store.Node("n").Failure(); !strings.Contains(detail, "GET /else/where: status 404") {
+	if _, detail := r.stored("n").Failure(); !strings.Contains(detail, "GET /else/where: status 404") {
 		t.Errorf("got %q", detail)
 	}
 	object.Annotations = nil
@@ -234,7 +234,7 @@ func TestAFailingFullSummaryCostsOnlyTheExtras(t *testing.T) {
 		name := "n" + string(fault)
 		r.addNode(name, fault)
 		r.awaits(name, reason.None)
-		if _, why := r.config.Store.Node(name).Gauge(sample.StatKey{Of: webKey(sample.HashOf("app")), Stat: sample.EphemeralStorage}, sample.Now()); why != want {
+		if _, why := r.stored(name).Gauge(sample.StatKey{Of: webKey(sample.HashOf("app")), Stat: sample.EphemeralStorage}, sample.Now()); why != want {
 			t.Errorf("%s: storage is %s, want %s", name, why, want)
 		}
 	}
@@ -256,7 +256,7 @@ func TestANodeThatGoesLeavesNothing(t *testing.T) {
 	r.config.Inventory.DeleteNode("hanging")
 	for _, node := range []*simkubelet.Node{deleted, hanging, deselected} {
 		r.until(node.Name()+" was disconnected", func() bool { return node.Connections() == 0 })
-		if r.config.Store.Node(node.Name()) != nil {
+		if r.stored(node.Name()) != nil {
 			t.Errorf("%s still has values", node.Name())
 		}
 	}

@@ -3,18 +3,15 @@ package scraper
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/test/simkubelet"
 )
-
-func zonal(c *Config) { c.Source, c.NodeName = SourceZonal, "own" }
 
 func (r *rig) addNodeIn(zone, name string, change func(*corev1.Node)) *simkubelet.Node {
 	node, object := r.addKubelet(name, simkubelet.Healthy)
@@ -27,7 +24,7 @@ func (r *rig) addNodeIn(zone, name string, change func(*corev1.Node)) *simkubele
 }
 
 func TestZonalReadsOneSummaryFromAnotherZoneWithNoGap(t *testing.T) {
-	r := newRig(t, zonal)
+	r := newRig(t, inAnotherZone)
 	summaryOnly := []*simkubelet.Node{
 		r.addNodeIn("a", "own", nil), r.addNodeIn("a", "near", nil), r.addNodeIn("", "nowhere", nil),
 		r.addNodeIn("b", "windows", func(n *corev1.Node) { n.Status.NodeInfo.OperatingSystem = "windows" }),
@@ -58,7 +55,7 @@ func TestZonalReadsOneSummaryFromAnotherZoneWithNoGap(t *testing.T) {
 }
 
 func TestZonalKeepsTheSummaryForTheExtras(t *testing.T) {
-	r := newRig(t, func(c *Config) { zonal(c); c.EphemeralStorage = true })
+	r := newRig(t, func(c *Config) { inAnotherZone(c); c.EphemeralStorage = true })
 	r.addNodeIn("a", "own", nil)
 	far := r.addNodeIn("b", "far", nil)
 	if r.until("three Summaries were read", func() bool { return far.Requests(simkubelet.FullSummary) >= 3 }); far.Requests(simkubelet.Resource) > 0 {
@@ -67,13 +64,13 @@ func TestZonalKeepsTheSummaryForTheExtras(t *testing.T) {
 }
 
 func TestZonalPaysForTheSummaryRatherThanLoseANode(t *testing.T) {
-	r := newRig(t, zonal)
+	r := newRig(t, inAnotherZone)
 	r.statsOnly.Store(true)
 	r.addNodeIn("a", "own", nil)
 	far := r.addNodeIn("b", "far", nil)
 	r.awaits("far", reason.None)
 	r.until("five Summaries were read", func() bool {
-		if why, detail := r.config.Store.Node("far").Failure(); why != reason.None {
+		if why, detail := r.stored("far").Failure(); why != reason.None {
 			t.Fatalf("a scrape failed: %s", detail)
 		}
 		return far.Requests(simkubelet.ReducedSummary) >= 5
@@ -83,30 +80,49 @@ func TestZonalPaysForTheSummaryRatherThanLoseANode(t *testing.T) {
 	}
 }
 
-func TestTheWarningOfTrafficBetweenZones(t *testing.T) {
-	// At 15 s, a megabyte a scrape is 173 GB a month.
+func TestTheServerFindsItsZone(t *testing.T) {
 	for name, c := range map[string]struct {
-		config Config
-		bytes  int64
-		source Source
-		want   string
+		self  Self
+		zones string
+		// want has, for each node, the first letter of its locality; in capitals if its traffic may cross zones.
+		want string
 	}{
-		"much traffic":     {Config{NodeName: "a"}, 1e6, SourceSummary, "About 346 GB a month will cross zones"},
-		"the flag":         {Config{NodeName: "a"}, 1e6, SourceSummary, "--kubelet-source=zonal saves"},
-		"little traffic":   {Config{NodeName: "a"}, 280e3, SourceSummary, ""},
-		"nothing to save":  {Config{NodeName: "a", Source: SourceZonal}, 1e6, SourceResource, ""},
-		"the extras":       {Config{NodeName: "a", CustomMetrics: true}, 1e6, SourceSummary, "external metrics are off"},
-		"an unknown zone":  {Config{}, 1e6, SourceSummary, "About 346 GB"},
-		"its missing flag": {Config{NodeName: "gone"}, 1e6, SourceSummary, "--node-name"},
+		"by a flag":               {Self{NodeName: "node-2", Namespace: "ns", Hostname: "server"}, "abc", "OOs"},
+		"by its pod":              {Self{Namespace: "ns", Hostname: "server"}, "abc", "OsO"},
+		"not by another's":        {Self{Namespace: "kube-system", Hostname: "server"}, "abc", "UUU"},
+		"on the host's network":   {Self{Namespace: "ns", Hostname: "node-0.example.com"}, "abc", "sOO"},
+		"unknown, among one zone": {Self{Hostname: "laptop"}, "aaa", "uuu"},
 	} {
-		c.config.Inventory, c.config.Resolution = inventory.New(inventory.Options{}), 15*time.Second
-		s := &Scraper{config: c.config, targets: map[string]*target{}}
-		for _, zone := range []string{"a", "b", "c"} {
-			s.config.Inventory.SetNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: zone, Labels: map[string]string{corev1.LabelTopologyZone: zone}}})
-			s.targets[zone] = &target{node: s.config.Inventory.Node(zone), last: outcome{bytes: c.bytes, source: c.source}}
+		s := newOffline(nil, func(config *Config) { config.Self = c.self })
+		var nodes []*corev1.Node
+		for i, zone := range c.zones {
+			nodes = append(nodes, nodeAt(i, addressOf(i)))
+			nodes[i].Labels = map[string]string{corev1.LabelTopologyZone: string(zone)}
 		}
-		if got := s.trafficWarning(); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		s.config.Inventory.Load(nodes, []*corev1.Pod{runningPod("ns", "server", "u", "node-1")})
+		got := ""
+		for _, node := range s.config.Inventory.Nodes() {
+			where, crosses := s.zones.locate(node)
+			letter := where.String()[:1]
+			if crosses {
+				letter = strings.ToUpper(letter)
+			}
+			got += letter
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
+}
+
+func TestSummariesThatAFlagSendsAcrossZonesAreReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		auto, zonal := newModel(), newModel()
+		auto.start(t, nil, inAnotherZone, func(c *Config) { c.Source = SourceAuto })
+		zonal.start(t, nil, inAnotherZone)
+		auto.watch(time.Minute, func() {})
+		if got := auto.Outlook().Summaries; got == nil || got.Seconds != 60 || got.Bytes < 4*100 || zonal.Outlook().Summaries != nil {
+			t.Errorf("got %+v under auto, and %+v by default", got, zonal.Outlook().Summaries)
+		}
+	})
 }

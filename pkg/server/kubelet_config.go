@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"encoding/pem"
+	"os"
 
 	genericapiserver "k8s.io/apiserver/pkg/server"
 
@@ -14,7 +15,7 @@ import (
 func (o *Options) applyScraping(c *Config) (err error) {
 	k := &o.kubelet
 	c.scraper = scraper.Config{
-		Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source), NodeName: k.nodeName,
+		Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source), Self: self(k.nodeName),
 		AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
 		EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics || o.externalMetrics,
 	}
@@ -26,6 +27,13 @@ func (o *Options) applyScraping(c *Config) (err error) {
 		},
 	})
 	return err
+}
+
+// self gives what is there. What is missing costs only the knowledge of the server's zone.
+func self(nodeName string) scraper.Self {
+	hostname, _ := os.Hostname()
+	namespace, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	return scraper.Self{NodeName: nodeName, Namespace: string(namespace), Hostname: hostname}
 }
 
 // servesCertificate recognizes this server from the far side of a handshake.

@@ -35,9 +35,10 @@ type kubeletOptions struct {
 
 func (k *kubeletOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(&k.source, "kubelet-source",
-		"What to read: summary; resource (/metrics/resource); auto, which is the Summary where that works; "+
+		"What to read: summary; resource (/metrics/resource); auto, which is the Summary where that works and is exact; "+
 			"or zonal, which is auto in the server's own zone and mostly resource in others.")
-	flags.StringVar(&k.nodeName, nodeNameFlag, "", "Node that the server runs on, from which it learns its zone. The default is $NODE_NAME.")
+	flags.StringVar(&k.nodeName, nodeNameFlag, "",
+		"Node that the server runs on, from which it learns its zone. The default is $NODE_NAME, or else its pod's node.")
 	flags.VarP(&k.selector, "node-selector", "l", "Label selector for the nodes to scrape and serve.")
 	flags.DurationVar(&k.timeout, timeoutFlag, 10*time.Second,
 		"Time allowed for one scrape. At most 90% of --metric-resolution; the default shrinks to fit.")

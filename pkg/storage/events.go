@@ -11,8 +11,9 @@ const (
 	// advancing further back than this mean that the clock was set back.
 	maxReordering = time.Minute
 	// maxWindowExcess is how far a window may exceed the time that passed for us
-	// before we conclude that the kubelet's clock was set forward.
-	maxWindowExcess = 2 * time.Minute
+	// before we conclude that the kubelet's clock was set forward. An anchor
+	// can be one period old when it arrives.
+	maxWindowExcess = sample.Period + 5*time.Second
 	// counterRounding absorbs what a counter loses by being written as a float.
 	counterRounding = 1000
 )
@@ -59,6 +60,8 @@ func (e *series) classifyLater(r *reading) event {
 		return advanced
 	case r.Time.Sub(e.anchor.time) < minWindow, higher && e.isTooCoarse(r):
 		return tooSoon
+	case e.state == starting && e.outrunsAnchor(r):
+		return leapt
 	case higher || r.Rate < millicore:
 		return advanced
 	case r.Time.Sub(e.latest.time) > sample.Period:
@@ -109,11 +112,14 @@ func (e *series) breaksWindow(r *reading) bool {
 }
 
 // mayBeOtherInstance judges a start time that changes or goes missing. The pod's status
-// may be behind, so the window only goes on if the counter rules a restart out, or a
-// witness agrees with the rate across it.
+// may be behind, so the window only goes on if the counter rules a restart out, a
+// rate agrees with the one across it, or it moves with every sample while the status stays.
 func (e *series) mayBeOtherInstance(r *reading) bool {
 	shift, lost := e.startShift(r), e.start != 0 && r.Start == 0
 	if r.Kind != sample.Container && r.Start < e.latest.time || shift == 0 && !lost || shift > 0 && r.outranItsStart() {
+		return false
+	}
+	if status := r.statusStart(); shift > 0 && e.startMoves >= 2 && status != 0 && e.start.Sub(status) > sample.Period {
 		return false
 	}
 	across := r.rateSince(e.latest)

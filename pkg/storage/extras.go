@@ -54,12 +54,12 @@ func (n *Node) extraAbsence(now sample.Instant) reason.Reason {
 }
 
 // systemContainer is the part of Value for keys that have no pod. The caller holds the lock.
-func (n *Node) systemContainer(key sample.Key, now sample.Instant) Value {
+func (n *Node) systemContainer(key sample.Key, now sample.Instant) sample.Value {
 	e := n.extras.systemContainers.find(key)
 	if e == nil || n.extrasExpired(now) {
-		return Value{Reason: n.extraAbsence(now)}
+		return sample.Value{Reason: n.extraAbsence(now)}
 	}
-	return e.value(n.extras.answeredAt)
+	return e.value(n.extras.answeredAt, n.patience())
 }
 
 // withoutUID is where a stat is found if the kubelet named its pod by name alone.

@@ -141,7 +141,7 @@ func (n *faultyNode) sample() sample.Sample {
 	return s
 }
 
-func (n *faultyNode) scrape(apply fault) Value {
+func (n *faultyNode) scrape(apply fault) sample.Value {
 	n.clock += sample.Time(resolution.Milliseconds())
 	report := sample.Report{ExactTimes: n.exact, Samples: []sample.Sample{n.sample()}, Sent: n.clock + n.skew, Received: n.clock + n.skew}
 	if apply != nil && !apply(n, &report) {
@@ -154,7 +154,7 @@ func (n *faultyNode) scrape(apply fault) Value {
 }
 
 // judge allows what whole-second times can cost.
-func (n *faultyNode) judge(v Value) error {
+func (n *faultyNode) judge(v sample.Value) error {
 	if v.WorkingSet < 1 || v.WorkingSet > int64(len(n.loads)) {
 		return fmt.Errorf("no instance had the working set %d", v.WorkingSet)
 	}
@@ -177,7 +177,7 @@ func TestAnySequenceOfFaultsGivesARightValueOrNone(t *testing.T) {
 		n.start = at(-10 - n.random.Int64N([]int64{100, 100_000}[seed/2%2]))
 		n.started, n.history = n.start, []sample.Sample{{}}
 		var story []string
-		check := func(name string, apply fault) Value {
+		check := func(name string, apply fault) sample.Value {
 			story = append(story, name)
 			v := n.scrape(apply)
 			if asked++; v.Reason == reason.None {
@@ -196,7 +196,7 @@ func TestAnySequenceOfFaultsGivesARightValueOrNone(t *testing.T) {
 					check(f.name, f.apply)
 				}
 			}
-			var v Value
+			var v sample.Value
 			n.started = n.history[len(n.history)-1].Start
 			for range recovery {
 				v = check("none", nil)

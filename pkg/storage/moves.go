@@ -6,6 +6,8 @@ type state uint8
 const (
 	// unseen has no sample of the present instance.
 	unseen state = 1 << iota
+	// starting has a first anchor, which nothing has confirmed.
+	starting
 	// counting has an anchor from which a window can run.
 	counting
 	// fallen is counting from a counter that fell, with no sign of a restart.
@@ -17,7 +19,7 @@ const (
 	// adrift is straying with an anchor from which no window may run.
 	adrift
 
-	anyState = unseen | counting | fallen | uncounted | straying | adrift
+	anyState = unseen | starting | counting | fallen | uncounted | straying | adrift
 	// unchanged, as the end of a move, keeps the state.
 	unchanged state = 0
 )
@@ -33,6 +35,7 @@ const (
 	rateOnly                // later, with a rate and no counter
 	stood                   // later, with the same counter beside a rate that shows use
 	stuck                   // stood, for longer than a kubelet takes to sample
+	leapt                   // later, and too far above a first anchor for that to be right
 	fell                    // later, and the counter fell
 	broken                  // later, but maybe on another clock or counter than the anchor
 	restarted               // a new start time that the counter or the pod's status confirms
@@ -49,11 +52,11 @@ const (
 	ignore      action = iota
 	accept             // keep the window open
 	sharpen            // take a more exact time for the anchor
-	begin              // make a first value, if it has a witness
+	begin              // make a first value, if something confirms it
 	closeWindow        // derive the rate since the anchor
 	confirmFall        // the same, but serve it only if the last rate or the kubelet's agrees
 	reanchor           // begin a new window, and keep the last value
-	takeRate           // serve the kubelet's rate, if the last one agrees
+	takeRate           // serve the kubelet's rate
 	distrust           // begin a new window, and withhold until it closes
 	conflict           // withhold
 	noteStray          // remember where the strays began
@@ -80,22 +83,24 @@ func moveFor(from state, on event) move {
 }
 
 var moves = [...]move{
-	{counting | straying, advanced, closeWindow, counting},
-	{unseen, advanced, begin, counting},
+	{starting | counting | straying, advanced, closeWindow, counting},
+	{unseen, advanced, begin, starting},
 	{fallen, advanced, confirmFall, counting},
 	{uncounted | adrift, advanced, reanchor, counting},
 	{straying, tooSoon, accept, counting},
-	{counting | fallen, tooSoon, accept, unchanged},
+	{starting | counting | fallen, tooSoon, accept, unchanged},
 	{counting | straying, repeated, sharpen, counting},
+	{starting, repeated, sharpen, unchanged},
 	{anyState, repeated, ignore, unchanged},
 	{anyState, late, ignore, unchanged},
 	{anyState, rateOnly, takeRate, uncounted},
 	{anyState, stood, ignore, unchanged},
 	{anyState, stuck, conflict, unchanged},
+	{anyState, leapt, reanchor, counting},
 	{anyState, fell, distrust, fallen},
 	{anyState, broken, reanchor, counting},
 	{anyState, restarted, forget, unseen},
-	{counting | straying, strayed, noteStray, straying},
+	{starting | counting | straying, strayed, noteStray, straying},
 	{anyState, strayed, noteStray, adrift},
 	{anyState, backdated, noteStray, adrift},
 	{anyState, clockBack, reanchor, counting},

@@ -16,7 +16,7 @@ func nameOf(s state) string {
 	default:
 	}
 	var names []string
-	for bit, name := range []string{"unseen", "counting", "fallen", "uncounted", "straying", "adrift"} {
+	for bit, name := range []string{"unseen", "starting", "counting", "fallen", "uncounted", "straying", "adrift"} {
 		if s&(1<<bit) != 0 {
 			names = append(names, name)
 		}
@@ -27,7 +27,7 @@ func nameOf(s state) string {
 func TestTheDocsRepeatTheMoves(t *testing.T) {
 	events := map[event]string{
 		advanced: "advanced", tooSoon: "tooSoon", repeated: "repeated", late: "late", rateOnly: "rateOnly", stood: "stood", stuck: "stuck",
-		fell: "fell", broken: "broken", restarted: "restarted", strayed: "strayed", backdated: "backdated", clockBack: "clockBack", pastLasted: "pastLasted",
+		leapt: "leapt", fell: "fell", broken: "broken", restarted: "restarted", strayed: "strayed", backdated: "backdated", clockBack: "clockBack", pastLasted: "pastLasted",
 	}
 	actions := map[action]string{
 		ignore: "ignore", accept: "accept", sharpen: "sharpen", begin: "begin", closeWindow: "closeWindow", confirmFall: "confirmFall", reanchor: "reanchor",

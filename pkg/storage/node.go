@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -37,11 +38,10 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.
 	if n.expired(now) {
 		n.firstAnsweredAt = now
 	}
-	rebooted := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
-	if rebooted || report.OtherMachine || n.origin != report.Origin || n.expired(now) {
+	if n.startsOver(report, machine, now) {
 		n.dropValues()
 	}
-	if rebooted || report.OtherMachine {
+	if n.rebooted(machine) || report.OtherMachine {
 		// No container is left that started by the earlier clock.
 		n.clockSetAt, n.received = 0, 0
 	}
@@ -52,9 +52,28 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.
 	n.received = report.Received
 	n.boot, n.origin, n.answeredAt, n.failure, n.failureDetail = machine.Boot, report.Origin, now, reason.None, ""
 
-	a := arrival{now: now, machine: machine, report: report, clockSettled: n.clockMovedAt.Add(sample.Period), clockSetAt: n.clockSetAt}
+	a := n.arrivalOf(report, machine, now)
 	report.BadEntries += n.usage.record(usage, &a) + n.recordExtras(system, &a)
 }
+
+func (n *Node) rebooted(machine sample.Machine) bool {
+	return n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot
+}
+
+// startsOver reports whether nothing that is stored bears on a response.
+func (n *Node) startsOver(report *sample.Report, machine sample.Machine, now sample.Instant) bool {
+	return n.rebooted(machine) || report.OtherMachine || n.origin != report.Origin || n.expired(now)
+}
+
+func (n *Node) arrivalOf(report *sample.Report, machine sample.Machine, now sample.Instant) arrival {
+	return arrival{
+		now: now, machine: machine, report: report, clockSettled: n.clockMovedAt.Add(sample.Period), clockSetAt: n.clockSetAt,
+		givesOnlyRates: slices.ContainsFunc(report.Samples, func(s sample.Sample) bool { return s.Counter == sample.Absent && s.Rate > 0 }),
+	}
+}
+
+// patience is how long a series may wait for its second sample.
+func (n *Node) patience() time.Duration { return max(n.keepFor, 4*sample.Period) }
 
 func (n *Node) dropValues() { n.usage, n.extras = table{}, extras{} }
 
@@ -76,8 +95,11 @@ func (n *Node) absence(now sample.Instant) reason.Reason {
 	switch {
 	case n.failure != reason.None:
 		return n.failure
-	case n.expired(now):
+	case n.answeredAt == sample.LongAgo:
 		return reason.WaitingForScrape
+	case n.expired(now):
+		// No scrape has failed, so none has been made.
+		return reason.OutOfResources
 	}
 	if own := n.usage.find(sample.Key{}); own != nil && own.fault == reason.WrongNode {
 		return reason.WrongNode
@@ -86,9 +108,9 @@ func (n *Node) absence(now sample.Instant) reason.Reason {
 }
 
 // Value returns the CPU and memory of a container, or of the node.
-func (n *Node) Value(key sample.Key, now sample.Instant) Value {
+func (n *Node) Value(key sample.Key, now sample.Instant) sample.Value {
 	if n == nil {
-		return Value{Reason: reason.WaitingForScrape}
+		return sample.Value{Reason: reason.WaitingForScrape}
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
@@ -97,9 +119,9 @@ func (n *Node) Value(key sample.Key, now sample.Instant) Value {
 	}
 	e := n.usage.find(key)
 	if e == nil || n.expired(now) {
-		return Value{Reason: n.absence(now)}
+		return sample.Value{Reason: n.absence(now), Updated: n.answeredAt}
 	}
-	return e.value(n.answeredAt)
+	return e.value(n.answeredAt, n.patience())
 }
 
 // Reports says whether the last response held the container under exactly that UID.
@@ -138,7 +160,7 @@ func (n *Node) Tally(now sample.Instant) Tally {
 	}
 	for i := range n.usage.series {
 		e := &n.usage.series[i]
-		switch why := e.reason(n.answeredAt); {
+		switch why := e.reason(n.answeredAt, n.patience()); {
 		case why == reason.WaitingForSecondSample && e.firstSeen == n.firstAnsweredAt:
 			tally.Warming++
 		case why == reason.None && e.kind == sample.Node:

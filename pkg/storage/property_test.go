@@ -53,7 +53,7 @@ func (t truth) as(index int, exact bool) sample.Sample {
 
 // isTrue reports whether a value is what one instance used over a window that
 // ends at the sample whose working set it carries.
-func isTrue(v Value, life []truth, exact bool) bool {
+func isTrue(v sample.Value, life []truth, exact bool) bool {
 	index := int(v.WorkingSet - 1)
 	end := life[index]
 	if v.Time != end.as(index, exact).Time {

@@ -1,13 +1,21 @@
 package storage
 
 import (
+	"cmp"
 	"math"
 	"time"
+
+	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 const (
 	core      = 1_000_000_000
 	millicore = core / 1000
+
+	// twoSamples is the shortest window that can skip a sample: cAdvisor takes them at least 10 s apart.
+	twoSamples = 20 * time.Second
+	// maxMisjudged is the seconds by which the length of such a window may be off: under 6%.
+	maxMisjudged = 1.15
 
 	// These limits are far above any real machine, and far below an overflow.
 	maxCores       = 4096
@@ -15,13 +23,79 @@ const (
 	maxWindow      = 30 * 24 * time.Hour
 )
 
-// rateOver returns the growth per second. Whole-second times only bound it; the
-// kubelet's own rate comes from exact times, and is better where it fits the bounds.
-func rateOver(growth int64, window time.Duration, times stamp, ownRate int64) int64 {
-	if times == wholeSeconds && fitsWholeSeconds(growth, window, ownRate) {
-		return ownRate
+// precision says how well a window's rate is known.
+type precision uint8
+
+const (
+	// exact: the times have milliseconds, or the kubelet's own rate gives their distance.
+	exact precision = iota
+	// skipped: a sample may lie within the window, and the kubelet's rate covers only what came after.
+	skipped
+	// disputed is skipped, with a rate that has not changed and yet does not fit the counter.
+	disputed
+	// coarse: the kubelet has no rate that fits, although one should.
+	coarse
+)
+
+// cut is the least and the most, in milliseconds, that was cut off a sample's time.
+type cut struct{ least, most int16 }
+
+func (s stamp) cut() cut {
+	if s == wholeSeconds {
+		return cut{0, 1000}
 	}
-	return int64(math.Round(float64(growth) / window.Seconds()))
+	return cut{}
+}
+
+// estimate is what the growth over a window comes to.
+type estimate struct {
+	rate      int64
+	precision precision
+	// end is what is known of the time at the window's end, which narrows the next window.
+	end cut
+}
+
+// estimate returns the growth per second from the anchor to r. Whole-second times only bound the
+// window's length. The kubelet's own rate comes from exact times, and gives it if it covers the window.
+func (e *series) estimate(r *reading) estimate {
+	growth, window := max(r.Counter-e.anchor.counter, 0), r.Time.Sub(e.anchor.time)
+	begin, end := e.anchorCut, r.stamp.cut()
+	shortest, longest := window.Seconds()+float64(end.least-begin.most)/1000, window.Seconds()+float64(end.most-begin.least)/1000
+	over := func(seconds float64) int64 { return int64(math.Round(float64(growth) / seconds)) }
+	guess := estimate{over((shortest + longest) / 2), exact, end}
+	if min(e.anchorStamp, r.stamp) != wholeSeconds {
+		return guess
+	}
+
+	fits, length := fitsWholeSeconds(growth, window, r.Rate), float64(growth)/float64(r.Rate)
+	last := cmp.Or(max(e.ownRate, 0), e.rate)
+	change := max(r.Rate-last, last-r.Rate)
+	steady := last > 0 && change <= last/50
+	switch {
+	case fits && window < twoSamples:
+		shift := int16(1000 * (length - window.Seconds()))
+		if narrowed := (cut{max(begin.least+shift-2, end.least), min(begin.most+shift+2, end.most)}); narrowed.least <= narrowed.most {
+			end = narrowed
+		}
+		return estimate{r.Rate, exact, end}
+	case fits && steady && change <= last/1000:
+		return estimate{r.Rate, exact, end}
+	case fits && shortest <= length && length <= longest && (steady || window == twoSamples && r.Kind == sample.Container):
+		// The load has hardly changed, or the window is one period after all. Or the rate fits by chance.
+		return estimate{over(min(max(length, longest-maxMisjudged), shortest+maxMisjudged)), exact, end}
+	case guess.rate < millicore:
+		// Clients round up to millicores.
+	case r.Rate <= 0, isOverWholeSeconds(float64(growth), float64(r.Rate)):
+		guess.precision = coarse
+	case window < twoSamples && r.Kind == sample.Container:
+		// Only a node's own cgroup is also sampled out of turn.
+		guess.precision = coarse
+	case steady:
+		guess.precision = disputed
+	default:
+		guess.precision = skipped
+	}
+	return guess
 }
 
 func fitsWholeSeconds(growth int64, window time.Duration, ownRate int64) bool {
@@ -40,6 +114,11 @@ func isOverWholeSeconds(amount, rate float64) bool {
 // That may be true, since a node's stated capacity may be less than its hardware.
 func (r *reading) exceedsCapacity(rate int64) bool {
 	return !r.ofBytes && r.machine.Cores > 0 && float64(rate)/core > 1.25*float64(r.machine.Cores)
+}
+
+// fitsMachine is for the kubelet's own rate, which has no error from whole seconds, and no counter behind it.
+func (r *reading) fitsMachine(rate int64) bool {
+	return r.machine.Cores <= 0 || float64(rate)/core <= 1.05*float64(r.machine.Cores)
 }
 
 // rateCeiling is the rate above which a counter must have jumped.

@@ -38,6 +38,8 @@ type arrival struct {
 	// clockSetAt is the latest that the clock showed around that change. An earlier
 	// start may be on either side of it, and so gives no age.
 	clockSetAt sample.Time
+	// givesOnlyRates is whether any sample has a rate above zero and no counter.
+	givesOnlyRates bool
 }
 
 func (a *arrival) clockIsUnsettled() bool { return a.now < a.clockSettled }
@@ -57,7 +59,7 @@ func (a *arrival) read(s sample.Sample) reading {
 	switch received := a.report.Received; {
 	case r.Time == 0 || received.Sub(r.Time) > maxAge:
 		r.Time, r.stamp = received, byResponse
-	case a.report.ExactTimes:
+	case a.report.ExactTimes, !r.Time.IsWholeSecond():
 		r.stamp = milliseconds
 	}
 	if r.age() > maxAge {
@@ -82,10 +84,11 @@ func (a *arrival) readTraffic(t sample.Traffic) reading {
 	return r
 }
 
-// fault says why the reading cannot be used, if it cannot.
-func (r *reading) fault() reason.Reason {
-	// A zero rate also means "unknown", and without a counter nothing tells which.
-	noCPU := r.Counter == sample.Absent && r.Rate <= 0
+// fault says why the reading cannot be used in a state, if it cannot.
+func (r *reading) fault(in state) reason.Reason {
+	// A zero rate also means "unknown". Without a counter, only other rates show that it was measured.
+	isIdle := r.Rate == 0 && !r.isWindowsNode() && (in == uncounted || r.givesOnlyRates)
+	noCPU := r.Counter == sample.Absent && r.Rate <= 0 && !isIdle
 	switch {
 	case r.Fault != reason.None:
 		return r.Fault
@@ -95,7 +98,7 @@ func (r *reading) fault() reason.Reason {
 		return reason.RuntimeReportsNothing
 	case noCPU && r.isWindowsNode():
 		return reason.UnreliableCounter
-	case noCPU, r.Time == 0, r.WorkingSet == sample.Absent, r.WorkingSet > maxBytes:
+	case noCPU, r.Time == 0, r.WorkingSet == sample.Absent, r.WorkingSet > r.memoryCeiling():
 		return reason.InvalidSample
 	case r.Counter == 0:
 		return reason.ZeroCPUCounter
@@ -103,6 +106,14 @@ func (r *reading) fault() reason.Reason {
 		return reason.ZeroWorkingSet
 	}
 	return reason.None
+}
+
+// memoryCeiling is the working set that the machine cannot hold.
+func (r *reading) memoryCeiling() int64 {
+	if r.machine.Memory <= 0 || r.machine.Memory > maxBytes {
+		return maxBytes
+	}
+	return r.machine.Memory + r.machine.Memory/4
 }
 
 func (r *reading) isWindowsNode() bool { return r.Kind == sample.Node && r.machine.Windows }

@@ -87,3 +87,30 @@ func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
 		t.Error("the p95 error is not under 1%")
 	}
 }
+
+func TestARecordedNodeNeedsOnlyOneSource(t *testing.T) {
+	summaries, exact := fiveMinutes(t)
+	var nodeErrors []float64
+	for phase := range 3 {
+		near, far := newKubelet(), newKubelet()
+		for i := phase; i < len(summaries); i += 3 {
+			if near.node.Preview(&summaries[i], near.machine, near.now.Add(resolution)).Inexact {
+				t.Errorf("Summary %d is inexact", i)
+			}
+			if unconfirmed := far.node.Preview(&exact[i], far.machine, far.now.Add(resolution)).Unconfirmed; unconfirmed != (i == phase) {
+				t.Errorf("/metrics/resource %d is unconfirmed: %t", i, unconfirmed)
+			}
+			near.responds(summaries[i])
+			far.responds(exact[i])
+			if a, b := near.node.Value(sample.Key{}, near.now), far.node.Value(sample.Key{}, far.now); b.Reason == reason.None {
+				nodeErrors = append(nodeErrors, math.Abs(float64(a.Rate)/float64(b.Rate)-1))
+			}
+		}
+	}
+	slices.Sort(nodeErrors)
+	median, worst := nodeErrors[len(nodeErrors)/2], nodeErrors[len(nodeErrors)-1]
+	t.Logf("the node's own CPU from the Summary, in %d windows: median error %.2f%%, worst %.2f%%", len(nodeErrors), 100*median, 100*worst)
+	if median > 0.01 || worst > 0.05 {
+		t.Error("want at most 1% and 5%")
+	}
+}

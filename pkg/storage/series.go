@@ -25,7 +25,7 @@ type point struct {
 // series follows one counter, by the moves in moves.go. Its user locks it. The
 // zero value is not usable; see newSeries.
 //
-// Invariant: while counting or straying, anchor and latest come from one instance
+// Invariant: while starting, counting or straying, anchor and latest come from one instance
 // and one clock, and anchor is not after latest, so that their difference is real use.
 type series struct {
 	// anchor is where the next window begins, and latest the last sample that was taken.
@@ -41,13 +41,17 @@ type series struct {
 	// strayTime is where the present run of strays began, while straying or adrift.
 	strayTime sample.Time
 
-	// The last rate and working set are also the next one's witness, so they are
+	// ownRate is the kubelet's at the latest sample.
+	ownRate int64
+
+	// The last rate and working set also cross-check the next ones, so they are
 	// kept while withheld.
 	rate, workingSet, swap         int64
 	valueTime, valueStart          sample.Time
 	firstSeen, anchorSeen, updated sample.Instant
-	memorySince                    sample.Instant
+	memorySince, waitingSince      sample.Instant
 	windowMillis                   uint32
+	anchorCut                      cut
 
 	state state
 	// withheld says why there is no value; fault hides the value only while the
@@ -56,19 +60,28 @@ type series struct {
 	anchorStamp     stamp
 	kind            sample.Kind
 	hasUID          bool
+	// idles is whether the kubelet's rate has confirmed a counter that stood still.
+	idles bool
+	// precision is the last window's. inexactWindows and startMoves count how many
+	// windows in a row were not exact, and how many samples in a row moved the start.
+	precision                  precision
+	inexactWindows, startMoves uint8
 }
 
 func newSeries() series {
 	return series{
 		state: unseen, withheld: reason.WaitingForSecondSample,
-		rate: sample.Absent, workingSet: sample.Absent, rateAcrossStart: sample.Absent,
+		rate: sample.Absent, ownRate: sample.Absent, workingSet: sample.Absent, rateAcrossStart: sample.Absent,
 	}
 }
 
 // update takes the reading of one response.
 func (e *series) update(r reading) {
 	e.hasUID, e.kind = r.Key.UID != 0, r.Kind
-	if e.fault = r.fault(); e.fault == reason.None {
+	if e.state == unseen || e.withheld != reason.WaitingForSecondSample {
+		e.waitingSince = r.now
+	}
+	if e.fault = r.fault(e.state); e.fault == reason.None {
 		e.apply(&r)
 	}
 }
@@ -129,12 +142,12 @@ func (e *series) begin(r *reading) {
 	if byStatus {
 		e.peak = 0
 	}
-	if witnessed := r.isYoung() && (byStatus && !carried || agree(r.Rate, r.lifetimeRate(), closely)); !witnessed {
+	if confirmed := r.isYoung() && (byStatus && !carried && !r.rateExceedsCounter() || agree(r.Rate, r.lifetimeRate(), closely)); !confirmed {
 		e.reanchor(r)
 		return
 	}
 	// A young container's own rate may cover under a second, so count from its start.
-	e.anchor, e.anchorSeen, e.anchorStamp = point{time: r.Start}, r.now.Add(-r.age()), r.stamp
+	e.anchor, e.anchorSeen, e.anchorStamp, e.anchorCut = point{time: r.Start}, r.now.Add(-r.age()), r.stamp, r.stamp.cut()
 	if e.accept(r); r.age() >= minWindow {
 		e.closeWindow(r)
 	}
@@ -145,19 +158,26 @@ func (e *series) begin(r *reading) {
 func (e *series) sharpen(r *reading) {
 	lower, higher := e.compareCounter(r)
 	if e.anchorStamp == wholeSeconds && r.stamp == milliseconds && e.anchor == e.latest && r.Counter != sample.Absent && !lower && !higher {
-		e.anchor.time, e.latest.time, e.anchorStamp = r.Time, r.Time, milliseconds
+		e.anchor.time, e.latest.time, e.anchorStamp, e.anchorCut = r.Time, r.Time, milliseconds, cut{}
 	}
 }
 
 func (e *series) closeWindow(r *reading) {
-	window := r.Time.Sub(e.anchor.time)
-	growth := max(r.Counter-e.anchor.counter, 0)
-	rate := rateOver(growth, window, min(e.anchorStamp, r.stamp), r.Rate)
-	unwitnessed := r.exceedsCapacity(rate) && !agree(rate, r.Rate, roughly) && !agree(rate, e.rate, roughly)
-	if e.publish(r, rate, window); unwitnessed {
+	got := e.estimate(r)
+	rate := got.rate
+	if e.precision = got.precision; e.precision == exact {
+		e.inexactWindows = 0
+	} else {
+		e.inexactWindows = min(e.inexactWindows+1, maxInexactWindows)
+	}
+	e.idles = e.idles || rate == 0 && r.Rate != sample.Absent
+	// Only a second rate above the node's capacity shows that it has more than it says.
+	unconfirmed := r.exceedsCapacity(rate) && !r.exceedsCapacity(e.rate) && !(r.exceedsCapacity(r.Rate) && agree(rate, r.Rate, roughly))
+	if e.publish(r, rate, r.Time.Sub(e.anchor.time)); unconfirmed {
 		e.withheld = reason.InvalidSample
 	}
 	e.moveAnchor(r)
+	e.anchorCut = got.end
 }
 
 // confirmFall closes the first window after a fall. If the fall was a glitch, so is the rate.
@@ -177,20 +197,21 @@ func (e *series) confirmFall(r *reading) {
 // the kubelet's rate can replace it.
 func (e *series) reanchor(r *reading) {
 	e.moveAnchor(r)
-	witness := e.rate
+	expected := e.rate
 	if e.withheld != reason.None {
-		witness = r.lifetimeRate()
+		expected = r.lifetimeRate()
 	}
-	if r.ownRateAgreesWith(witness) {
+	if r.ownRateAgreesWith(expected) && (r.fitsMachine(r.Rate) || !r.fitsMachine(expected)) {
 		e.publish(r, r.Rate, sample.Period)
 	}
 }
 
+// takeRate has nothing to confirm a rate with. A load may vary, so the rate need only be possible.
 func (e *series) takeRate(r *reading) {
-	e.moveAnchor(r)
-	witnessed := r.isWindowsNode() || agree(r.Rate, e.rate, roughly)
-	if e.publish(r, r.Rate, sample.Period); !witnessed {
-		e.withheld = reason.WaitingForSecondSample
+	if e.moveAnchor(r); r.fitsMachine(r.Rate) {
+		e.publish(r, r.Rate, sample.Period)
+	} else {
+		e.withheld = reason.InvalidSample
 	}
 }
 
@@ -203,26 +224,27 @@ func (e *series) distrust(r *reading) {
 
 func (e *series) forget(r *reading) {
 	next := newSeries()
-	next.peak, next.hasUID, next.kind = e.latest.counter, e.hasUID, e.kind
+	next.peak, next.hasUID, next.kind, next.waitingSince = e.latest.counter, e.hasUID, e.kind, e.waitingSince
 	*e = next
 	e.apply(r)
 }
 
 // accept makes r the latest sample.
 func (e *series) accept(r *reading) {
-	e.rateAcrossStart = sample.Absent
 	if r.startShift(e.start) != 0 {
-		e.start, e.rateAcrossStart = r.Start, r.rateSince(e.latest)
+		e.start, e.rateAcrossStart, e.startMoves = r.Start, r.rateSince(e.latest), min(e.startMoves+1, 2)
+	} else {
+		e.rateAcrossStart, e.startMoves = sample.Absent, 0
 	}
 	if e.start == 0 || r.Start == 0 {
 		e.start = r.Start
 	}
-	e.latest = point{r.Time, r.Counter}
+	e.latest, e.ownRate = point{r.Time, r.Counter}, r.Rate
 }
 
 func (e *series) moveAnchor(r *reading) {
 	e.accept(r)
-	e.anchor, e.anchorSeen, e.anchorStamp = e.latest, r.now, r.stamp
+	e.anchor, e.anchorSeen, e.anchorStamp, e.anchorCut = e.latest, r.now, r.stamp, r.stamp.cut()
 }
 
 func (e *series) publish(r *reading, rate int64, window time.Duration) {
@@ -242,20 +264,24 @@ func (e *series) publish(r *reading, rate int64, window time.Duration) {
 
 // reason says why the series has no value, if it has none. A sample can only be
 // seen to stand still in a response, so its age counts up to the last one.
-func (e *series) reason(lastResponse sample.Instant) reason.Reason {
-	switch {
+// Waiting for longer than patience has not helped, and becomes another reason.
+func (e *series) reason(lastResponse sample.Instant, patience time.Duration) reason.Reason {
+	waitedInVain := e.withheld == reason.WaitingForSecondSample && lastResponse.Sub(e.waitingSince) > patience
+	switch standstill := lastResponse.Sub(e.anchorSeen); {
 	case e.fault != reason.None:
 		return e.fault
-	case lastResponse.Sub(e.anchorSeen) > maxStandstill+youngAge,
+	case standstill > maxStandstill+youngAge, waitedInVain && standstill > patience/2,
 		e.withheld == reason.None && lastResponse.Sub(e.updated) > maxStandstill:
 		return reason.StaleSample
+	case waitedInVain:
+		return reason.UnstableCounter
 	}
 	return e.withheld
 }
 
-func (e *series) value(lastResponse sample.Instant) Value {
-	return Value{
-		Reason: e.reason(lastResponse),
+func (e *series) value(lastResponse sample.Instant, patience time.Duration) sample.Value {
+	return sample.Value{
+		Reason: e.reason(lastResponse, patience),
 		Time:   e.valueTime, Window: time.Duration(e.windowMillis) * time.Millisecond,
 		Rate: e.rate, WorkingSet: e.workingSet, Swap: e.swap,
 		Start: e.valueStart, HasUID: e.hasUID, FirstSeen: e.firstSeen, Updated: e.updated, MemorySince: e.memorySince,

@@ -75,8 +75,11 @@ func TestWindows(t *testing.T) {
 		"a change of source keeps the window": {
 			serves(old(0, 0, 250), 250, 30), serves(with(old(15, 3000, none), func(s *sample.Sample) { s.Key.UID, s.Start = 0, s.Start+123 }), 200, 15),
 		},
-		"a new UID is a new pod": {serves(old(0, 0, 250), 250, 30), waits(with(old(15, 3000, none), func(s *sample.Sample) { s.Key.UID++ }))},
-		"a clock set forward":    {serves(old(0, 0, 250), 250, 30), serves(old(3600, 1500, none), 250, 30), serves(old(3610, 3500, none), 200, 10)},
+		"a new UID is a new pod":                          {serves(old(0, 0, 250), 250, 30), waits(with(old(15, 3000, none), func(s *sample.Sample) { s.Key.UID++ }))},
+		"a clock set forward":                             {serves(old(0, 0, 250), 250, 30), serves(old(3600, 1500, none), 250, 30), serves(old(3610, 3500, none), 200, 10)},
+		"by less than a minute":                           {serves(old(0, 0, 250), 250, 30), serves(old(60, 3750, none), 250, 30), serves(old(70, 5750, none), 200, 10)},
+		"a rate that may cover only a part of the window": {serves(old(0, 0, 250), 250, 30), serves(old(25, 5000, 207), 200, 25)},
+		"unless it has not changed":                       {serves(old(0, 0, 207), 207, 30), serves(old(25, 5000, 207), 207, 25)},
 		"a clock set back": {
 			serves(old(0, 0, 250), 250, 30), serves(old(-3600, 1500, none), 250, 30), serves(old(-3590, 3000, none), 250, 30), serves(old(-3580, 5000, none), 200, 10),
 		},
@@ -86,7 +89,7 @@ func TestWindows(t *testing.T) {
 	})
 }
 
-func TestTheKubeletsOwnRateNeedsAWitness(t *testing.T) {
+func TestTheKubeletsOwnRateIsCrossChecked(t *testing.T) {
 	runSteps(t, map[string][]step{
 		"the counter agrees":                        {serves(old(0, 0, 260), 260, 30).onRequest()},
 		"it covers the last second":                 {waits(old(0, 0, 1900)).onRequest(), serves(old(15, 3750, 1900), 250, 15).onRequest()},
@@ -96,10 +99,16 @@ func TestTheKubeletsOwnRateNeedsAWitness(t *testing.T) {
 		"no start, and so no average":               {waits(noStart(old(0, 0, 250)))},
 		"a zero needs an idle life":                 {waits(old(0, 0, 0)), serves(old(10, 0, 0), 0, 10)},
 		"a zero after an idle life":                 {serves(sampleAt(longAgo, 0, 30, 0), 0, 30)},
-		"without a counter, the last rate": {
-			waits(noCounter(old(0, 0, 250))), serves(noCounter(old(15, 0, 300)), 300, 30), waits(noCounter(old(30, 0, 1900))), serves(noCounter(old(45, 0, 1800)), 1800, 30),
+		"without a counter, a load may vary": {
+			serves(noCounter(old(0, 0, 100)), 100, 30), serves(noCounter(old(15, 0, 500)), 500, 30), serves(noCounter(old(30, 0, 100)), 100, 30),
+			serves(noCounter(old(45, 0, 0)), 0, 30),
 		},
-		"a zero counter beside a rate is no counter": {waits(sampleAt(0, 10, 0, 300)).startedAt(0), serves(sampleAt(0, 25, 0, 400), 400, 30)},
+		"but must fit the machine, however often it is said": {
+			withholds(noCounter(old(0, 0, 4300)), reason.InvalidSample), withholds(noCounter(old(15, 0, 4300)), reason.InvalidSample),
+			serves(noCounter(old(30, 0, 4000)), 4000, 30),
+		},
+		"so must a first value":                      {waits(sampleAt(-1000, 0, 3e6, 5000))},
+		"a zero counter beside a rate is no counter": {serves(sampleAt(0, 10, 0, 300), 300, 30).startedAt(0), serves(sampleAt(0, 25, 0, 400), 400, 30)},
 		"a counter that is missing once": {
 			serves(old(0, 0, 250), 250, 30), serves(noCounter(old(15, 0, 260)), 260, 30), serves(old(30, 7500, 240), 240, 30), serves(old(40, 9500, none), 200, 10),
 		},
@@ -107,7 +116,7 @@ func TestTheKubeletsOwnRateNeedsAWitness(t *testing.T) {
 	})
 }
 
-func TestAZeroNeedsAWitness(t *testing.T) {
+func TestAZeroIsCrossChecked(t *testing.T) {
 	zeroCPU := func(second int64) step { return withholds(sampleAt(longAgo, second, 0, 0), reason.ZeroCPUCounter) }
 	runSteps(t, map[string][]step{
 		"a counter that stays zero": {zeroCPU(0), zeroCPU(15), zeroCPU(30), waits(old(45, 0, none)), serves(old(55, 2500, none), 250, 10)},
@@ -119,17 +128,17 @@ func TestAZeroNeedsAWitness(t *testing.T) {
 			serves(old(0, 0, 250), 250, 30), serves(old(15, 0, 250), 250, 30), serves(old(30, 0, 250), 250, 30),
 			withholds(old(45, 0, 250), reason.ConflictingSample), serves(old(60, 15000, none), 250, 60),
 		},
-		"a rate that lags a container going idle":  {serves(old(0, 0, 250), 250, 30), serves(old(15, 0, 250), 250, 30), serves(old(30, 0, 0), 0, 30)},
-		"a zero working set is left to the pod":    {serves(memory(0, old(0, 0, 250)), 250, 30)},
-		"no working set is invalid":                {withholds(memory(none, old(0, 0, 250)), reason.InvalidSample)},
-		"a node's zero working set has no witness": {withholds(memory(0, nodeReading(0, lifetime, 250)), reason.ZeroWorkingSet)},
+		"a rate that lags a container going idle":             {serves(old(0, 0, 250), 250, 30), serves(old(15, 0, 250), 250, 30), serves(old(30, 0, 0), 0, 30)},
+		"a zero working set is left to the pod":               {serves(memory(0, old(0, 0, 250)), 250, 30)},
+		"no working set is invalid":                           {withholds(memory(none, old(0, 0, 250)), reason.InvalidSample)},
+		"a node's zero working set has nothing to confirm it": {withholds(memory(0, nodeReading(0, lifetime, 250)), reason.ZeroWorkingSet)},
 		"a working set that falls to zero": {
 			serves(old(0, 0, 250), 250, 30), withholds(memory(0, old(10, 1000, none)), reason.ZeroWorkingSet), serves(memory(0, old(20, 2000, none)), 100, 10),
 		},
 	})
 }
 
-func TestAStartNeedsAWitness(t *testing.T) {
+func TestAStartIsCrossChecked(t *testing.T) {
 	young := func(start, second, used int64) sample.Sample { return sampleAt(start, second, used, none) }
 	runSteps(t, map[string][]step{
 		"the status dates a young container":      {serves(sampleAt(0, 10, 1000, 900), 100, 10).startedAt(1)},
@@ -159,6 +168,10 @@ func TestAStartNeedsAWitness(t *testing.T) {
 		"one that is always the sample's time": {
 			waits(startingAt(0, old(0, 0, 250))), serves(startingAt(15, old(15, 3000, none)), 200, 15), serves(startingAt(30, old(30, 6000, none)), 200, 15),
 		},
+		"one that moves with every sample, under a load that varies": {
+			serves(sampleAt(-100, 0, 1000, 10), 10, 30).startedAt(-100), serves(young(5, 15, 1150), 10, 30), serves(young(20, 30, 2650), 10, 30),
+			serves(young(35, 45, 2950), 20, 15), serves(young(50, 60, 5950), 200, 15),
+		},
 		"one that jitters": {serves(old(0, 0, 250), 250, 30), serves(startingAt(longAgo-1, old(15, 3000, none)), 200, 15)},
 		"one that holds an age": {
 			waits(startingAt(100-origin, old(0, 0, none))), serves(startingAt(115-origin, old(15, 3000, none)), 200, 15),
@@ -174,7 +187,7 @@ func TestAStartNeedsAWitness(t *testing.T) {
 	})
 }
 
-func TestAFallOrALeapNeedsAWitness(t *testing.T) {
+func TestAFallOrALeapIsCrossChecked(t *testing.T) {
 	runSteps(t, map[string][]step{
 		"a restart under the same start": {
 			serves(old(0, 0, 250), 250, 30), waits(sampleAt(longAgo, 15, 1000, 99000)), serves(sampleAt(longAgo, 25, 3500, none), 250, 10),
@@ -193,17 +206,34 @@ func TestAFallOrALeapNeedsAWitness(t *testing.T) {
 			waits(old(40, 4000, none)), serves(old(50, 6000, none), 200, 10),
 		},
 		"a leap is refused": {
-			serves(old(0, 0, 250), 250, 30), withholds(old(15, 1e9, none), reason.InvalidSample), serves(old(25, 1e9+1000, none), 100, 10),
+			serves(old(-10, -2500, 250), 250, 30), serves(old(0, 0, none), 250, 10),
+			withholds(old(15, 1e9, none), reason.InvalidSample), serves(old(25, 1e9+1000, none), 100, 10),
 		},
 		"use above the node's capacity, until it goes on": {
-			serves(old(0, 0, 250), 250, 30), withholds(old(10, 8e4, none), reason.InvalidSample), serves(old(20, 16e4, none), 8000, 10),
+			serves(old(-10, -2500, 250), 250, 30), serves(old(0, 0, none), 250, 10),
+			withholds(old(10, 8e4, none), reason.InvalidSample), serves(old(20, 28e4, none), 20000, 10),
 		},
+		"use within it confirms nothing above it": {
+			serves(sampleAt(-1000, 0, 35e5, 3500), 3500, 30), serves(sampleAt(-1000, 10, 3535e3, none), 3500, 10),
+			withholds(sampleAt(-1000, 20, 3595e3, 3500), reason.InvalidSample),
+		},
+		"a first counter that is too low, by the rate and the lifetime": {
+			waits(sampleAt(-3000, 0, 29_700, 99)), serves(sampleAt(-3000, 15, 298_485, 99), 99, 30), serves(sampleAt(-3000, 30, 299_985, none), 100, 15),
+		},
+		"by the lifetime alone": {
+			waits(sampleAt(-3000, 0, 29_700, none)), waits(sampleAt(-3000, 15, 298_485, none)), serves(sampleAt(-3000, 30, 299_985, none), 100, 15),
+		},
+		"a young container's, by its rate": {waits(sampleAt(0, 30, 300, 200)).startedAt(0), serves(sampleAt(0, 45, 9000, 200), 200, 30)},
+		"a true burst at the first window costs one sample": {
+			waits(old(0, 0, none)), waits(old(10, 3e4, none)), serves(old(20, 6e4, none), 3000, 10),
+		},
+		"none beside a rate": {waits(old(0, 0, 3010)), serves(old(10, 3e4, 3010), 3010, 10)},
 	})
 }
 
 func TestASampleWithoutATimeTakesItsResponses(t *testing.T) {
 	k := newKubelet()
-	give := func(s sample.Sample, received sample.Time) Value {
+	give := func(s sample.Sample, received sample.Time) sample.Value {
 		k.responds(sample.Report{Samples: []sample.Sample{s}, Sent: received, Received: received})
 		return k.node.Value(appKey(), k.now)
 	}

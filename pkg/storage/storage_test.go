@@ -57,7 +57,7 @@ func (k *kubelet) responds(report sample.Report) {
 	k.node.Record(&report, k.machine, k.now)
 }
 
-func (k *kubelet) says(samples ...sample.Sample) Value {
+func (k *kubelet) says(samples ...sample.Sample) sample.Value {
 	key := samples[0].Key
 	k.responds(sample.Report{Samples: samples, Sent: max(samples[0].Time, samples[len(samples)-1].Time) + sample.Time(k.lag.Milliseconds())})
 	return k.node.Value(key, k.now)
@@ -107,7 +107,7 @@ func TestRivalInstances(t *testing.T) {
 		"a twin":                          {sampleAt(-1000, 0, 2e5, 900), reason.AmbiguousSample},
 		"a twin that is sampled in turn":  {sampleAt(-1000, -8, 2e5, 900), reason.AmbiguousSample},
 	} {
-		for _, got := range []Value{newKubelet().says(live, c.rival), newKubelet().says(c.rival, live)} {
+		for _, got := range []sample.Value{newKubelet().says(live, c.rival), newKubelet().says(c.rival, live)} {
 			if got.Reason != c.want || c.want == reason.None && got.Rate != 100*millicore {
 				t.Errorf("beside %s: got %+v, want %s", name, got, c.want)
 			}
@@ -128,6 +128,36 @@ func TestAWindowsNodeUsesItsOwnRate(t *testing.T) {
 	}
 	if got := k.says(nodeReading(20, 1e6+4000, none)); got.Reason != reason.UnreliableCounter {
 		t.Errorf("without a rate, got %+v", got)
+	}
+}
+
+func TestWhatTheMachineCannotProduceIsNeverServed(t *testing.T) {
+	k := newKubelet()
+	k.machine = sample.Machine{Cores: 2, Memory: 1 << 30, Windows: true}
+	for i, rate := range []int64{22000, 22000, 1500, 22000, 22000, 22000} {
+		if got := k.says(nodeReading(int64(i)*15, 1e6, rate)); (got.Reason == reason.None) != (rate == 1500) {
+			t.Errorf("a rate of %dm gave %+v", rate, got)
+		}
+	}
+	if got := k.says(memory(2<<30, old(0, 0, 250))); got.Reason != reason.InvalidSample {
+		t.Errorf("twice the node's memory gave %+v", got)
+	}
+}
+
+func TestWaitingThatHasNotHelpedBecomesAnotherReason(t *testing.T) {
+	for want, next := range map[reason.Reason]func(second int64) sample.Sample{
+		reason.StaleSample:     func(int64) sample.Sample { return old(0, 0, none) },
+		reason.UnstableCounter: func(second int64) sample.Sample { return old(second, -second, none) },
+	} {
+		k := newKubelet()
+		for second := int64(0); second < 600; second += 15 {
+			if got := k.says(next(second)).Reason; second <= 120 && got != reason.WaitingForSecondSample || second > 120 && got != want {
+				t.Fatalf("after %d s, got %s; want %s in the end", second, got, want)
+			}
+		}
+		if got := k.node.Value(appKey(), k.now.Add(time.Hour)).Reason; got != reason.OutOfResources {
+			t.Errorf("with no scrape for an hour, got %s", got)
+		}
 	}
 }
 
@@ -222,7 +252,7 @@ func TestNoWindowSpansAChangeOfInterfaces(t *testing.T) {
 	}
 }
 
-func TestAFallOfTrafficNeedsAWitnessToo(t *testing.T) {
+func TestAFallOfTrafficIsCrossCheckedToo(t *testing.T) {
 	k, key := newKubelet(), sample.StatKey{Stat: sample.NetworkSent}
 	for i, bytes := range []int64{9_000_000, 9_001_500, 10, 6_000_000} {
 		k.responds(sample.Report{Traffic: []sample.Traffic{{Key: key, Time: at(int64(i) * 15), Bytes: bytes}}})

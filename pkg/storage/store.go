@@ -41,15 +41,12 @@ func (s *Store) Remove(name string) {
 	delete(s.nodes, unique.Make(name))
 }
 
-// Node returns the named node, or nil, which reads as not yet scraped.
+// Node is NodeByHandle for a name that is not interned.
 func (s *Store) Node(name string) *Node { return s.NodeByHandle(unique.Make(name)) }
 
-// NodeByHandle is Node for a name that is already interned.
+// NodeByHandle returns the named node, or nil, which reads as not yet scraped.
 func (s *Store) NodeByHandle(name unique.Handle[string]) *Node {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.nodes[name]
 }
-
-// Value is what is known of one node or container.
-type Value = sample.Value

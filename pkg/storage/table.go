@@ -21,6 +21,9 @@ type table struct {
 // A series that the response leaves out is dropped at once: without a UID or a start
 // time, that gap is all that tells a container from its successor.
 func (t *table) record(samples []sample.Sample, a *arrival) (invalid int) {
+	for i := range samples {
+		samples[i].Key = t.identify(&samples[i])
+	}
 	t.align(samples)
 	for i := range samples {
 		t.series[i].update(a.read(samples[i]))
@@ -29,6 +32,20 @@ func (t *table) record(samples []sample.Sample, a *arrival) (invalid int) {
 		}
 	}
 	return invalid
+}
+
+// identify returns a sample's key. /metrics/resource has no UIDs, so its sample takes
+// the one that a Summary gave the same instance of the container.
+func (t *table) identify(s *sample.Sample) sample.Key {
+	if s.Key.UID != 0 || s.Start == 0 {
+		return s.Key
+	}
+	for i, _ := t.search(s.Key); i < len(t.keys) && t.keys[i].SameName(s.Key); i++ {
+		if e := &t.series[i]; e.start.Seconds() == s.Start.Seconds() && s.Counter >= e.latest.counter-counterRounding {
+			return t.keys[i]
+		}
+	}
+	return s.Key
 }
 
 // align makes t.series[i] the series of samples[i], and drops all others.
@@ -69,7 +86,7 @@ func (t *table) find(key sample.Key) *series {
 		return &t.series[i]
 	}
 	named := func(i int) bool {
-		return 0 <= i && i < len(t.keys) && t.keys[i].Pod == key.Pod && t.keys[i].Container == key.Container
+		return 0 <= i && i < len(t.keys) && t.keys[i].SameName(key)
 	}
 	switch {
 	case key.UID == 0 && named(i) && !named(i+1):

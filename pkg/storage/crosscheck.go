@@ -6,8 +6,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// A value that one field of one sample would decide alone needs a witness: the
-// counter, the sample before, or the pod's status. This file asks them.
+// A value that one field of one sample would decide alone is cross-checked against the
+// counter, the sample before, or the pod's status. A surprise costs one more sample. Beyond
+// that, a value is withheld only while two things that were seen cannot both be true.
 
 const (
 	// youngAge is the age up to which a container's start serves as a first point.
@@ -57,12 +58,33 @@ func (r *reading) lifetimeRate() int64 {
 }
 
 // ownRateAgreesWith reports whether the kubelet's rate can be served with no window.
-func (r *reading) ownRateAgreesWith(witness int64) bool {
+func (r *reading) ownRateAgreesWith(expected int64) bool {
 	// A zero also means "unknown".
 	if r.Rate == 0 || r.report.Sent.Sub(r.Time) < minSampleLag {
-		return agree(r.Rate, witness, closely)
+		return agree(r.Rate, expected, closely)
 	}
-	return agree(r.Rate, witness, roughly)
+	return agree(r.Rate, expected, roughly)
+}
+
+// outrunsAnchor reports whether the growth since a first sample is better explained by a
+// counter that was too low there. Nothing came before it, from which it could be seen to fall.
+func (e *series) outrunsAnchor(r *reading) bool {
+	rate, lifetime := r.rateSince(e.anchor), r.lifetimeRate()
+	usual := max(lifetime, r.Rate, e.ownRate)
+	if r.Rate > 0 && agree(r.Rate, lifetime, closely) {
+		// Above what whole seconds can add. The kubelet's rate is served instead, so this costs no value.
+		return rate > usual+usual/4+millicore
+	}
+	return usual >= 0 && rate > 4*usual+100*millicore
+}
+
+// rateExceedsCounter reports whether the kubelet's rate, over the least time that it can cover,
+// is more than the whole counter. That time is a second, or once cAdvisor has sampled twice, nearly ten.
+func (r *reading) rateExceedsCounter() bool {
+	if r.age() >= twoSamples && r.report.Sent.Sub(r.Time) >= minSampleLag {
+		return r.Rate > r.Counter/9
+	}
+	return r.age() >= minWindow && r.Rate > r.Counter
 }
 
 // isYoung reports whether the counter can have been zero at the start, a moment ago.

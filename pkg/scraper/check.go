@@ -1,0 +1,175 @@
+package scraper
+
+import (
+	"errors"
+	"iter"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// coverage is the set of what a response has.
+type coverage uint8
+
+const (
+	theNode coverage = 1 << iota
+	// thePods is a counter and a working set for any container of the node's pods, or that it has none.
+	thePods
+	theTimes
+	everything = theNode | thePods | theTimes
+	// ownPod is any sample of a pod that is bound to the node.
+	ownPod coverage = everything + 1
+)
+
+// beats reports whether a response has all that another has, and more.
+func (a *attempt) beats(other *attempt) bool {
+	own, others := a.has&everything, other.has&everything
+	return a.answered() && own != others && own&others == others
+}
+
+// check judges an attempt, whichever source and address it was sent to.
+func (s *scrape) check(a *attempt) (found flaws, has coverage) {
+	if a.err != nil {
+		return s.flawsOf(a.err), 0
+	}
+	report := &a.body.report
+	preview := s.target.values.Preview(report, s.node.Machine, sample.Now())
+	has, expectsPods := s.coverageOf(report)
+	onlyOtherPods := expectsPods && report.ListsPods && has&ownPod == 0
+	isStranger, needsSummary := onlyOtherPods, false
+	if a.source == SourceSummary {
+		// Providers give a host's name or a constant, so a name that no node has needs the pods against it too.
+		named := report.OtherNode
+		isStranger = named != "" && (s.config.Inventory.Node(named) != nil ||
+			!isSameHost(named, s.node.Name) && (onlyOtherPods || !s.config.Inventory.Synced()))
+	} else {
+		needsSummary = preview.Unconfirmed || has&ownPod == 0 && s.config.Inventory.Synced()
+	}
+	if isStranger && a.source == SourceSummary {
+		return stranger, has
+	}
+	return oneSource | stranger.only(isStranger) | incomplete.only(has&everything != everything) |
+		inexact.only(preview.Inexact) | unconfirmed.only(needsSummary), has
+}
+
+func (f flaws) only(holds bool) flaws {
+	if holds {
+		return f
+	}
+	return 0
+}
+
+func (s *scrape) flawsOf(err error) flaws {
+	failure, _ := errors.AsType[*kubelet.Error](err)
+	if failure == nil {
+		failure = &kubelet.Error{Reason: reasonOf(err)}
+	}
+	// A kubelet that has just given values has a fault, and is no stranger.
+	mayBeStranger := stranger.only(!s.target.history.hasValues)
+	switch status, why := failure.Status, failure.Reason; {
+	case why == reason.Unauthorized:
+		return rejected | mayBeStranger
+	case failure.NoConnection, why == reason.NoCredentials, why == reason.ControlPlaneUnavailable:
+		return 0
+	case status == http.StatusNotFound:
+		return refused | mayBeStranger
+	case status == http.StatusForbidden, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
+		return refused
+	case why == reason.BadReply:
+		return failed | mayBeStranger
+	}
+	return failed
+}
+
+func reasonOf(err error) reason.Reason {
+	switch known, isKnown := errors.AsType[*kubelet.Error](err); {
+	case err == nil:
+		return reason.None
+	case isKnown:
+		return known.Reason
+	case errors.Is(err, decode.ErrTooLarge):
+		return reason.ReplyTooLarge
+	case errors.Is(err, decode.ErrProvider):
+		return reason.KubeletError
+	}
+	return reason.BadReply
+}
+
+// coverageOf also reports whether pods have run on the node for long enough to have been sampled.
+func (s *scrape) coverageOf(report *sample.Report) (has coverage, expectsPods bool) {
+	anyContainer := false
+	for i := range report.Samples {
+		if given := &report.Samples[i]; given.Complete() {
+			anyContainer = anyContainer || given.Kind == sample.Container
+			if given.Kind == sample.Node {
+				has |= theNode
+			}
+			if given.Time != 0 {
+				has |= theTimes
+			}
+		}
+	}
+	settled := sample.Now().Add(-sample.Period)
+	for pod := range s.pods() {
+		for i := range report.Samples {
+			if given := &report.Samples[i]; given.Key.Pod == pod.Key && (given.Key.UID == 0 || pod.HasUID(given.Key.UID)) {
+				if has |= ownPod; given.Complete() {
+					return has | thePods, true
+				}
+			}
+		}
+		expectsPods = expectsPods || len(pod.Running) > 0 && pod.Running[0].Seen < settled
+	}
+	if !expectsPods && (anyContainer || !report.ListsPods) {
+		has |= thePods
+	}
+	return has, expectsPods
+}
+
+func (s *scrape) pods() iter.Seq[*inventory.Pod] {
+	return s.config.Inventory.Pods(inventory.PodQuery{Node: s.node.Name})
+}
+
+// boundPods returns a test for the node's pods that costs nothing until it is used.
+// Until the pods are listed, any pod may be one of them.
+func (s *scrape) boundPods() func(sample.Hash) bool {
+	var bound map[sample.Hash]bool
+	return func(key sample.Hash) bool {
+		if !s.config.Inventory.Synced() {
+			return true
+		}
+		if bound == nil {
+			bound = map[sample.Hash]bool{}
+			for pod := range s.pods() {
+				bound[pod.Key] = true
+			}
+		}
+		return bound[key]
+	}
+}
+
+// startedAt returns when a container started by its pod's status, or zero.
+func (s *scrape) startedAt(key sample.Key) sample.Time {
+	for pod := range s.pods() {
+		if pod.Key != key.Pod || key.UID != 0 && !pod.HasUID(key.UID) {
+			continue
+		}
+		if i := slices.IndexFunc(pod.Running, func(c inventory.Container) bool { return c.Key == key.Container }); i >= 0 {
+			return pod.Running[i].Started
+		}
+	}
+	return 0
+}
+
+// isSameHost allows for case, and for a domain that only one of the names has.
+func isSameHost(a, b string) bool {
+	hostOfA, _, _ := strings.Cut(a, ".")
+	hostOfB, _, _ := strings.Cut(b, ".")
+	return strings.EqualFold(a, b) || strings.EqualFold(hostOfA, b) || strings.EqualFold(a, hostOfB)
+}
