@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // These bound the work that a reader does each time it holds the lock, whatever its selector.
@@ -148,4 +150,35 @@ func (s *podSearch) matches(pod *Pod) bool {
 		s.lastLabels, s.lastMatch = pod.Labels, s.Labels.Matches(pod.Labels)
 	}
 	return s.Labels == nil || s.lastMatch
+}
+
+// BoundTo returns a test for a node's pods, by key, that costs nothing until it is used.
+// Until the pods are listed, any pod may be one of them.
+func (inv *Inventory) BoundTo(node string) func(pod sample.Hash) bool {
+	var bound map[sample.Hash]bool
+	return func(key sample.Hash) bool {
+		if !inv.Synced() {
+			return true
+		}
+		if bound == nil {
+			bound = map[sample.Hash]bool{}
+			for pod := range inv.Pods(PodQuery{Node: node}) {
+				bound[pod.Key] = true
+			}
+		}
+		return bound[key]
+	}
+}
+
+// StartedAt returns when a container on a node started by its pod's status, or zero.
+func (inv *Inventory) StartedAt(node string, key sample.Key) sample.Time {
+	for pod := range inv.Pods(PodQuery{Node: node}) {
+		if pod.Key != key.Pod || key.UID != 0 && !pod.HasUID(key.UID) {
+			continue
+		}
+		if i := slices.IndexFunc(pod.Running, func(c Container) bool { return c.Key == key.Container }); i >= 0 {
+			return pod.Running[i].Started
+		}
+	}
+	return 0
 }

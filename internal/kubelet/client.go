@@ -7,7 +7,7 @@
 //
 // get.go is the way in, and connections.go keeps the connections. connect.go makes one,
 // and verifies it with the files that trust.go follows. errors.go gives each failure its
-// reason. token.go has the tokens of --kubelet-service-account.
+// reason. token.go has the tokens of --kubelet-service-account, and clock.go follows a kubelet's clock.
 package kubelet
 
 import (

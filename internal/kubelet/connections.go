@@ -3,6 +3,7 @@ package kubelet
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
@@ -63,7 +64,12 @@ func (x *exchange) send(conn *connection, request *http.Request) (*http.Response
 	addressed.Host = conn.address.String()
 	response, err := conn.RoundTrip(&addressed)
 	if err != nil {
-		return nil, classify(fmt.Errorf("awaiting the response of %s: %w", conn.address, err), reason.BadReply)
+		failure := classify(fmt.Errorf("awaiting the response of %s: %w", conn.address, err), reason.BadReply)
+		// This is all that tells a response that is not HTTP from a connection that has gone.
+		if failure.Reason == reason.BadReply && !strings.Contains(err.Error(), "malformed") {
+			failure.Reason = reason.KubeletUnreachable
+		}
+		return nil, failure
 	}
 	return response, nil
 }

@@ -98,6 +98,11 @@ func TestBadResponses(t *testing.T) {
 			w.Header().Set("Content-Encoding", "gzip")
 			_, _ = io.WriteString(w, "plain text, after all")
 		}, reason.BadReply},
+		"not HTTP": {func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, "SSH-2.0\r\n"+strings.Repeat("x", 100))
+			_ = conn.Close()
+		}, reason.BadReply},
 		"cut off": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") }, reason.KubeletUnreachable},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,9 +2,7 @@ package scraper
 
 import (
 	"errors"
-	"iter"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/metricsserver/metrics-server/internal/decode"
@@ -116,7 +114,7 @@ func (s *scrape) coverageOf(report *sample.Report) (has coverage, expectsPods bo
 		}
 	}
 	settled := sample.Now().Add(-sample.Period)
-	for pod := range s.pods() {
+	for pod := range s.config.Inventory.Pods(inventory.PodQuery{Node: s.node.Name}) {
 		for i := range report.Samples {
 			if given := &report.Samples[i]; given.Key.Pod == pod.Key && (given.Key.UID == 0 || pod.HasUID(given.Key.UID)) {
 				if has |= ownPod; given.Complete() {
@@ -130,41 +128,6 @@ func (s *scrape) coverageOf(report *sample.Report) (has coverage, expectsPods bo
 		has |= thePods
 	}
 	return has, expectsPods
-}
-
-func (s *scrape) pods() iter.Seq[*inventory.Pod] {
-	return s.config.Inventory.Pods(inventory.PodQuery{Node: s.node.Name})
-}
-
-// boundPods returns a test for the node's pods that costs nothing until it is used.
-// Until the pods are listed, any pod may be one of them.
-func (s *scrape) boundPods() func(sample.Hash) bool {
-	var bound map[sample.Hash]bool
-	return func(key sample.Hash) bool {
-		if !s.config.Inventory.Synced() {
-			return true
-		}
-		if bound == nil {
-			bound = map[sample.Hash]bool{}
-			for pod := range s.pods() {
-				bound[pod.Key] = true
-			}
-		}
-		return bound[key]
-	}
-}
-
-// startedAt returns when a container started by its pod's status, or zero.
-func (s *scrape) startedAt(key sample.Key) sample.Time {
-	for pod := range s.pods() {
-		if pod.Key != key.Pod || key.UID != 0 && !pod.HasUID(key.UID) {
-			continue
-		}
-		if i := slices.IndexFunc(pod.Running, func(c inventory.Container) bool { return c.Key == key.Container }); i >= 0 {
-			return pod.Running[i].Started
-		}
-	}
-	return 0
 }
 
 // isSameHost allows for case, and for a domain that only one of the names has.

@@ -170,7 +170,7 @@ func (s *scrape) send(r request, deadline time.Time) attempt {
 		get.Query = reducedQuery
 	}
 	options := decode.Options{
-		NodeName: s.node.Name, HasSwap: s.node.Machine.HasSwap, Bound: s.boundPods(),
+		NodeName: s.node.Name, HasSwap: s.node.Machine.HasSwap, Bound: s.config.Inventory.BoundTo(s.node.Name),
 		Full: r.full, Storage: r.full && s.config.EphemeralStorage, Custom: r.full && s.config.CustomMetrics,
 	}
 	a := attempt{request: r, sent: true}
@@ -188,13 +188,14 @@ func (s *scrape) send(r request, deadline time.Time) attempt {
 		return a
 	}
 	report := &a.body.report
-	report.LacksExtras, report.StartedAt, report.OtherMachine = !r.full && s.facts.extras, s.startedAt, r.elsewhere != kubelet.Address{}
+	report.LacksExtras, report.OtherMachine = !r.full && s.facts.extras, r.elsewhere != kubelet.Address{}
+	report.StartedAt = func(key sample.Key) sample.Time { return s.config.Inventory.StartedAt(s.node.Name, key) }
 	if r.source == SourceResource && get.Path != resourcePath {
 		report.Origin = sample.HashOf(get.Path)
 	}
 	// Only the response that is recorded moves the clock on.
 	clock := s.target.clock
-	report.Sent, report.Received, report.ClockMoved = clock.observe(a.Response)
+	report.Sent, report.Received, report.ClockMoved = clock.Observe(a.Response)
 	return a
 }
 
@@ -217,9 +218,9 @@ func (s *scrape) record(r *result) {
 		storage.Combine(report, &r.resource.body.report)
 	}
 	if r.moved {
-		t.clock = clockWatch{}
+		t.clock = kubelet.Clock{}
 	}
-	report.Sent, report.Received, report.ClockMoved = t.clock.observe(best.Response)
+	report.Sent, report.Received, report.ClockMoved = t.clock.Observe(best.Response)
 	t.values.Record(report, s.node.Machine, sample.Now())
 	r.hasBadEntries = report.BadEntries > 0
 	s.metrics.badEntries.Add(float64(report.BadEntries))

@@ -52,7 +52,7 @@ type target struct {
 
 	// These belong to the scrape in progress, of which there is at most one.
 	history history
-	clock   clockWatch
+	clock   kubelet.Clock
 
 	// These are guarded by the scraper's lock.
 	node      *inventory.Node

@@ -58,7 +58,7 @@ func (t *trial) phases() []phase {
 func (t *trial) run(ctx context.Context) (err error) {
 	testbed.Progress("%s: starting", t.contender.name)
 	options := t.bed.ServerOptions(t.contender.binary, t.contender.flags)
-	options.Env, options.Permissions = []string{"NODE_NAME=" + t.population.nodes[0].Name()}, cluster.Installed
+	options.Permissions = cluster.Installed
 	if t.server, err = t.bed.NewServer(ctx, options); err != nil {
 		return err
 	}

@@ -12,10 +12,10 @@ import (
 
 // contender is one running server.
 type contender struct {
-	name      string
-	imageOnly bool
-	server    *cluster.Server
-	client    *world.Client
+	name, node string
+	imageOnly  bool
+	server     *cluster.Server
+	client     *world.Client
 	// served is when it last had a value for an object.
 	served map[*world.Object]time.Time
 }
@@ -32,13 +32,16 @@ type comparison struct {
 }
 
 // startComparison starts the servers together, and waits until each answers a list.
-func startComparison(ctx context.Context, w *world.World, peer string) (c *comparison, err error) {
-	all := []*contender{{name: "upstream"}, {name: "ours"}, {name: "ours (image only)", imageOnly: true}}
+func startComparison(ctx context.Context, w *world.World, peer string, lead time.Duration) (c *comparison, err error) {
+	near := w.Nodes[0].Kubelet.Name()
+	all := []*contender{
+		{name: "upstream"}, {name: "ours", node: near}, {name: "ours (another zone)", node: farNode}, {name: "ours (image only)", node: near, imageOnly: true},
+	}
 	c = &comparison{world: w, upstream: all[0], ours: all[1:], upstreamBehind: map[*world.Object]time.Time{}, ledger: newLedger()}
 	for _, s := range all {
 		s.served = map[*world.Object]time.Time{}
 		options := w.Bed.ServerOptions(w.Bed.Binary, nil)
-		if s == c.upstream {
+		if options.Env = []string{"NODE_NAME=" + s.node}; s == c.upstream {
 			options.Binary = peer
 		}
 		if s == c.upstream || s.imageOnly {
@@ -51,7 +54,12 @@ func startComparison(ctx context.Context, w *world.World, peer string) (c *compa
 			return nil, err
 		}
 	}
-	c.started = time.Now()
+	for c.started = w.Began.Add(lead); c.started.Before(time.Now()); {
+		c.started = c.started.Add(testbed.Resolution)
+	}
+	if err := testbed.Pause(ctx, time.Until(c.started)); err != nil {
+		return nil, err
+	}
 	for _, s := range all {
 		if err := s.server.Start(); err != nil {
 			return nil, fmt.Errorf("starting %s: %w", s.name, err)
@@ -73,7 +81,7 @@ func startComparison(ctx context.Context, w *world.World, peer string) (c *compa
 // watch compares the servers until they have run for the given time.
 func (c *comparison) watch(ctx context.Context, until time.Duration) error {
 	for time.Since(c.started) < until {
-		next := time.Now().Add(roundInterval)
+		next := c.started.Add(time.Since(c.started).Truncate(roundInterval) + roundInterval)
 		if err := c.round(ctx); err != nil {
 			return err
 		}

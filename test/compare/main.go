@@ -10,8 +10,11 @@
 // simulated kubelet, restarts, replaced and moved pods, changes of load, reboots,
 // wrong clocks and Windows. Faults end after 165 s, and the run after 255 s.
 //
-// This server runs twice: with its own permissions, and with upstream's, as after a
-// swap of only the image. Each is compared with upstream.
+// This server runs three times: in the nodes' zone, in another, and with upstream's
+// permissions, as after a swap of only the image. Each is compared with upstream.
+//
+// The seed decides the loads and when each cgroup is sampled, and the servers start at a fixed
+// time after that begins. So the command that a run prints repeats it, up to the machine's jitter.
 //
 // # The judgement
 //
@@ -27,6 +30,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"time"
 
@@ -38,8 +42,8 @@ const (
 	roundInterval = 3 * time.Second
 	// The stages are long enough for both servers to settle.
 	laterAt  = world.SettleTime
-	mendedAt = laterAt + world.SettleTime + testbed.Resolution
-	endAt    = mendedAt + world.SettleTime + testbed.Resolution
+	healedAt = laterAt + world.SettleTime + testbed.Resolution
+	endAt    = healedAt + world.SettleTime + testbed.Resolution
 )
 
 func main() { testbed.Main("compare", run) }
@@ -48,7 +52,8 @@ func run(ctx context.Context) (err error) {
 	peer := flag.String("peer", "", "upstream's `binary`")
 	binary := flag.String("server", "", "our server's `binary` (default: built from this checkout)")
 	podsPerNode := flag.Int("pods-per-node", 3, "number of pods in each situation")
-	seed := flag.Uint64("seed", 1, "seed for the choice of loads")
+	seed := flag.Uint64("seed", rand.Uint64N(1e6), "seed for the loads and the times of samples (default: a random one)")
+	lead := flag.Duration("lead", 2*testbed.Resolution, "time from the kubelets' start to the servers'")
 	flag.Parse()
 	if flag.NArg() > 0 || *peer == "" || *podsPerNode < 1 {
 		return errors.New("it takes no arguments, and needs -peer (make compare PEER=path) and at least -pods-per-node=1")
@@ -58,7 +63,7 @@ func run(ctx context.Context) (err error) {
 	}
 
 	plan := newPlan()
-	w, err := world.Start(ctx, world.Options{Binary: *binary, Nodes: plan.nodes(), PodsPerNode: *podsPerNode, Seed: *seed})
+	w, err := world.Start(ctx, world.Options{Binary: *binary, Nodes: plan.nodes(), PodsPerNode: *podsPerNode, Seed: *seed, Zone: plan.zoneOf})
 	if err != nil {
 		return err
 	}
@@ -66,11 +71,12 @@ func run(ctx context.Context) (err error) {
 	if err := plan.begin(ctx, w, false); err != nil {
 		return err
 	}
-	c, err := startComparison(ctx, w, *peer)
+	c, err := startComparison(ctx, w, *peer, *lead)
 	if err != nil {
 		return err
 	}
 
+	defer fmt.Printf("To repeat this run: make compare PEER=%q ARGS='-seed=%d -pods-per-node=%d -lead=%s'\n", *peer, *seed, *podsPerNode, c.started.Sub(w.Began))
 	testbed.Progress("Comparing for %s", endAt)
 	if err := c.watch(ctx, laterAt); err != nil {
 		return err
@@ -79,11 +85,11 @@ func run(ctx context.Context) (err error) {
 	if err := plan.begin(ctx, w, true); err != nil {
 		return err
 	}
-	if err := c.watch(ctx, mendedAt); err != nil {
+	if err := c.watch(ctx, healedAt); err != nil {
 		return err
 	}
 	testbed.Progress("The faults end")
-	mend(w)
+	heal(w)
 	if err := c.watch(ctx, endAt); err != nil {
 		return err
 	}

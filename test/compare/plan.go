@@ -69,7 +69,17 @@ func newPlan() (p plan) {
 			p = append(p, s)
 		}
 	}
-	return p
+	return append(p, situation{spec: simkubelet.NodeSpec{Name: farNode}})
+}
+
+// farNode is alone in its zone.
+const farNode = "healthy-far-away"
+
+func (p plan) zoneOf(node int) string {
+	if p[node].spec.Name == farNode {
+		return "far"
+	}
+	return "near"
 }
 
 func eachPod(change func(ctx context.Context, w *world.World, node, pod int) error) event {
@@ -106,7 +116,7 @@ func (p plan) begin(ctx context.Context, w *world.World, later bool) error {
 	return nil
 }
 
-func mend(w *world.World) {
+func heal(w *world.World) {
 	for _, n := range w.Nodes {
 		if n.Kubelet.Fault() != simkubelet.Healthy {
 			n.SetFault(simkubelet.Healthy)

@@ -60,9 +60,16 @@ type housekeeping struct {
 	now      instant
 	interval time.Duration
 	frozen   bool
+	// seeds is the node's, and gives each new cgroup a timer of its own.
+	seeds *rand.Rand
 }
 
-func (h housekeeping) pause() instant { return instant(h.interval + rand.N(h.interval)) }
+// within returns a random time below a length. It depends on no other cgroup, and on no request.
+func (c *cgroup) within(length time.Duration) instant {
+	return instant(c.random.Uint64() % uint64(length))
+}
+
+func (c *cgroup) pause(h housekeeping) instant { return instant(h.interval) + c.within(h.interval) }
 
 // cgroup integrates a load and samples it. The load has been constant since
 // changed, and no sample before changed is outstanding.
@@ -74,11 +81,12 @@ type cgroup struct {
 	previous              earlierSample // at started until the second one is taken
 	serial                int           // of the last sample, from a random beginning
 	shownStart            instant       // under StartJumps; otherwise zero
+	random                rand.PCG
 }
 
 func newCgroup(h housekeeping, started instant, l load) cgroup {
-	c := cgroup{started: started, changed: started, due: started + h.pause(), load: l, last: sample{at: started}}
-	c.previous.at, c.serial = started, rand.N(dipPeriod)
+	c := cgroup{started: started, changed: started, load: l, last: sample{at: started}, random: *rand.NewPCG(h.seeds.Uint64(), 0)}
+	c.previous.at, c.due, c.serial = started, started+c.pause(h), h.seeds.IntN(dipPeriod)
 	h.frozen = false // a cgroup with a past has been sampled in it
 	c.catchUp(h)
 	return c
@@ -88,9 +96,9 @@ func newCgroup(h housekeeping, started instant, l load) cgroup {
 func (c *cgroup) catchUp(h housekeeping) {
 	// Only the last two can be seen, and at least two fall in this span.
 	if recent := h.now - instant(6*h.interval); c.due < recent {
-		c.due = recent + h.pause()
+		c.due = recent + c.pause(h)
 	}
-	for ; c.due <= h.now; c.due += h.pause() {
+	for ; c.due <= h.now; c.due += c.pause(h) {
 		if !h.frozen {
 			next := c.exact(c.due)
 			next.CPU = (next.totals.cpu - c.last.totals.cpu) / next.at.secondsSince(c.last.at)
@@ -110,7 +118,7 @@ func (c *cgroup) sampleNow(h housekeeping) {
 	c.catchUp(h)
 	if !h.frozen && h.now > c.last.at {
 		c.keep(c.exact(h.now))
-		c.due = h.now + h.pause()
+		c.due = h.now + c.pause(h)
 	}
 }
 

@@ -48,7 +48,7 @@ func (r *report) addContainer(name string, group *cgroup, h housekeeping) {
 		c.Memory = 0
 	case StartJumps:
 		if c.at-group.shownStart > instant(jumpPeriod) {
-			group.shownStart = max(c.started, c.at-instant(3*time.Second+rand.N(11*time.Second)))
+			group.shownStart = max(c.started, c.at-instant(3*time.Second)-group.within(11*time.Second))
 		}
 		c.started = group.shownStart
 	case DuplicateInstances:

@@ -103,4 +103,6 @@ type NodeSpec struct {
 	// Windows makes the node's own CPU counter grow at a tenth of the true rate.
 	// Its usageNanoCores is right, under any fault that leaves it in.
 	Windows bool
+	// Seed decides when each cgroup is sampled, counted from when it is added. Zero is a random one.
+	Seed uint64
 }

@@ -1,8 +1,10 @@
 package simkubelet
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"slices"
@@ -31,6 +33,7 @@ type Node struct {
 	system                           System
 	root, kubelet, runtime, podsRoot cgroup
 	pods                             []*podState
+	seeds                            *rand.Rand
 }
 
 // podState is a pod with its cgroups; containers matches Pod.Containers.
@@ -53,6 +56,7 @@ func newNode(spec NodeSpec, interval time.Duration) *Node {
 	if n.system == (System{}) {
 		n.system = DefaultSystem()
 	}
+	n.seeds = rand.New(rand.NewPCG(cmp.Or(spec.Seed, rand.Uint64()), 0))
 	h := n.housekeeping()
 	for _, pod := range spec.Pods {
 		n.pods = append(n.pods, newPodState(h, pod, nil))
@@ -168,6 +172,8 @@ func (n *Node) Reboot() {
 	n.mu.Lock()
 	h := n.housekeeping()
 	n.pods = slices.DeleteFunc(n.pods, func(p *podState) bool { return p.stale })
+	// Reports shuffle the pods, and the order decides their timers.
+	slices.SortFunc(n.pods, func(a, b *podState) int { return cmp.Compare(a.Name, b.Name) })
 	for i, pod := range n.pods {
 		pod.startAt(h.now.time())
 		n.pods[i] = newPodState(h, pod.Pod, nil)
@@ -178,7 +184,7 @@ func (n *Node) Reboot() {
 }
 
 func (n *Node) housekeeping() housekeeping {
-	return housekeeping{now: instantOf(time.Now()), interval: n.interval, frozen: n.fault == Frozen}
+	return housekeeping{now: instantOf(time.Now()), interval: n.interval, frozen: n.fault == Frozen, seeds: n.seeds}
 }
 
 func (n *Node) indexOf(uid string) int {

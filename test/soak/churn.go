@@ -73,8 +73,9 @@ func (c *churn) rotateFaults(count int) {
 		c.faulty = c.faulty[1:]
 	}
 	for all := simkubelet.Faults(); len(c.faulty) < count; {
-		if n := c.anyNode(); !slices.Contains(c.faulty, n) {
-			n.SetFault(all[c.faults%len(all)])
+		// The first node's zone is the server's.
+		if n := c.anyNode(); !slices.Contains(c.faulty, n) && (n.Zone == c.world.Nodes[0].Zone) == (c.faults%2 == 0) {
+			n.SetFault(all[c.faults/2%len(all)])
 			c.faulty, c.faults = append(c.faulty, n), c.faults+1
 			c.changes["kubelet faults"]++
 		}

@@ -4,13 +4,14 @@
 //
 // # The cluster
 //
-// A real kube-apiserver holds simulated nodes, a tenth of them with a wrong clock
-// and a twentieth with Windows, and pods of two containers.
+// A real kube-apiserver holds simulated nodes in three zones, of which one is the server's. A
+// tenth of them have a wrong clock and a twentieth Windows. Pods have two containers.
 // On average a pod is touched every 250 s: its load
 // changes, a container restarts, or it is replaced under the same name, on its
 // node or on another while the first goes on reporting a stale copy. A node is
 // replaced or rebooted every 500 s. A tenth of the kubelets are faulty at any
-// time, each for two minutes, going through all of the simulator's faults.
+// time, each for two minutes, going through all of the simulator's faults, in the server's zone and
+// outside it by turns.
 //
 // # The judgement
 //
@@ -30,7 +31,7 @@
 //   - Whatever has been left alone for 75 s on a working kubelet is served. A
 //     kubelet works under every fault that leaves the truth to be told from its
 //     responses, and one whose Summary alone fails must cause no gap at all. A
-//     Windows node's own value is excused while the server has no rate from it.
+//     Windows node's own value is excused while it gives no rate, and for 10 minutes after its Summary failed.
 //   - Under a counter that dips, at least a third of the values are served.
 //   - A get of something that is missing names a reason (tried on up to 40 each
 //     round), which after 75 s of one fault is that fault's own. A node list with
@@ -70,7 +71,7 @@ func run(ctx context.Context) (err error) {
 	}
 
 	c := &churn{random: rand.New(rand.NewPCG(*seed, 1)), changes: map[string]int{}}
-	options := world.Options{Binary: *binary, PodsPerNode: *podsPerNode, Seed: *seed}
+	options := world.Options{Binary: *binary, PodsPerNode: *podsPerNode, Seed: *seed, Zone: func(node int) string { return fmt.Sprint(node % 3) }}
 	for range *nodes {
 		options.Nodes = append(options.Nodes, c.newNode())
 	}
@@ -80,7 +81,9 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, w.Bed.Stop()) }()
 	c.world = w
-	server, err := w.Bed.StartServer(ctx, w.Bed.ServerOptions(w.Bed.Binary, strings.Fields(*serverFlags)))
+	serverOptions := w.Bed.ServerOptions(w.Bed.Binary, strings.Fields(*serverFlags))
+	serverOptions.Env = []string{"NODE_NAME=" + w.Nodes[0].Kubelet.Name()}
+	server, err := w.Bed.StartServer(ctx, serverOptions)
 	if err != nil {
 		return err
 	}

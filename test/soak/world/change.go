@@ -18,6 +18,7 @@ func (n *Node) SetFault(fault simkubelet.Fault) {
 	}
 	n.frozen.follow(n.Previous == simkubelet.Frozen, fault == simkubelet.Frozen)
 	n.timeless.follow(n.Previous.OmitsTimes(), fault.OmitsTimes())
+	n.noSummary.follow(costsSummary(n.Previous), costsSummary(fault))
 	n.Kubelet.SetFault(fault)
 }
 
@@ -118,7 +119,7 @@ func (w *World) ReplaceNode(ctx context.Context, place int, spec simkubelet.Node
 	}
 	w.Bed.Fleet.RemoveNode(name)
 	old.Gone, old.Disturbed = time.Now(), time.Now()
-	n, object, err := w.newNode(w.Bed.Fleet, spec)
+	n, object, err := w.newNode(w.Bed.Fleet, place, spec)
 	if err != nil {
 		return err
 	}

@@ -84,10 +84,15 @@ func (o *Object) spared() bool {
 	return effect == Harmless || effect == Unnoticed || effect == CostsPods && o.IsNode()
 }
 
-// Owed reports whether a server that has run for SettleTime must serve the object.
-// It takes that server to be the kubelets' only client.
+// costsSummary reports whether a fault leaves only /metrics/resource.
+func costsSummary(fault simkubelet.Fault) bool {
+	return fault != simkubelet.Healthy && fault != simkubelet.FullSummaryFails && EffectOf(fault) == Unnoticed
+}
+
+// Owed reports whether a server that has run for SettleTime must serve the object, in any zone.
 func (o *Object) Owed(now time.Time) bool {
-	fault, offSummary := o.Node.Kubelet.Fault(), o.Node.offSummary(now)
+	// The server waits for up to 10 minutes before it tries a Summary again.
+	fault, offSummary := o.Node.Kubelet.Fault(), o.Node.noSummary.heldSince(now.Add(-10*time.Minute-SettleTime))
 	switch {
 	case o.IsWindowsNode() && (offSummary || fault == simkubelet.NoRate):
 		return false
@@ -95,14 +100,6 @@ func (o *Object) Owed(now time.Time) bool {
 		return false // only a Summary tells which start time belongs to which instance
 	}
 	return o.spared() && o.Settled(now)
-}
-
-// offSummary reports whether a fault has lately made the server read /metrics/resource.
-func (n *Node) offSummary(now time.Time) bool {
-	if requests := n.Kubelet.Requests(simkubelet.Resource); requests != n.resourceRequests {
-		n.resourceRequests, n.resourceRead = requests, now
-	}
-	return n.Disturbed.After(n.Born) && now.Sub(n.resourceRead) <= SettleTime
 }
 
 // DueReason returns the reason that the object's absence must be given, or "" if any will do.

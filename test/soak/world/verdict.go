@@ -153,7 +153,7 @@ func (o *Object) covered(sampled time.Time, window time.Duration, asked time.Tim
 // State describes an object and its kubelet, for a message.
 func (o *Object) State() string {
 	n, k := o.Node, o.Node.Kubelet
-	return fmt.Sprintf("started %s ago on %s (%s): fault %q after %q, disturbed %s ago, clock skew %s, %d requests for /metrics/resource",
-		time.Since(o.Restarted).Round(time.Second), k.Name(), k.OperatingSystem(), k.Fault(), n.Previous,
+	return fmt.Sprintf("started %s ago on %s (%s, zone %s): fault %q after %q, disturbed %s ago, clock skew %s, %d requests for /metrics/resource",
+		time.Since(o.Restarted).Round(time.Second), k.Name(), k.OperatingSystem(), n.Zone, k.Fault(), n.Previous,
 		time.Since(n.Disturbed).Round(time.Second), k.ClockSkew(), k.Requests(simkubelet.Resource))
 }

@@ -36,7 +36,11 @@ type World struct {
 	// Nodes and Pods are the present ones. A replacement takes over the index.
 	Nodes []*Node
 	Pods  []*Pod
+	// Began is when the first nodes were made. It is a multiple of the resolution, so that
+	// scrapes, whose phases follow the wall clock, meet the same samples in each run of a seed.
+	Began time.Time
 
+	zone      func(node int) string
 	templates *testbed.Templates
 	random    *rand.Rand
 	serials   uint64
@@ -68,17 +72,15 @@ func (o *Object) IsNode() bool { return o == &o.Node.Object }
 type Node struct {
 	Object
 	Kubelet *simkubelet.Node
+	Zone    string
 	// Disturbed is when it was last started or its fault changed, and Previous the fault before.
 	Disturbed time.Time
 	Previous  simkubelet.Fault
 
 	usage history
 	// interrupted is the last disturbance that may cost values.
-	interrupted      time.Time
-	frozen, timeless span // the latest; zero if there was none
-	// resourceRequests is the count that was last seen, and resourceRead when it last grew.
-	resourceRequests uint64
-	resourceRead     time.Time
+	interrupted                 time.Time
+	frozen, timeless, noSummary span // the latest; zero if there was none
 }
 
 // Pod is a pod of two containers with its past.
@@ -98,8 +100,10 @@ type Options struct {
 	// Nodes get their system and their pods from the world.
 	Nodes       []simkubelet.NodeSpec
 	PodsPerNode int
-	// Seed chooses the loads.
+	// Seed chooses the loads, and when each cgroup is sampled.
 	Seed uint64
+	// Zone gives the zone of the node at an index, and of its replacements.
+	Zone func(node int) string
 }
 
 // Start returns a world whose pods have run for an hour. The caller must stop its Bed.
@@ -110,7 +114,7 @@ func Start(ctx context.Context, o Options) (*World, error) {
 	}
 	w := &World{
 		Nodes: make([]*Node, len(o.Nodes)), Pods: make([]*Pod, len(o.Nodes)*o.PodsPerNode),
-		templates: templates, random: rand.New(rand.NewPCG(o.Seed, 0)), allNodes: map[string]*Node{}, allPods: map[string]*Pod{},
+		zone: o.Zone, templates: templates, random: rand.New(rand.NewPCG(o.Seed, 0)), allNodes: map[string]*Node{}, allPods: map[string]*Pod{},
 	}
 	testbed.Progress("Starting a cluster of %d nodes and %d pods", len(w.Nodes), len(w.Pods))
 	w.Bed, err = testbed.Start(ctx, o.Binary, func(ctx context.Context, fleet *simkubelet.Fleet, seeder *cluster.Seeder) error {
@@ -146,19 +150,19 @@ func (w *World) newUsage() simkubelet.Usage {
 }
 
 // newNode starts a kubelet and returns it with its object.
-func (w *World) newNode(fleet *simkubelet.Fleet, spec simkubelet.NodeSpec) (*Node, *corev1.Node, error) {
-	spec.System = simkubelet.DefaultSystem()
+func (w *World) newNode(fleet *simkubelet.Fleet, place int, spec simkubelet.NodeSpec) (*Node, *corev1.Node, error) {
+	spec.System, spec.Seed = simkubelet.DefaultSystem(), w.random.Uint64()
 	spec.System.Other = w.newUsage()
 	kubelet, err := fleet.AddNode(spec)
 	if err != nil {
 		return nil, nil, err
 	}
-	n := &Node{Object: w.newObject(nodePath(spec.Name)), Kubelet: kubelet}
+	n := &Node{Object: w.newObject(nodePath(spec.Name)), Kubelet: kubelet, Zone: w.zone(place)}
 	n.Node, n.Disturbed, n.interrupted = n, n.Born, n.Born
 	n.usage.change(time.Time{}, kubelet.Usage(), false)
 	w.allNodes[n.serial] = n
 	object := w.templates.Node(kubelet)
-	object.Labels[serialLabel] = n.serial
+	object.Labels[serialLabel], object.Labels[corev1.LabelTopologyZone] = n.serial, n.Zone
 	return n, object, nil
 }
 
@@ -185,7 +189,11 @@ func (w *World) seed(ctx context.Context, fleet *simkubelet.Fleet, seeder *clust
 	if err := testbed.SeedNamespace(ctx, seeder, namespace); err != nil {
 		return err
 	}
-	started := time.Now().Add(-time.Hour)
+	w.Began = time.Now().Truncate(testbed.Resolution).Add(testbed.Resolution)
+	if err := testbed.Pause(ctx, time.Until(w.Began)); err != nil {
+		return err
+	}
+	started := w.Began.Add(-time.Hour)
 	for i, spec := range o.Nodes {
 		first, end := i*o.PodsPerNode, (i+1)*o.PodsPerNode
 		for place := first; place < end; place++ {
@@ -193,7 +201,7 @@ func (w *World) seed(ctx context.Context, fleet *simkubelet.Fleet, seeder *clust
 			p.truth.UID, p.truth.Started = string(uuid.NewUUID()), started
 			spec.Pods = append(spec.Pods, p.truth)
 		}
-		n, object, err := w.newNode(fleet, spec)
+		n, object, err := w.newNode(fleet, i, spec)
 		if err != nil {
 			return err
 		}
