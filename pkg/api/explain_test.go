@@ -16,6 +16,27 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
+func askedByTheHPA(c *genericapiserver.Config) {
+	c.Authentication.Authenticator = authenticator.RequestFunc(func(*http.Request) (*authenticator.Response, bool, error) {
+		return &authenticator.Response{User: &user.DefaultInfo{Name: "system:serviceaccount:kube-system:horizontal-pod-autoscaler"}}, true, nil
+	})
+}
+
+func TestTheHPAIsSparedPendingPods(t *testing.T) {
+	for _, config := range []Config{{}, {Watch: true}} {
+		f, starting, running := newFixture(t, config), podOn("a", "ns", "starting", "app"), podOn("a", "ns", "running", "app")
+		initializing(starting)
+		f.inventory.SetPod(starting)
+		f.inventory.SetPod(running)
+		f.report("a", using(starting, "init", 30), using(running, "app", 10))
+		f.expect(v1Path+"/namespaces/ns/pods", http.StatusOK, `"running"`, `"starting"`)
+		got := serveOnce(f.newServer(askedByTheHPA).Handler, v1Path+"/namespaces/ns/pods").Body.String()
+		if strings.Contains(got, "starting") || !strings.Contains(got, "running") {
+			t.Errorf("with %+v, the HPA got %s", config, got)
+		}
+	}
+}
+
 func TestOldValuesComeWithAWarning(t *testing.T) {
 	for _, config := range []Config{{}, {Watch: true}} {
 		f := newFixture(t, config).populate(6)
@@ -27,12 +48,7 @@ func TestOldValuesComeWithAWarning(t *testing.T) {
 				t.Errorf("%s: got %d with the warning %q", path, got.status, warning)
 			}
 		}
-		hpa := f.newServer(func(c *genericapiserver.Config) {
-			c.Authentication.Authenticator = authenticator.RequestFunc(func(*http.Request) (*authenticator.Response, bool, error) {
-				return &authenticator.Response{User: &user.DefaultInfo{Name: "system:serviceaccount:kube-system:horizontal-pod-autoscaler"}}, true, nil
-			})
-		})
-		if got := serveOnce(hpa.Handler, v1Path+"/pods"); got.Code != http.StatusOK || got.Header().Get("Warning") != "" {
+		if got := serveOnce(f.newServer(askedByTheHPA).Handler, v1Path+"/pods"); got.Code != http.StatusOK || got.Header().Get("Warning") != "" {
 			t.Errorf("the HPA got %d with %v", got.Code, got.Header())
 		}
 	}

@@ -70,10 +70,13 @@ func (e *series) classifyLater(r *reading) event {
 	return stood
 }
 
-// isTooCoarse reports whether whole-second times would put the rate over 11% off. A window
-// from a container's start may be, so that a new pod has a value soon.
+// isTooCoarse reports whether whole-second times would put the rate over 11% off, or a change in the
+// response time over 5%. A window from a container's start may be, so that a new pod has a value soon.
 func (e *series) isTooCoarse(r *reading) bool {
 	window := r.Time.Sub(e.anchor.time)
+	if r.stamp == byResponse {
+		return (time.Duration(r.cut().least-e.anchorCut.least) * time.Millisecond).Abs() > window/10
+	}
 	return window < minCoarseWindow && e.anchor.counter > 0 && min(e.anchorStamp, r.stamp) == wholeSeconds &&
 		!fitsWholeSeconds(r.Counter-e.anchor.counter, window, r.Rate)
 }

@@ -37,14 +37,19 @@ const (
 	coarse
 )
 
-// cut is the least and the most, in milliseconds, that was cut off a sample's time.
+// cut is the least and the most, in milliseconds, by which a sample was later than its time says.
 type cut struct{ least, most int16 }
 
-func (s stamp) cut() cut {
-	if s == wholeSeconds {
+func (r *reading) cut() cut {
+	switch r.stamp {
+	case wholeSeconds:
 		return cut{0, 1000}
+	case byResponse:
+		// It was taken at some time during the request.
+		return cut{int16(min(max(r.report.Sent-r.report.Received, -30_000), 0)), 0}
+	default:
+		return cut{}
 	}
-	return cut{}
 }
 
 // estimate is what the growth over a window comes to.
@@ -59,7 +64,7 @@ type estimate struct {
 // window's length. The kubelet's own rate comes from exact times, and gives it if it covers the window.
 func (e *series) estimate(r *reading) estimate {
 	growth, window := max(r.Counter-e.anchor.counter, 0), r.Time.Sub(e.anchor.time)
-	begin, end := e.anchorCut, r.stamp.cut()
+	begin, end := e.anchorCut, r.cut()
 	shortest, longest := window.Seconds()+float64(end.least-begin.most)/1000, window.Seconds()+float64(end.most-begin.least)/1000
 	over := func(seconds float64) int64 { return int64(math.Round(float64(growth) / seconds)) }
 	guess := estimate{over((shortest + longest) / 2), exact, end}

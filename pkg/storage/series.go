@@ -147,7 +147,7 @@ func (e *series) begin(r *reading) {
 		return
 	}
 	// A young container's own rate may cover under a second, so count from its start.
-	e.anchor, e.anchorSeen, e.anchorStamp, e.anchorCut = point{time: r.Start}, r.now.Add(-r.age()), r.stamp, r.stamp.cut()
+	e.anchor, e.anchorSeen, e.anchorStamp, e.anchorCut = point{time: r.Start}, r.now.Add(-r.age()), r.stamp, r.cut()
 	if e.accept(r); r.age() >= minWindow {
 		e.closeWindow(r)
 	}
@@ -244,7 +244,7 @@ func (e *series) accept(r *reading) {
 
 func (e *series) moveAnchor(r *reading) {
 	e.accept(r)
-	e.anchor, e.anchorSeen, e.anchorStamp, e.anchorCut = e.latest, r.now, r.stamp, r.stamp.cut()
+	e.anchor, e.anchorSeen, e.anchorStamp, e.anchorCut = e.latest, r.now, r.stamp, r.cut()
 }
 
 func (e *series) publish(r *reading, rate int64, window time.Duration) {

@@ -31,8 +31,8 @@ type comparison struct {
 	ledger         *ledger
 }
 
-// startComparison starts the servers together, and waits until each answers a list.
-func startComparison(ctx context.Context, w *world.World, peer string, lead time.Duration) (c *comparison, err error) {
+// startComparison calls begin and starts the servers together, and waits until each answers a list.
+func startComparison(ctx context.Context, w *world.World, peer string, lead time.Duration, begin func() error) (c *comparison, err error) {
 	near := w.Nodes[0].Kubelet.Name()
 	all := []*contender{
 		{name: "upstream"}, {name: "ours", node: near}, {name: "ours (another zone)", node: farNode}, {name: "ours (image only)", node: near, imageOnly: true},
@@ -58,6 +58,9 @@ func startComparison(ctx context.Context, w *world.World, peer string, lead time
 		c.started = c.started.Add(testbed.Resolution)
 	}
 	if err := testbed.Pause(ctx, time.Until(c.started)); err != nil {
+		return nil, err
+	}
+	if err := begin(); err != nil {
 		return nil, err
 	}
 	for _, s := range all {
@@ -146,11 +149,16 @@ func (c *comparison) compare(ctx context.Context, s *contender, o *world.Object,
 	}
 	n, sinceStart := o.Node, now.Sub(c.started)
 	since := func(t time.Time) time.Duration { return min(now.Sub(t), sinceStart) }
+	sinceRestart := now.Sub(o.Restarted)
+	if o.Restarted.Before(c.started) {
+		// What the world began with has run for an hour.
+		sinceRestart = time.Hour
+	}
 	c.ledger.enter(subject{s.name, n.Kubelet.Name(), o.Path}, &difference{
 		ours: ours, theirs: theirs,
 		isNode: o.IsNode(), isWindowsNode: o.IsWindowsNode(), hasStaleCopy: o.HasStaleCopy, imageOnly: s.imageOnly,
 		fault: n.Kubelet.Fault(), previous: n.Previous,
-		sinceStart: sinceStart, sinceFault: since(n.Disturbed), sinceRestart: since(o.Restarted), sinceLoad: now.Sub(o.Loaded),
+		sinceStart: sinceStart, sinceFault: since(n.Disturbed), sinceRestart: sinceRestart, sinceLoad: now.Sub(o.Loaded),
 		upstreamAhead: now.Sub(c.upstreamBehind[o]), oursAbsent: since(s.served[o]),
 	})
 }

@@ -94,7 +94,7 @@ type difference struct {
 	// imageOnly says that ours has upstream's permissions.
 	imageOnly       bool
 	fault, previous simkubelet.Fault
-	// sinceFault counts from a fault's beginning or end. It and sinceRestart are at most sinceStart.
+	// sinceFault counts from a fault's beginning or end. It is at most sinceStart.
 	sinceStart, sinceFault, sinceRestart, sinceLoad time.Duration
 	// upstreamAhead is how long upstream has had the present value without a break.
 	upstreamAhead time.Duration

@@ -68,10 +68,7 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, w.Bed.Stop()) }()
-	if err := plan.begin(ctx, w, false); err != nil {
-		return err
-	}
-	c, err := startComparison(ctx, w, *peer, *lead)
+	c, err := startComparison(ctx, w, *peer, *lead, func() error { return plan.begin(ctx, w, false) })
 	if err != nil {
 		return err
 	}

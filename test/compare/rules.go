@@ -149,7 +149,7 @@ func passingRules() []rule {
 			"Only the new instance's values, and the pod whole or not at all; at most 30 s after upstream",
 			func(d *difference) bool {
 				// Nothing but the next scrape tells of a node's reboot.
-				return d.sinceRestart <= world.SettleTime && d.sinceRestart < d.sinceStart &&
+				return d.sinceRestart <= world.SettleTime &&
 					(d.ours.present() && !d.theirs.present() || (d.waiting() || d.isNode && d.ours.outdated()) && d.inTime())
 			},
 		},
@@ -164,7 +164,8 @@ func passingRules() []rule {
 			func(d *difference) bool {
 				effect, reason := world.CostOf(d.previous)
 				lost := effect == world.Silent || effect == world.Standstill || effect == world.CostsPods && !d.isNode
-				behind := d.waiting() || reason != "" && d.ours.withheld(reason) && d.sinceFault <= noticed
+				behind := d.waiting() || reason != "" && d.ours.withheld(reason) && d.sinceFault <= noticed ||
+					effect == world.Standstill && d.ours.withheld("stale_sample")
 				return lost && d.sinceFault <= world.SettleTime && (d.onlyOursIsTrue() || behind && d.inTime())
 			},
 		},

@@ -34,7 +34,7 @@ func TestNoRuleExcusesAWrongValueOrALastingGap(t *testing.T) {
 			"a gap without a reason": {theirs: right},
 			"a gap that lasts": {
 				ours: answer{reason: waitingForSecondSample}, theirs: right,
-				sinceStart: time.Hour, sinceFault: time.Hour, upstreamAhead: time.Hour, oursAbsent: time.Hour,
+				sinceStart: time.Hour, sinceFault: time.Hour, sinceRestart: time.Hour, sinceLoad: time.Hour, upstreamAhead: time.Hour, oursAbsent: time.Hour,
 			},
 		} {
 			d.fault, d.previous = fault, fault
