@@ -112,6 +112,27 @@ func TestAnotherNodeThatTakesOverTheAddressIsNoticed(t *testing.T) {
 	})
 }
 
+func TestNoRateSpansARebootThatTheCounterDoesNotShow(t *testing.T) {
+	inBothZones(t, func(t *testing.T, where func(*Config)) {
+		// bootedAt gives a node whose first sample is of that age.
+		bootedAt := func(boot time.Time, age time.Duration) *modelContainer {
+			node := &modelContainer{started: boot}
+			for ; age < time.Hour; age += 10 * time.Second {
+				node.samples = append(node.samples, cgroupSample{boot.Add(age), 0.25 * age.Seconds(), 0.25})
+			}
+			return node
+		}
+		m := newModel(steady("web", 1))
+		m.node = bootedAt(time.Now().Add(-4*time.Second), time.Second)
+		m.start(t, nil, where)
+		// It is back, and its counter is higher than before, when the next scrape comes.
+		m.node = bootedAt(time.Now().Add(-time.Second), time.Second)
+		if v := m.staysRight(t, sample.Key{}, 5*time.Minute); v.Reason != reason.None {
+			t.Errorf("got %s", v.Reason)
+		}
+	})
+}
+
 func TestOneContainerThatStandsStillHoldsUpNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		frozen := steady("frozen", 1)

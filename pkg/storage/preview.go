@@ -64,6 +64,15 @@ func (n *Node) Preview(report *sample.Report, machine sample.Machine, now sample
 	return p
 }
 
+// mayHaveRebooted reports whether a node's counter is so low that it could have started over and
+// passed the anchor. /metrics/resource gives no start time for the node, which would show that.
+func (e *series) mayHaveRebooted(r *reading, next *series) bool {
+	const fewWindows = 8
+	usual := float64(max(e.rate, e.ownRate, next.rate))
+	return r.Kind == sample.Node && e.state != unseen &&
+		float64(e.anchor.counter) <= fewWindows*usual*r.Time.Sub(e.anchor.time).Seconds()
+}
+
 // isSurprisedBy reports whether a reading, which would lead to the series next, needs a cross-check.
 func (e *series) isSurprisedBy(r *reading, next *series) bool {
 	switch next.fault {
@@ -80,8 +89,10 @@ func (e *series) isSurprisedBy(r *reading, next *series) bool {
 	case advanced:
 		_, higher := e.compareCounter(r)
 		stopped := e.state != unseen && !higher && !e.idles && max(e.rate, e.ownRate) >= busyRate
-		return stopped || e.state == fallen || next.withheld == reason.InvalidSample
-	case tooSoon, repeated, late, restarted:
+		return stopped || e.mayHaveRebooted(r, next) || e.state == fallen || next.withheld == reason.InvalidSample
+	case tooSoon:
+		return e.mayHaveRebooted(r, next)
+	case repeated, late, restarted:
 		return false
 	default:
 		return true

@@ -97,7 +97,10 @@ func TestARecordedNodeNeedsOnlyOneSource(t *testing.T) {
 			if near.node.Preview(&summaries[i], near.machine, near.now.Add(resolution)).Inexact {
 				t.Errorf("Summary %d is inexact", i)
 			}
-			if unconfirmed := far.node.Preview(&exact[i], far.machine, far.now.Add(resolution)).Unconfirmed; unconfirmed != (i == phase) {
+			// The node has just booted, which leaves its own counter unconfirmed.
+			pods := exact[i]
+			pods.Samples = slices.DeleteFunc(slices.Clone(pods.Samples), func(s sample.Sample) bool { return s.Kind == sample.Node })
+			if unconfirmed := far.node.Preview(&pods, far.machine, far.now.Add(resolution)).Unconfirmed; unconfirmed != (i == phase) {
 				t.Errorf("/metrics/resource %d is unconfirmed: %t", i, unconfirmed)
 			}
 			near.responds(summaries[i])
