@@ -49,7 +49,7 @@ func (k *kubeletOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&k.insecureTLS, "kubelet-insecure-tls", false,
 		"Do not verify kubelets' certificates. Whoever can pose as a kubelet then gets this server's credentials, unless --kubelet-service-account is set.")
 	flags.Var(&k.account, "kubelet-service-account",
-		"NAMESPACE/NAME of a ServiceAccount that may only get nodes/stats and nodes/metrics. Kubelets then get its short-lived tokens, and never this server's own.")
+		"[NAMESPACE/]NAME of a ServiceAccount that may only get nodes/stats and nodes/metrics. Kubelets then get its short-lived tokens, and never this server's own.")
 	flags.StringVar(&k.caFile, "kubelet-certificate-authority", "", "PEM file of the CAs that sign kubelets' certificates. Empty means the cluster's.")
 	flags.StringVar(&k.certFile, "kubelet-client-certificate", "", "PEM file of a client certificate to show to kubelets.")
 	flags.StringVar(&k.keyFile, "kubelet-client-key", "", "PEM file of the key of --kubelet-client-certificate.")
@@ -67,13 +67,11 @@ func (k *kubeletOptions) validate() (problems []error) {
 	report(k.insecureTLS && k.caFile != "", "--kubelet-insecure-tls cannot be used with --kubelet-certificate-authority")
 	report(k.certFile != "" && k.keyFile == "", "--kubelet-client-certificate needs --kubelet-client-key")
 	report(k.keyFile != "" && k.certFile == "", "--kubelet-client-key needs --kubelet-client-certificate")
-	report(k.account.isSet() && k.certFile != "", "--kubelet-service-account cannot be used with --kubelet-client-certificate")
 	const conflict = "--deprecated-kubelet-completely-insecure cannot be used with --%s"
 	report(k.plainHTTP && k.insecureTLS, conflict, "kubelet-insecure-tls")
 	report(k.plainHTTP && k.caFile != "", conflict, "kubelet-certificate-authority")
 	report(k.plainHTTP && k.certFile != "", conflict, "kubelet-client-certificate")
 	report(k.plainHTTP && k.keyFile != "", conflict, "kubelet-client-key")
-	report(k.plainHTTP && k.account.isSet(), conflict, "kubelet-service-account")
 	return problems
 }
 
