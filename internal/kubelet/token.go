@@ -18,29 +18,38 @@ const (
 	tokenLife    = time.Hour
 	tokenRetry   = 5 * time.Second
 	tokenTimeout = 10 * time.Second
-	// minTokenAge keeps a kubelet that rejects every token from causing more than one request in this time.
-	minTokenAge = time.Minute
+	// reviewInterval keeps a kubelet that rejects every token from causing more than one review in this time.
+	reviewInterval = time.Minute
 )
 
 // IssueToken asks kube-apiserver for a token, whose life may be shorter than wanted.
 type IssueToken func(ctx context.Context, wanted time.Duration) (token string, life time.Duration, _ error)
 
+// IsRevoked reports whether kube-apiserver says that a token is no longer valid.
+type IsRevoked func(ctx context.Context, token string) bool
+
 // Tokens keeps one short-lived token current. It is safe for concurrent use.
+//
+// client-go's cached source would drop the token at any kubelet's 401, and in an outage of
+// kube-apiserver have each scrape wait in turn for a request that fails.
 type Tokens struct {
-	issue IssueToken
+	issue     IssueToken
+	isRevoked IsRevoked
 	// tried is closed after the first request.
 	tried chan struct{}
 
 	mu    sync.Mutex
 	token string
 	// These are by our clock, which need not agree with kube-apiserver's.
-	issued, renewal, expiry time.Time
-	failure                 error
+	confirmed, renewal, expiry time.Time
+	// doubted is whether a kubelet has rejected the token since it was last confirmed.
+	doubted bool
+	failure error
 }
 
 // NewTokens has no token until Run is called.
-func NewTokens(issue IssueToken) *Tokens {
-	return &Tokens{issue: issue, tried: make(chan struct{})}
+func NewTokens(issue IssueToken, isRevoked IsRevoked) *Tokens {
+	return &Tokens{issue: issue, isRevoked: isRevoked, tried: make(chan struct{})}
 }
 
 // Run renews the token until ctx ends.
@@ -59,24 +68,43 @@ func (t *Tokens) Run(ctx context.Context) {
 
 func (t *Tokens) renewIfDue(ctx context.Context) {
 	now := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
+	defer cancel()
+	t.review(ctx, now)
 	t.mu.Lock()
 	due := !now.Before(t.renewal)
 	t.mu.Unlock()
 	if !due {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
-	defer cancel()
 	token, life, err := t.issue(ctx, tokenLife)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err == nil {
-		t.token, t.issued, t.renewal, t.expiry = token, now, now.Add(life/6), now.Add(life)
+		t.token, t.renewal, t.expiry = token, now.Add(life/6), now.Add(life)
+		t.confirmed, t.doubted = now, false
 	} else if t.failure == nil {
-		klog.ErrorS(err, "Cannot get a token for kubelets", "timeLeft", max(0, time.Until(t.expiry)).Round(time.Second), "advice", reason.NoKubeletToken.Advice())
+		klog.ErrorS(err, "Cannot get a token for kubelets", "timeLeft", max(0, time.Until(t.expiry)).Round(time.Second),
+			"advice", reason.NoKubeletToken.Advice())
 	}
 	t.failure = err
+}
+
+// review brings the renewal forward if the token is revoked, as when its account was made anew.
+// A kubelet's word is not enough: a new token makes every kubelet ask kube-apiserver again.
+func (t *Tokens) review(ctx context.Context, now time.Time) {
+	t.mu.Lock()
+	token, due := t.token, t.doubted && now.Sub(t.confirmed) >= reviewInterval
+	if due {
+		t.confirmed, t.doubted = now, false
+	}
+	t.mu.Unlock()
+	if due && t.isRevoked(ctx, token) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.renewal = now
+	}
 }
 
 func (t *Tokens) current(ctx context.Context) (string, error) {
@@ -97,13 +125,10 @@ func (t *Tokens) current(ctx context.Context) (string, error) {
 	return "", &Error{Reason: reason.NoKubeletToken, NoConnection: true, Err: fmt.Errorf("requesting a token: %w", cause)}
 }
 
-// rejected brings the renewal forward, since the account may have been made anew.
 func (t *Tokens) rejected() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if soon := t.issued.Add(minTokenAge); soon.Before(t.renewal) {
-		t.renewal = soon
-	}
+	t.doubted = true
 }
 
 // tokenTransport sends nothing without a token.

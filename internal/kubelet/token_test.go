@@ -16,8 +16,8 @@ import (
 
 // issuer gives tokens that count up, unless it is down.
 type issuer struct {
-	issued atomic.Int32
-	down   atomic.Bool
+	issued, reviews atomic.Int32
+	down, revoking  atomic.Bool
 }
 
 func (i *issuer) run(t *testing.T) *Tokens {
@@ -26,6 +26,9 @@ func (i *issuer) run(t *testing.T) *Tokens {
 			return "", 0, errors.New("kube-apiserver is down")
 		}
 		return fmt.Sprint("token-", i.issued.Add(1)), wanted, nil
+	}, func(context.Context, string) bool {
+		i.reviews.Add(1)
+		return i.revoking.Load()
 	})
 	go tokens.Run(t.Context())
 	return tokens
@@ -61,11 +64,18 @@ func (status answering) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: int(status), Body: http.NoBody}, nil
 }
 
-func TestARejectedTokenIsReplacedAtMostOnceAMinute(t *testing.T) {
-	for status, want := range map[answering]int32{http.StatusUnauthorized: 5, http.StatusForbidden: 1} {
+func TestARejectedTokenIsReplacedOnlyIfItIsRevoked(t *testing.T) {
+	for _, c := range []struct {
+		status          answering
+		revoked         bool
+		tokens, reviews int32
+	}{
+		{http.StatusUnauthorized, false, 1, 4}, {http.StatusUnauthorized, true, 5, 4}, {http.StatusForbidden, true, 1, 0},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			var i issuer
-			transport := tokenTransport{i.run(t), status}
+			i.revoking.Store(c.revoked)
+			transport := tokenTransport{i.run(t), c.status}
 			for range 5*60 - 1 {
 				response, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://node", nil)))
 				if err != nil || response.Body.Close() != nil {
@@ -73,8 +83,8 @@ func TestARejectedTokenIsReplacedAtMostOnceAMinute(t *testing.T) {
 				}
 				time.Sleep(time.Second)
 			}
-			if got := i.issued.Load(); got != want {
-				t.Errorf("with status %d there were %d tokens, want %d", status, got, want)
+			if i.issued.Load() != c.tokens || i.reviews.Load() != c.reviews {
+				t.Errorf("%+v: got %d tokens and %d reviews", c, i.issued.Load(), i.reviews.Load())
 			}
 		})
 	}

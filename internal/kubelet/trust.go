@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -17,8 +18,12 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// reloadInterval is the least time between two readings of the TLS files.
-const reloadInterval = time.Second
+const (
+	// reloadInterval is the least time between two readings of the TLS files.
+	reloadInterval = time.Second
+	// settleTime is how long a CA file must stand still before a CA is dropped.
+	settleTime = 10 * time.Second
+)
 
 // tlsFiles is one state of the CA and the client certificate. A
 // connection made under an earlier one is not used again.
@@ -26,6 +31,7 @@ type tlsFiles struct {
 	pems [3][]byte
 	// roots is nil for the system's CAs.
 	roots       *x509.CertPool
+	caCount     int
 	certificate *tls.Certificate
 }
 
@@ -70,18 +76,16 @@ func (t *trust) reload() error {
 			if len(next.pems[i]) == 0 {
 				return fmt.Errorf("the TLS file %s for kubelets is empty", path)
 			}
-			// Editors on Windows put a byte order mark before the first PEM block.
-			next.pems[i] = bytes.TrimPrefix(next.pems[i], []byte("\uFEFF"))
 		}
+		next.pems[i] = separateBlocks(next.pems[i])
 	}
 	if t.files != nil && slices.EqualFunc(t.files.pems[:], next.pems[:], bytes.Equal) {
 		return nil
 	}
 	ca, certificate, key := next.pems[0], next.pems[1], next.pems[2]
 	if len(ca) > 0 {
-		next.roots = x509.NewCertPool()
-		if !next.roots.AppendCertsFromPEM(ca) {
-			return fmt.Errorf("the CA for kubelets %s holds no PEM certificate", sourceOf(t.config.CAFile))
+		if err := t.loadCAs(next, ca); err != nil {
+			return fmt.Errorf("the CA for kubelets %s %w", sourceOf(t.config.CAFile), err)
 		}
 	}
 	if len(certificate) > 0 || len(key) > 0 {
@@ -93,6 +97,48 @@ func (t *trust) reload() error {
 	}
 	t.files = next
 	return nil
+}
+
+// separateBlocks undoes what hides a PEM block in joined files: the byte order marks of editors on
+// Windows, and a missing last newline.
+func separateBlocks(content []byte) []byte {
+	content = bytes.ReplaceAll(content, []byte("\uFEFF"), nil)
+	return bytes.ReplaceAll(content, []byte("----------BEGIN"), []byte("-----\n-----BEGIN"))
+}
+
+// loadCAs refuses a bundle that seems half written, if there is an earlier one to keep.
+func (t *trust) loadCAs(next *tlsFiles, bundle []byte) error {
+	next.roots = x509.NewCertPool()
+	rest := bundle
+	for block, after := pem.Decode(rest); block != nil; block, after = pem.Decode(rest) {
+		if ca, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
+			next.roots.AddCert(ca)
+			next.caCount++
+		}
+		rest = after
+	}
+	switch {
+	case next.caCount == 0:
+		return errors.New("holds no PEM certificate")
+	case t.files == nil:
+	case bytes.Contains(rest, []byte("-----BEGIN")), bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-")):
+		return errors.New("ends within a certificate")
+	case next.caCount < t.files.caCount && changedJustNow(t.config.CAFile):
+		// A cut between two certificates leaves no other trace.
+		return errors.New("has fewer certificates, and may still be being written")
+	default:
+		klog.InfoS("The TLS files for kubelets have changed", "CAsBefore", t.files.caCount, "CAs", next.caCount)
+	}
+	if begun := bytes.Count(bundle, []byte("-----BEGIN CERTIFICATE-----")); begun > next.caCount {
+		klog.Warningf("The CA for kubelets %s has %d certificates, of which only %d can be read",
+			sourceOf(t.config.CAFile), begun, next.caCount)
+	}
+	return nil
+}
+
+func changedJustNow(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && time.Since(info.ModTime()).Abs() < settleTime
 }
 
 func sourceOf(path string) string {

@@ -7,14 +7,16 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/readiness"
+	"github.com/metricsserver/metrics-server/internal/servingcert"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
@@ -31,13 +33,13 @@ type Config struct {
 
 	inventory inventory.Options
 	kubelets  *kubelet.Client
-	leases    *leases
 	// These two are nil unless their flags are set.
 	tokens *kubelet.Tokens
-	tls    *tlsKeeper
-	// New connects these two to the other parts.
-	scraper scraper.Config
-	api     api.Config
+	tls    *servingcert.Keeper
+	// New connects these three to the other parts.
+	readiness readiness.Config
+	scraper   scraper.Config
+	api       api.Config
 }
 
 // Config turns parsed options into a configuration.
@@ -57,18 +59,23 @@ func (o *Options) Config(version string) (*Config, error) {
 	if c.client, err = kubernetes.NewForConfig(c.cluster); err != nil {
 		return nil, fmt.Errorf("creating the client for kube-apiserver: %w", err)
 	}
-	if c.leases, err = o.leases(c.cluster); err != nil {
+	namespace, err := o.ownNamespace()
+	if err != nil {
+		return nil, err
+	}
+	if c.readiness, err = o.readinessConfig(c.cluster, namespace); err != nil {
 		return nil, err
 	}
 	c.informers = informers.NewSharedInformerFactory(c.client, 0)
-	if k.account.isSet() {
-		c.tokens = tokensOf(c.client, k.account)
+	if k.account.isSet() && !k.plainHTTP {
+		issuer := tokenIssuer{c.client, cmp.Or(k.account.namespace, namespace), k.account.name}
+		c.tokens = kubelet.NewTokens(issuer.issue, issuer.isRevoked)
 	}
 	if err = o.applyScraping(c); err != nil {
 		return nil, err
 	}
-	if err = o.applyGeneric(c); err == nil && o.tlsSecret.isSet() {
-		c.tls, err = o.newTLSKeeper(c)
+	if err = o.applyGeneric(c); err == nil && o.keepsCertificate() {
+		err = o.applyServingCertificate(c, namespace)
 	}
 	return c, err
 }
@@ -88,21 +95,50 @@ func clusterConfig(kubeconfig string) (*rest.Config, error) {
 	return config, nil
 }
 
-func (o *Options) leases(cluster *rest.Config) (*leases, error) {
-	namespace := o.leaseNamespace
-	if namespace == "" && o.kubeconfig == "" {
-		// With no kubeconfig to load, this gives the pod's namespace.
-		var err error
-		if namespace, _, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{}, &clientcmd.ConfigOverrides{}).Namespace(); err != nil {
-			return nil, fmt.Errorf("finding the pod's namespace, for want of --lease-namespace: %w", err)
-		}
+// ownNamespace is the pod's, or with --kubeconfig, kube-system.
+func (o *Options) ownNamespace() (string, error) {
+	if o.kubeconfig != "" {
+		return metav1.NamespaceSystem, nil
 	}
-	client, err := coordinationv1client.NewForConfig(cluster)
+	// With no kubeconfig to load, this gives the pod's namespace.
+	namespace, _, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{}, &clientcmd.ConfigOverrides{}).Namespace()
 	if err != nil {
-		return nil, fmt.Errorf("creating the client for Leases: %w", err)
+		return "", fmt.Errorf("finding the pod's namespace: %w", err)
 	}
-	_, duration := leaseTiming(o.resolution)
-	return newLeases(client.Leases(cmp.Or(namespace, metav1.NamespaceSystem)), o.leaseName, o.kubelet.selector.String(), duration), nil
+	return namespace, nil
+}
+
+// readinessConfig has its own client, so that no other request delays a Lease.
+func (o *Options) readinessConfig(cluster *rest.Config, namespace string) (readiness.Config, error) {
+	client, err := kubernetes.NewForConfig(cluster)
+	return readiness.Config{
+		Client: client, Resolution: o.resolution, Service: o.serviceName, NodeSelector: o.kubelet.selector.String(),
+		LeaseNamespace: cmp.Or(o.leaseNamespace, namespace), LeaseName: o.leaseName,
+	}, err
+}
+
+// applyServingCertificate takes the place of the library's self-signed certificate.
+func (o *Options) applyServingCertificate(c *Config, namespace string) error {
+	cluster := rest.CopyConfig(c.cluster)
+	cluster.QPS, cluster.Burst = 20, 40
+	client, err := dynamic.NewForConfig(cluster)
+	if err != nil {
+		return fmt.Errorf("creating the client for the serving certificate: %w", err)
+	}
+	var extra []string
+	if o.customMetrics {
+		extra = append(extra, "v1beta1.custom.metrics.k8s.io", "v1beta2.custom.metrics.k8s.io")
+	}
+	if o.externalMetrics {
+		extra = append(extra, "v1beta1.external.metrics.k8s.io")
+	}
+	c.tls = servingcert.New(servingcert.Config{
+		Client: client, Namespace: cmp.Or(o.tlsSecret.namespace, namespace), Secret: o.tlsSecret.name,
+		Service: o.serviceName, ExtraAPIServices: extra, Initial: c.generic.SecureServing.Cert,
+	})
+	c.generic.SecureServing.Cert = c.tls.Certificate()
+	return nil
 }
 
 // applyGeneric sets up what every aggregated API server has. Authentication and
@@ -130,7 +166,8 @@ func (o *Options) applyGeneric(c *Config) error {
 		}
 	}
 	config.EffectiveVersion = ownVersion{config.EffectiveVersion, c.version}
-	config.SecureServing.Listener = stallListener{config.SecureServing.Listener}
+	connections := newListener(config.SecureServing.Listener)
+	config.SecureServing.Listener, c.readiness.Withdrew = connections, connections.drain
 	config.Authorization.Authorizer = broadestFirst{config.Authorization.Authorizer}
 	return nil
 }

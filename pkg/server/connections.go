@@ -1,50 +1,73 @@
 package server
 
 import (
+	"context"
 	"net"
-	"net/http"
+	"sync"
 	"time"
 )
 
-// maxBlockedWrite is how long a client may leave its socket full.
-const maxBlockedWrite = 15 * time.Second
+const (
+	// maxBlockedWrite is how long a client may leave its socket full.
+	maxBlockedWrite = 15 * time.Second
+	// drainTime is left to the requests that are under way when a replica withdraws.
+	drainTime = 3 * time.Second
+)
 
-// stallListener closes connections whose client has stopped reading. Package api ends
-// a stalled response, but HTTP/2 cannot even reset a stream through a full socket.
-type stallListener struct{ net.Listener }
+// listener closes the connections that HTTP cannot. It is safe for concurrent use.
+type listener struct {
+	net.Listener
 
-func (l stallListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
+	mu sync.Mutex
+	// generation ends, by dismiss, the connections that were accepted during it.
+	generation context.Context
+	dismiss    context.CancelFunc
+}
+
+func newListener(inner net.Listener) *listener {
+	l := &listener{Listener: inner}
+	l.generation, l.dismiss = context.WithCancel(context.Background())
+	return l
+}
+
+// drain closes the present connections after drainTime. An idle one, or one that carries a watch,
+// gets no response that could ask its client to leave.
+func (l *listener) drain() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	time.AfterFunc(drainTime, l.dismiss)
+	l.generation, l.dismiss = context.WithCancel(context.Background())
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	inner, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	alarm := time.AfterFunc(maxBlockedWrite, func() { _ = conn.Close() })
-	alarm.Stop()
-	return stallConn{conn, alarm}, nil
+	cut := func() { _ = inner.Close() }
+	stalled := time.AfterFunc(maxBlockedWrite, cut)
+	stalled.Stop()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return &connection{inner, stalled, context.AfterFunc(l.generation, cut)}, nil
 }
 
-// stallConn uses a timer, since the write deadline belongs to net/http. TLS writes one record at a time.
-type stallConn struct {
+// connection is closed if its client stops reading. Package api ends a stalled response, but HTTP/2
+// cannot even reset a stream through a full socket.
+type connection struct {
 	net.Conn
-	alarm *time.Timer
+	// stalled is a timer, since the write deadline belongs to net/http. TLS writes one record at a time.
+	stalled *time.Timer
+	forget  func() bool
 }
 
-func (c stallConn) Write(p []byte) (int, error) {
-	c.alarm.Reset(maxBlockedWrite)
-	defer c.alarm.Stop()
+func (c *connection) Write(p []byte) (int, error) {
+	c.stalled.Reset(maxBlockedWrite)
+	defer c.stalled.Stop()
 	return c.Conn.Write(p)
 }
 
-// shedConnections closes each connection after its next response, once the server is
-// stopping. kube-apiserver would otherwise keep its connection through the whole
-// shutdown delay, and a request at the very end of that would be refused.
-func shedConnections(stopping <-chan struct{}, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		select {
-		case <-stopping:
-			w.Header().Set("Connection", "close")
-		default:
-		}
-		next.ServeHTTP(w, request)
-	})
+func (c *connection) Close() error {
+	c.forget()
+	return c.Conn.Close()
 }

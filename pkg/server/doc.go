@@ -6,10 +6,8 @@
 //	New      the parts, connected                        server.go
 //	Run      until the context ends                      server.go
 //
-// health.go and peer.go decide liveness, and when a new replica has warmed up. failover.go
-// withdraws one that covers far less than another, which it learns from leases.go.
+// health.go has the health checks, which ask internal/readiness and, for --tls-secret, internal/servingcert.
 // events.go writes lasting faults as Events, mistakes.go warns of flags, and version.go has /version.
 // connections.go says when a client's connection ends, and authorization.go the order in
-// which kube-apiserver is asked about a list. The tls_ files, from tls_keeper.go on, have
-// --tls-secret, and kubelet_token.go has --kubelet-service-account.
+// which kube-apiserver is asked about a list. kubelet_token.go has --kubelet-service-account.
 package server

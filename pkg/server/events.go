@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -28,7 +29,7 @@ const (
 	eventRepeat = 45 * time.Minute
 	// minEventCheck is the least time between two checks, and so the least that a fault must last.
 	minEventCheck = 10 * time.Second
-	// eventRetry is the pause after a refusal.
+	// eventRetry is the pause in a namespace that has refused.
 	eventRetry = 5 * time.Minute
 )
 
@@ -43,18 +44,24 @@ type eventWriter struct {
 	budget flowcontrol.PassiveRateLimiter
 
 	// due has the faults of the last check, and when each may next be written.
-	due         map[fault]time.Time
-	pausedUntil time.Time
+	due map[fault]time.Time
+	// refusedAt has the namespaces that are left alone for now.
+	refusedAt   map[string]time.Time
+	saidRefused bool
 }
 
 func newEventWriter(client corev1client.CoreV1Interface, gaps func() (nodes, pods []reason.Gap)) *eventWriter {
-	return &eventWriter{client: client, gaps: gaps, budget: flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/eventInterval.Seconds()), eventBurst)}
+	return &eventWriter{
+		client: client, gaps: gaps, refusedAt: map[string]time.Time{},
+		budget: flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/eventInterval.Seconds()), eventBurst),
+	}
 }
 
 func (w *eventWriter) check(ctx context.Context) {
 	nodes, pods := w.gaps()
 	before, now := w.due, time.Now()
 	w.due = map[fault]time.Time{}
+	maps.DeleteFunc(w.refusedAt, func(_ string, at time.Time) bool { return now.Sub(at) > eventRetry })
 	for _, gap := range slices.Concat(nodes, pods) {
 		if gap.Lasting == 0 {
 			continue
@@ -66,7 +73,8 @@ func (w *eventWriter) check(ctx context.Context) {
 			}
 			f := fault{object.Namespace, object.Name, gap.Reason}
 			due, known := before[f]
-			if known && now.After(due) && now.After(w.pausedUntil) && w.budget.TryAccept() && w.write(ctx, gap, object) {
+			_, refused := w.refusedAt[eventNamespace(object)]
+			if known && now.After(due) && !refused && w.budget.TryAccept() && w.write(ctx, gap, object) {
 				due = now.Add(eventRepeat)
 			}
 			w.due[f] = due
@@ -78,25 +86,31 @@ func (w *eventWriter) write(ctx context.Context, gap reason.Gap, object reason.E
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	err := w.create(ctx, gap, object)
-	// A namespace that is being deleted refuses too.
-	if apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		if w.pausedUntil.IsZero() {
-			klog.InfoS("Faults will not show in kubectl describe; grant create on events", "err", err)
+	if apierrors.IsForbidden(err) {
+		w.refusedAt[eventNamespace(object)] = time.Now()
+		// A namespace that is being deleted refuses too.
+		if !w.saidRefused && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			w.saidRefused = true
+			klog.InfoS("Faults will not show in kubectl describe where this is refused; grant create on events", "err", err)
 		}
-		w.pausedUntil = time.Now().Add(eventRetry)
 	}
 	return err == nil
 }
 
+func eventNamespace(object reason.Example) string {
+	return cmp.Or(object.Namespace, metav1.NamespaceDefault)
+}
+
 func (w *eventWriter) create(ctx context.Context, gap reason.Gap, object reason.Example) error {
-	// kubectl describe finds Events by UID. For a node, kubelets put its name there.
+	// kubectl describe finds Events by UID. For a node, kubelets put its name there, and for a
+	// static pod the UID that they know it by.
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.Name)}
 	if object.Namespace != "" {
 		pod, err := w.client.Pods(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		about.Kind, about.UID = "Pod", pod.UID
+		about.Kind, about.UID = "Pod", types.UID(cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID)))
 	}
 	// Those who read the namespace default need not learn a node's address.
 	detail := ""
@@ -105,7 +119,7 @@ func (w *eventWriter) create(ctx context.Context, gap reason.Gap, object reason.
 	}
 	replica, _ := os.Hostname() // only a help to readers
 	now := metav1.Now()
-	_, err := w.client.Events(cmp.Or(object.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+	_, err := w.client.Events(eventNamespace(object)).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: "metrics-server-"},
 		InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: eventReason,
 		Message: fmt.Sprintf("No metrics [%s]: %s%s; %s", gap.Reason, gap.Cause, detail, gap.Advice),

@@ -1,15 +1,21 @@
 package server
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -55,5 +61,51 @@ func TestEventsAreFew(t *testing.T) {
 		if got := int(requests.Load()); got < c.least || got > c.most {
 			t.Errorf("%+v: got %d requests", c, got)
 		}
+	}
+}
+
+func TestEventsReachEveryNamespaceThatAllowsThemUnderTheUIDThatKubectlAsksFor(t *testing.T) {
+	var mu sync.Mutex
+	var written []string
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /api/v1/namespaces/{namespace}/pods/{name}", func(w http.ResponseWriter, r *http.Request) {
+		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}
+		if r.PathValue("name") == "static" {
+			pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "mirrored"}
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if err := json.NewEncoder(w).Encode(pod); err != nil {
+			t.Error(err)
+		}
+	})
+	routes.HandleFunc("POST /api/v1/namespaces/{namespace}/events", func(w http.ResponseWriter, r *http.Request) {
+		var event corev1.Event
+		if err := json.NewDecoder(r.Body).Decode(&event); err != nil {
+			t.Error(err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		written = append(written, fmt.Sprint(r.PathValue("namespace"), "/", event.InvolvedObject.UID))
+		if w.Header().Set("Content-Type", "application/json"); r.PathValue("namespace") == "closed" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		_, _ = io.WriteString(w, "{}")
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	gap := reason.Gap{Reason: "not_reported", Lasting: 4}
+	for _, pod := range []string{"closed/a", "closed/b", "open/static", "open/plain"} {
+		namespace, name, _ := strings.Cut(pod, "/")
+		gap.Examples = append(gap.Examples, reason.Example{Namespace: namespace, Name: name})
+	}
+	config := &rest.Config{Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}
+	w := newEventWriter(corev1client.NewForConfigOrDie(config), func() (nodes, pods []reason.Gap) {
+		return nil, []reason.Gap{gap}
+	})
+	for range 4 {
+		w.check(t.Context())
+	}
+	if want := []string{"closed/own", "open/mirrored", "open/own"}; !slices.Equal(written, want) {
+		t.Errorf("got %v, want %v", written, want)
 	}
 }

@@ -11,6 +11,7 @@ func TestLikelyMistakesAreNamed(t *testing.T) {
 		"--kubelet-insecure-tls false --kubelet-service-account=a/b": "write --kubelet-insecure-tls=false",
 		"--kubelet-insecure-tls=false --kubelet-port 1":              "",
 		"--kubelet-insecure-tls --v 1 --kubelet-service-account=a/b": "",
+		"--tls-secret=a --tls-cert-file=c":                           "--tls-secret is ignored",
 		"kubelet-insecure-tls":                                       `"kubelet-insecure-tls" is ignored`,
 		"--kubelet-preferred-address-types=Hostname,InternalIp":      `"InternalIp"; write InternalIP`,
 		"--kubelet-preferred-address-types=Private":                  "the usual ones are [Hostname",

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -88,8 +87,11 @@ func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 		"Namespace of the Leases by which replicas compare their coverage. Empty means the pod's own, or with --kubeconfig, kube-system.")
 	own.StringVar(&o.leaseName, "lease-name", "metrics-server", "Name that the replicas of one installation share. Their Leases are NAME-0 to NAME-15.")
 	own.Var(&o.tlsSecret, "tls-secret",
-		"NAMESPACE/NAME of a Secret in which the server keeps a CA and its certificate. It then sets caBundle on its APIServices.")
-	own.StringVar(&o.serviceName, "tls-service-name", "metrics-server", "Name of the server's Service, in the namespace of --tls-secret.")
+		"[NAMESPACE/]NAME of an existing Secret in which the server keeps a CA and its certificate. "+
+			"It then sets caBundle on its APIServices. --tls-cert-file wins over this.")
+	own.StringVar(&o.serviceName, "tls-service-name", "metrics-server",
+		"Name of the server's Service and Deployment, in the namespace of --tls-secret. "+
+			"Only replicas that agree in it compare their coverage.")
 
 	o.kubelet.addFlags(sections.FlagSet("kubelet client"))
 	o.generic.AddUniversalFlags(sections.FlagSet("generic"))
@@ -119,6 +121,11 @@ func (o *Options) complete(flags *pflag.FlagSet) {
 	if o.watch && !flags.Changed("shutdown-watch-termination-grace-period") {
 		o.generic.ShutdownWatchTerminationGracePeriod = watchGracePeriod
 	}
+}
+
+// keepsCertificate gives way to a file, since the plain install has --tls-secret and a user may add one.
+func (o *Options) keepsCertificate() bool {
+	return o.tlsSecret.isSet() && o.serving.ServerCert.CertKey.CertFile == ""
 }
 
 func (o *Options) longestTimeout() time.Duration { return o.resolution / 10 * 9 }
@@ -169,9 +176,6 @@ func (o *Options) validateOwn() []error {
 	}
 	if wrong := validation.IsDNS1123Label(o.serviceName); len(wrong) > 0 {
 		problems = append(problems, fmt.Errorf("--tls-service-name is %q: %s", o.serviceName, wrong[0]))
-	}
-	if o.tlsSecret.isSet() && o.serving.ServerCert.CertKey.CertFile != "" {
-		problems = append(problems, errors.New("--tls-secret cannot be used with --tls-cert-file"))
 	}
 	if o.serving.BindPort == 0 {
 		problems = append(problems, fmt.Errorf("--secure-port is %d, but the API is served on no other port", o.serving.BindPort))

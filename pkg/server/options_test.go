@@ -25,7 +25,10 @@ func TestDefaultsThatFollowOtherFlags(t *testing.T) {
 	for args, want := range map[string]time.Duration{
 		"": 10 * time.Second, "--metric-resolution=15s": 10 * time.Second, "--metric-resolution=10s": 9 * time.Second,
 		"--metric-resolution 1s": 900 * time.Millisecond, "--kubelet-request-timeout=54s": 54 * time.Second,
-		"stray --kubelet-preferred-address-types=Anything -l a=b": 10 * time.Second,
+		// What a user may add to the plain install's flags.
+		"--kubelet-service-account=b --kubelet-client-certificate=c --kubelet-client-key=k": 10 * time.Second,
+		"--kubelet-service-account=a/b --deprecated-kubelet-completely-insecure":            10 * time.Second,
+		"stray --kubelet-preferred-address-types=Anything -l a=b":                           10 * time.Second,
 	} {
 		if o, err := parsed(args); err != nil || o.kubelet.timeout != want {
 			t.Errorf("%q: got %s and %v, want %s", args, o.kubelet.timeout, err, want)
@@ -48,10 +51,7 @@ func TestAllBadFlagsAreReportedTogether(t *testing.T) {
 			"--kubelet-insecure-tls cannot", "insecure cannot be used with --kubelet-insecure-tls", "insecure cannot be used with --kubelet-certificate-authority",
 		},
 		"--kubelet-source=resource --enable-custom-metrics --enable-ephemeral-storage": {"custom-metrics needs", "ephemeral-storage needs"},
-		"--kubelet-service-account=reader --tls-secret=a/B --tls-service-name=a.b":     {"--kubelet-service-account", "NAMESPACE/NAME", "--tls-service-name"},
-		"--kubelet-service-account=a/b --kubelet-client-certificate=c --kubelet-client-key=k --tls-secret=a/b --tls-cert-file=c": {
-			"account cannot be used with --kubelet-client-certificate", "--tls-secret cannot",
-		},
+		"--kubelet-service-account=/reader --tls-secret=a/B --tls-service-name=a.b":    {"--kubelet-service-account", "NAMESPACE/NAME", "--tls-service-name"},
 		"--kubeconfig": {"needs an argument"},
 	} {
 		_, err := parsed(args)

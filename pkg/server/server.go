@@ -19,7 +19,9 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/readiness"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/servingcert"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -31,8 +33,7 @@ type Server struct {
 	inventory *inventory.Inventory
 	scraper   *scraper.Scraper
 	api       *api.API
-	readiness *readiness
-	failover  *failover
+	replica   *readiness.Replica
 	generic   *genericapiserver.GenericAPIServer
 
 	events     *eventWriter
@@ -40,7 +41,7 @@ type Server struct {
 
 	// These two may be nil.
 	tokens *kubelet.Tokens
-	tls    *tlsKeeper
+	tls    *servingcert.Keeper
 }
 
 // New connects the parts. It registers their metrics for the process, and so can be
@@ -61,14 +62,12 @@ func New(c *Config) (*Server, error) {
 	if s.scraper, err = scraper.New(c.scraper); err != nil {
 		return nil, err
 	}
-	peer := newPeerProbe(c.client.Discovery().RESTClient())
-	s.readiness = &readiness{
-		synced: s.inventory.Synced, progress: s.scraper.Progress, peerServing: peer.serving,
-		hasNodes: func() bool {
-			return slices.ContainsFunc(s.inventory.Nodes(), func(node *inventory.Node) bool { return node.Selected })
-		},
+	c.readiness.Prerequisites, c.readiness.Covered = s.checkPrerequisites, s.scraper.Covered
+	c.readiness.Progress = func() readiness.Progress { return readiness.Progress(s.scraper.Progress()) }
+	c.readiness.HasNodes = func() bool {
+		return slices.ContainsFunc(s.inventory.Nodes(), func(node *inventory.Node) bool { return node.Selected })
 	}
-	s.failover = &failover{leases: c.leases, covered: s.scraper.Covered, whoAnswers: peer.ask, resolution: c.scraper.Resolution}
+	s.replica = readiness.New(c.readiness)
 	s.events, s.eventCheck = newEventWriter(c.client.CoreV1(), s.api.Gaps), max(2*c.scraper.Resolution, minEventCheck)
 	if err := errors.Join(registerer.Register(buildInfo(c.version)), registerer.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "metrics_server_inventory_age_seconds", Help: "Time since nodes and pods were last known to be current. Zero while their watches work.",
@@ -78,7 +77,7 @@ func New(c *Config) (*Server, error) {
 
 	s.addHealthChecks(c.generic)
 	c.generic.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
-		return shedConnections(config.ShutdownInitiatedNotify(), peer.recognize(genericapiserver.DefaultBuildHandlerChain(handler, config)))
+		return s.replica.Wrap(genericapiserver.DefaultBuildHandlerChain(handler, config))
 	}
 	if s.generic, err = c.generic.Complete(c.informers).New("metrics-server", genericapiserver.NewEmptyDelegate()); err != nil {
 		return nil, fmt.Errorf("creating the API server: %w", err)
@@ -103,12 +102,9 @@ func (s *Server) Run(ctx context.Context) error {
 		running.Go(func() { s.tokens.Run(background) })
 	}
 	if s.tls != nil {
-		running.Go(func() { s.tls.run(untilStopped) })
+		running.Go(func() { s.tls.Run(background) })
 	}
-	warmedUp := make(chan struct{})
-	running.Go(func() { s.warmUp(background); close(warmedUp) })
-	// The Lease goes at the first sign of the end, so that a withdrawn replica can take over.
-	running.Go(func() { s.failover.run(untilStopped, warmedUp) })
+	running.Go(func() { s.replica.Run(untilStopped) })
 
 	if err := s.generic.PrepareRun().RunWithContext(untilStopped); err != nil || ctx.Err() != nil {
 		return err
@@ -116,19 +112,9 @@ func (s *Server) Run(ctx context.Context) error {
 	return context.Cause(untilStopped)
 }
 
-// warmUp returns once the server could take requests, or ctx ends.
-func (s *Server) warmUp(ctx context.Context) {
-	if s.readiness.run(ctx); s.tls != nil {
-		select {
-		case <-s.tls.ready:
-		case <-ctx.Done():
-		}
-	}
-}
-
 // writeEvents is silent in an unready replica, whose faults may be its own.
 func (s *Server) writeEvents(ctx context.Context) {
-	if s.failover.check() == nil {
+	if s.replica.Check() == nil {
 		s.events.check(ctx)
 	}
 }

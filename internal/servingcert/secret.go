@@ -1,4 +1,4 @@
-package server
+package servingcert
 
 import (
 	"crypto"
@@ -34,6 +34,7 @@ const (
 	// caOverlap is how long the former CAs stay trusted beside a new one.
 	caOverlap    = time.Hour
 	maxFormerCAs = 7
+	maxHosts     = 8
 )
 
 // tlsSecret is the data of the Secret. ca.crt has the signing CA first.
@@ -64,42 +65,65 @@ func (s tlsSecret) renewed(host string, inUse casInUse, now time.Time) (next tls
 	next = tlsSecret{}
 	maps.Copy(next, s)
 	ca, problem := s.usablePair(caCertKey, caKeyKey, now)
-	if problem == nil && !ca.Leaf.IsCA {
-		problem = errors.New(caCertKey + " is no CA")
-	}
-	if problem == nil && inUse.wouldFailWith(s[caCertKey], now) {
-		problem = errors.New(caCertKey + " lacks the CA in use, as after a restore")
-	}
 	switch {
 	case problem != nil:
-		why = "a new CA, since " + problem.Error()
-		if ca, err = next.replaceCA(inUse.all(), now); err != nil {
-			return nil, "", err
-		}
-	case len(ca.Certificate) > 1 && now.Sub(ca.Leaf.NotBefore) > clockSlack+caOverlap:
-		why = "the former CAs are no longer needed"
-		if next[caCertKey], err = cert.EncodeCertificates(ca.Leaf); err != nil {
-			return nil, "", err
-		}
+	case !ca.Leaf.IsCA:
+		problem = errors.New(caCertKey + " is no CA")
+	case inUse.wouldFailWith(s[caCertKey], now):
+		problem = errors.New(caCertKey + " lacks the CA in use, as after a restore")
+	default:
+		why, problem = next.renewCertificate(host, ca, now)
 	}
+	if problem != nil {
+		if ca, err = next.replaceCA(inUse.all(), now); err == nil {
+			_, err = next.renewCertificate(host, ca, now)
+		}
+		return next, "a new CA, since " + problem.Error(), err
+	}
+	if len(ca.Certificate) > 1 && now.Sub(ca.Leaf.NotBefore) > clockSlack+caOverlap {
+		next[caCertKey], err = cert.EncodeCertificates(ca.Leaf)
+		return next, "the former CAs are no longer needed", err
+	}
+	return next, why, nil
+}
 
-	serving, problem := next.usablePair(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, now)
+// renewCertificate says why it has issued one, if so. It fails if the CA cannot vouch for the host.
+func (s tlsSecret) renewCertificate(host string, ca tls.Certificate, now time.Time) (why string, err error) {
+	_, problem := s.usablePair(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, now)
 	if problem == nil {
-		roots := x509.NewCertPool()
-		roots.AddCert(ca.Leaf)
-		_, problem = serving.Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: now})
+		if problem = s.verify(host, ca.Leaf, now); problem == nil {
+			return "", nil
+		}
 	}
-	if problem == nil {
-		return next, why, nil
+	// Replicas that differ in their Service's name would otherwise replace each other's certificate for ever.
+	hosts := []string{host}
+	if chain := certificatesIn(s[corev1.TLSCertKey]); len(chain) > 0 && chain[0].CheckSignatureFrom(ca.Leaf) == nil {
+		hosts = append(hosts, slices.DeleteFunc(chain[0].DNSNames, func(name string) bool { return name == host })...)
 	}
-	if why == "" {
-		why = "a new certificate, since " + problem.Error()
-	}
-	next[corev1.TLSCertKey], next[corev1.TLSPrivateKeyKey], err = issue(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "metrics-server"}, DNSNames: []string{host}, NotBefore: now.Add(-clockSlack), NotAfter: now.Add(servingLife),
+	s[corev1.TLSCertKey], s[corev1.TLSPrivateKeyKey], err = issue(&x509.Certificate{
+		Subject: pkix.Name{CommonName: "metrics-server"}, DNSNames: hosts[:min(len(hosts), maxHosts)],
+		NotBefore: now.Add(-clockSlack), NotAfter: now.Add(servingLife),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, &ca)
-	return next, why, err
+	if err == nil {
+		err = s.verify(host, ca.Leaf, now)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s cannot sign for %s: %w", caCertKey, host, err)
+	}
+	return "a new certificate, since " + problem.Error(), nil
+}
+
+// verify judges the serving certificate as kube-apiserver would. One that is due for renewal passes.
+func (s tlsSecret) verify(host string, ca *x509.Certificate, now time.Time) error {
+	pair, err := tls.X509KeyPair(s[corev1.TLSCertKey], s[corev1.TLSPrivateKeyKey])
+	if err != nil {
+		return err
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(ca)
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: now})
+	return err
 }
 
 func (s tlsSecret) usablePair(certKey, keyKey string, now time.Time) (tls.Certificate, error) {
@@ -113,7 +137,7 @@ func (s tlsSecret) usablePair(certKey, keyKey string, now time.Time) (tls.Certif
 	if err != nil {
 		return pair, fmt.Errorf("%s or %s is damaged: %w", certKey, keyKey, err)
 	}
-	if life := pair.Leaf.NotAfter.Sub(pair.Leaf.NotBefore); now.Before(pair.Leaf.NotBefore) || now.Sub(pair.Leaf.NotBefore) > life/3*2 {
+	if life, age := pair.Leaf.NotAfter.Sub(pair.Leaf.NotBefore), now.Sub(pair.Leaf.NotBefore); age < 0 || age > life/3*2 {
 		return pair, errors.New(certKey + " is due for renewal, or not valid yet")
 	}
 	return pair, nil
@@ -121,7 +145,8 @@ func (s tlsSecret) usablePair(certKey, keyKey string, now time.Time) (tls.Certif
 
 func (s tlsSecret) replaceCA(inUse []*x509.Certificate, now time.Time) (tls.Certificate, error) {
 	certificate, key, err := issue(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "metrics-server-ca-" + rand.Text()[:8]}, NotBefore: now.Add(-clockSlack), NotAfter: now.Add(caLife),
+		Subject:   pkix.Name{CommonName: "metrics-server-ca-" + rand.Text()[:8]},
+		NotBefore: now.Add(-clockSlack), NotAfter: now.Add(caLife),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 	}, nil)
 	if err != nil {

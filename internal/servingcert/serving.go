@@ -1,8 +1,9 @@
-package server
+package servingcert
 
 import (
 	"bytes"
 	"sync"
+	"time"
 
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 )
@@ -39,4 +40,12 @@ func (s *servingCertificate) set(certificate, key []byte) (changed bool) {
 		listener.Enqueue()
 	}
 	return true
+}
+
+func (s *servingCertificate) expiry() time.Time {
+	certificate, _ := s.CurrentCertKeyContent()
+	if chain := certificatesIn(certificate); len(chain) > 0 {
+		return chain[0].NotAfter
+	}
+	return time.Time{}
 }

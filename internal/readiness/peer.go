@@ -1,4 +1,4 @@
-package server
+package readiness
 
 import (
 	"context"
@@ -42,13 +42,17 @@ const (
 	unregistered
 )
 
+// mayBeAnother assumes another replica where nothing is known, since a warm-up cannot be taken back.
+func (a answerer) mayBeAnother() bool { return a == anotherReplica || a == unknown }
+
 // ask is not safe for concurrent use.
 func (p *peerProbe) ask(ctx context.Context) answerer {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	p.cameBack.Store(false)
 	var status int
-	p.client.Get().AbsPath("/apis", v1beta1.SchemeGroupVersion.String()).SetHeader(probeHeader, p.id).MaxRetries(0).Do(ctx).StatusCode(&status)
+	p.client.Get().AbsPath("/apis", v1beta1.SchemeGroupVersion.String()).
+		SetHeader(probeHeader, p.id).MaxRetries(0).Do(ctx).StatusCode(&status)
 	switch {
 	case p.cameBack.Load():
 		return thisReplica
@@ -60,12 +64,6 @@ func (p *peerProbe) ask(ctx context.Context) answerer {
 		return unknown
 	}
 	return unregistered
-}
-
-// serving assumes another replica where nothing is known, since readiness cannot be taken back.
-func (p *peerProbe) serving(ctx context.Context) bool {
-	who := p.ask(ctx)
-	return who == anotherReplica || who == unknown
 }
 
 // recognize notes our own probes among the requests that we serve.

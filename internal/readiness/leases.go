@@ -1,4 +1,4 @@
-package server
+package readiness
 
 import (
 	"context"
@@ -21,6 +21,7 @@ const (
 	coveredAnnotation  = "metrics-server/covered-nodes"
 	readyAnnotation    = "metrics-server/ready"
 	selectorAnnotation = "metrics-server/node-selector"
+	installAnnotation  = "metrics-server/install"
 )
 
 const (
@@ -31,8 +32,8 @@ const (
 	maxLeaseDuration = time.Minute
 )
 
-// standing is what a replica tells the others.
-type standing struct {
+// report is what a replica tells the others.
+type report struct {
 	// covered counts the nodes that it has current values from.
 	covered int
 	ready   bool
@@ -41,26 +42,45 @@ type standing struct {
 // leases is one replica's view of its group's Leases. It is not safe for concurrent use.
 type leases struct {
 	client coordinationv1client.LeaseInterface
-	// Only replicas with the same node selector are compared.
-	group, selector, identity string
-	duration                  time.Duration
+	// Only replicas of the same install, with the same node selector, are compared.
+	group, install, selector string
+	identity                 string
+	duration                 time.Duration
+	// owners has the pod, if that is known, so that the Lease goes with it.
+	owners []metav1.OwnerReference
 
 	// own is nil while this replica has no Lease.
 	own    *coordinationv1.Lease
-	others map[string]sighting
+	others map[string]observedLease
 }
 
-// sighting judges a Lease by when we saw it change, so that clocks need not agree.
-type sighting struct {
+// observedLease judges a Lease by when we saw it change, so that clocks need not agree.
+type observedLease struct {
 	lease   *coordinationv1.Lease
 	changed time.Time
 	// expired lasts until the Lease changes. Only at first sight does it go by the renewal time.
 	expired bool
 }
 
-func newLeases(client coordinationv1client.LeaseInterface, group, selector string, duration time.Duration) *leases {
+// leaseTiming returns how often a Lease is renewed, and how long it lasts.
+func leaseTiming(resolution time.Duration) (interval, duration time.Duration) {
+	interval = min(max(resolution/3, time.Second/2), 5*time.Second)
+	return interval, max(3*interval, 5*time.Second).Round(time.Second)
+}
+
+func newLeases(c Config) *leases {
 	host, _ := os.Hostname() // only a help to readers
-	return &leases{client: client, group: group, selector: selector, identity: host + "_" + rand.Text(), duration: duration}
+	_, duration := leaseTiming(c.Resolution)
+	return &leases{
+		client: c.Client.CoordinationV1().Leases(c.LeaseNamespace), identity: host + "_" + rand.Text(), duration: duration,
+		group: c.LeaseName, install: c.Service, selector: c.NodeSelector,
+	}
+}
+
+// isPeer gives a Lease that names no install the benefit of the doubt.
+func (l *leases) isPeer(lease *coordinationv1.Lease) bool {
+	install, named := lease.Annotations[installAnnotation]
+	return (!named || install == l.install) && lease.Annotations[selectorAnnotation] == l.selector
 }
 
 func durationOf(lease *coordinationv1.Lease) time.Duration {
@@ -83,7 +103,7 @@ func (l *leases) read(ctx context.Context) (best int, _ error) {
 		return 0, err
 	}
 	before := l.others
-	l.own, l.others = nil, map[string]sighting{}
+	l.own, l.others = nil, map[string]observedLease{}
 	for i := range list.Items {
 		lease := &list.Items[i]
 		if holder := lease.Spec.HolderIdentity; holder != nil && *holder == l.identity {
@@ -93,11 +113,11 @@ func (l *leases) read(ctx context.Context) (best int, _ error) {
 		seen, known := before[lease.Name]
 		if !known || seen.lease.ResourceVersion != lease.ResourceVersion {
 			expired := lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > durationOf(lease)
-			seen = sighting{lease: lease, changed: now, expired: !known && expired}
+			seen = observedLease{lease: lease, changed: now, expired: !known && expired}
 		}
 		seen.expired = seen.expired || now.Sub(seen.changed) > durationOf(lease)
 		l.others[lease.Name] = seen
-		if !seen.expired && lease.Annotations[readyAnnotation] == "true" && lease.Annotations[selectorAnnotation] == l.selector {
+		if !seen.expired && lease.Annotations[readyAnnotation] == "true" && l.isPeer(lease) {
 			covered, _ := strconv.ParseInt(lease.Annotations[coveredAnnotation], 10, 32) // zero if it is no number
 			best = max(best, int(covered))
 		}
@@ -106,7 +126,7 @@ func (l *leases) read(ctx context.Context) (best int, _ error) {
 }
 
 // write renews this replica's Lease, or takes a free name. It follows a read.
-func (l *leases) write(ctx context.Context, own standing) error {
+func (l *leases) write(ctx context.Context, own report) error {
 	lease := &coordinationv1.Lease{}
 	if l.own != nil {
 		lease = l.own.DeepCopy()
@@ -117,8 +137,11 @@ func (l *leases) write(ctx context.Context, own standing) error {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, coveredAnnotation, strconv.Itoa(own.covered))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, readyAnnotation, strconv.FormatBool(own.ready))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, selectorAnnotation, l.selector)
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, installAnnotation, l.install)
+	lease.OwnerReferences = l.owners
 	lease.Spec = coordinationv1.LeaseSpec{
-		HolderIdentity: &l.identity, LeaseDurationSeconds: new(int32(l.duration.Seconds())), RenewTime: new(metav1.NowMicro()),
+		HolderIdentity: &l.identity, LeaseDurationSeconds: new(int32(l.duration.Seconds())),
+		RenewTime: new(metav1.NowMicro()),
 	}
 	// An update creates a Lease that does not exist. Unlike a create, RBAC can limit it by name.
 	stored, err := l.client.Update(ctx, lease, metav1.UpdateOptions{})
@@ -156,7 +179,8 @@ func (l *leases) release(ctx context.Context) {
 	if l.own == nil {
 		return
 	}
-	if err := l.client.Delete(ctx, l.own.Name, *metav1.NewPreconditionDeleteOptions(string(l.own.UID))); err != nil {
+	sameLease := metav1.NewPreconditionDeleteOptions(string(l.own.UID))
+	if err := l.client.Delete(ctx, l.own.Name, *sameLease); err != nil {
 		klog.V(1).InfoS("Cannot delete this replica's Lease", "err", err)
 	}
 }

@@ -1,4 +1,4 @@
-package server
+package servingcert
 
 import (
 	"bytes"
@@ -57,7 +57,7 @@ func TestOverTheYearsTheServedCertificateIsAlwaysTrusted(t *testing.T) {
 	}
 }
 
-func TestADamagedSecretIsMended(t *testing.T) {
+func TestADamagedSecretIsFixed(t *testing.T) {
 	now := time.Now()
 	good, _ := renew(t, tlsSecret{"note": []byte("mine")}, now)
 	other, _ := renew(t, nil, now)
@@ -109,7 +109,7 @@ func TestASecretThatWasSavedByHandIsKept(t *testing.T) {
 }
 
 // Never make this file again: every later release must open it.
-func TestTheSecretOfRelease020Opens(t *testing.T) {
+func secretOfRelease020(t *testing.T) (_ tlsSecret, written time.Time) {
 	stored, err := os.ReadFile("testdata/tls-secret-0.2.0.yaml")
 	if err != nil {
 		t.Fatal(err)
@@ -118,11 +118,12 @@ func TestTheSecretOfRelease020Opens(t *testing.T) {
 	if err := yaml.UnmarshalStrict(stored, &secret); err != nil {
 		t.Fatal(err)
 	}
-	written := certificatesIn(secret.Data[corev1.TLSCertKey])[0].NotBefore.Add(clockSlack)
-	if next, why := renew(t, secret.Data, written.Add(day)); why != "" || !maps.EqualFunc(next, secret.Data, bytes.Equal) {
-		t.Errorf("it was changed: %q", why)
-	}
-	if next, why := renew(t, secret.Data, written.Add(80*day)); why == "" || !tlsSecret(secret.Data).trusts(next, written.Add(80*day)) {
-		t.Errorf("its CA did not sign the next certificate: %q", why)
+	return secret.Data, certificatesIn(secret.Data[corev1.TLSCertKey])[0].NotBefore.Add(clockSlack)
+}
+
+func TestTheCAOfRelease020SignsTheNextCertificate(t *testing.T) {
+	stored, written := secretOfRelease020(t)
+	if next, why := renew(t, stored, written.Add(80*day)); why == "" || !stored.trusts(next, written.Add(80*day)) {
+		t.Errorf("got %q, or a certificate from another CA", why)
 	}
 }

@@ -1,0 +1,216 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+)
+
+const (
+	progressCheck, peerCheck = 50 * time.Millisecond, time.Second
+	// leaseRetry is how often a missing permission is tried again.
+	leaseRetry = 30 * time.Second
+	// leaseMemory is how long the last comparison stands while the Leases cannot be read.
+	leaseMemory    = time.Minute
+	releaseTimeout = 2 * time.Second
+)
+
+var errStarting = errors.New("the replica is starting")
+
+// Config connects a replica to the rest of the server.
+type Config struct {
+	Client     kubernetes.Interface
+	Resolution time.Duration
+	// Replicas are compared if they agree in these four, and have the same Deployment or none.
+	LeaseNamespace, LeaseName, Service, NodeSelector string
+
+	// Prerequisites says what is missing before scrapes count, such as the list of nodes.
+	Prerequisites func() error
+	HasNodes      func() bool
+	Progress      func() Progress
+	// Covered counts the nodes that give current values.
+	Covered func() int
+	// Withdrew is called whenever the replica stops being ready for another's sake.
+	Withdrew func()
+}
+
+// status is what other goroutines see of the state.
+type status struct {
+	phase   phase
+	unready error
+}
+
+// Replica is this server among its like. Its methods are safe for concurrent use, and Run may be
+// called once.
+type Replica struct {
+	config     Config
+	leases     *leases
+	probe      *peerProbe
+	whoAnswers func(context.Context) answerer
+	status     atomic.Pointer[status]
+
+	state  state
+	best   int
+	readAt time.Time
+	// podKnown is whether kube-apiserver has said which pod this is, if any.
+	podKnown bool
+	// These keep a lasting fault to one line of the log.
+	saidForbidden, failing bool
+}
+
+// New returns a replica that is warming up.
+func New(c Config) *Replica {
+	r := &Replica{config: c, leases: newLeases(c), probe: newPeerProbe(c.Client.Discovery().RESTClient())}
+	r.whoAnswers = r.probe.ask
+	r.status.Store(&status{warmingUp, errStarting})
+	return r
+}
+
+// Check says why the replica is not ready, if so. The library has its own check for stopping.
+func (r *Replica) Check() error { return r.status.Load().unready }
+
+// Wrap must see every request. While the replica is withdrawn or stopping, it closes each
+// connection after its next response: kube-apiserver keeps a connection to the Service's address
+// whatever becomes of the endpoint, unless it has --enable-aggregator-routing.
+func (r *Replica) Wrap(next http.Handler) http.Handler {
+	return r.probe.recognize(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if phase := r.status.Load().phase; phase == withdrawn || phase == stopping {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, request)
+	}))
+}
+
+// Run decides until ctx ends. Then it gives up the Lease, so that a withdrawn replica can take over.
+func (r *Replica) Run(ctx context.Context) {
+	for r.warmUp(ctx); ctx.Err() == nil; {
+		sleep(ctx, r.round(ctx))
+	}
+	r.status.Store(&status{stopping, r.Check()})
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	r.leases.release(ctx)
+}
+
+func sleep(ctx context.Context, pause time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
+	}
+}
+
+// warmUp returns once the replica could take requests, or ctx ends.
+func (r *Replica) warmUp(ctx context.Context) {
+	for began, announced := time.Now(), false; ctx.Err() == nil; {
+		waiting, pause := r.config.Prerequisites(), progressCheck
+		if waiting != nil {
+			began = time.Now().Add(pause)
+		} else {
+			always, whileAnotherServes := awaited(r.config.Progress(), r.config.HasNodes(), time.Since(began))
+			if waiting = always; whileAnotherServes != nil && r.whoAnswers(ctx).mayBeAnother() {
+				waiting, pause = whileAnotherServes, peerCheck
+			}
+		}
+		if waiting == nil {
+			return
+		}
+		if errors.Is(waiting, errNoValues) && !announced {
+			announced = true
+			klog.ErrorS(waiting, "Staying unready")
+		}
+		r.status.Store(&status{warmingUp, waiting})
+		sleep(ctx, pause)
+	}
+}
+
+// round compares the replica with the others, and returns the pause until the next.
+func (r *Replica) round(ctx context.Context) time.Duration {
+	var o observation
+	if r.state.phase.isBehind() {
+		o.answerer = r.whoAnswers(ctx)
+	}
+	limited, cancel := context.WithTimeout(ctx, r.leases.duration)
+	defer cancel()
+	err := r.readOthers(limited)
+	o.now, o.covered, o.best = time.Now(), r.config.Covered(), r.best
+	// Without news of the others, a serving replica stays so.
+	if ctx.Err() == nil && (err == nil || r.state.phase != serving) {
+		r.enter(r.state.next(o, r.config.Resolution), o)
+	}
+	if err == nil {
+		r.leases.removeStale(limited)
+		err = r.leases.write(limited, report{covered: o.covered, ready: r.state.phase == serving})
+	}
+	if ctx.Err() == nil {
+		r.logLeaseFailure(err)
+	}
+	if apierrors.IsForbidden(err) && !r.state.phase.isBehind() {
+		return leaseRetry
+	}
+	interval, _ := leaseTiming(r.config.Resolution)
+	return interval
+}
+
+func (r *Replica) readOthers(ctx context.Context) error {
+	var podErr error
+	if !r.podKnown {
+		pod, err := ownPod(ctx, r.config.Client)
+		if err == nil && pod != nil {
+			r.leases.belongTo(pod, r.config.LeaseNamespace)
+		}
+		// A refusal would only be repeated.
+		if r.podKnown = err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err); !r.podKnown {
+			podErr = fmt.Errorf("finding this replica's pod: %w", err)
+		}
+	}
+	best, err := r.leases.read(ctx)
+	switch err = cmp.Or(err, podErr); {
+	case err == nil:
+		r.best, r.readAt = best, time.Now()
+	case apierrors.IsForbidden(err) || time.Since(r.readAt) > leaseMemory:
+		r.best = 0
+	}
+	return err
+}
+
+func (r *Replica) enter(next state, o observation) {
+	before := r.state.phase
+	if r.state = next; next.phase == before {
+		return
+	}
+	if next.phase == withdrawn {
+		why := fmt.Errorf("this replica covered %d nodes, and another %d", o.covered, o.best)
+		r.status.Store(&status{withdrawn, why})
+		klog.ErrorS(why, "Unready until it catches up")
+		r.config.Withdrew()
+		return
+	}
+	r.status.Store(&status{next.phase, nil})
+	if next.phase == standingIn {
+		klog.InfoS("Ready though far behind, since no other replica answers kube-apiserver")
+	} else {
+		klog.InfoS("Ready")
+	}
+}
+
+func (r *Replica) logLeaseFailure(err error) {
+	switch {
+	case apierrors.IsForbidden(err):
+		if !r.saidForbidden {
+			klog.InfoS("Replicas cannot compare their coverage, so this one will stay ready if it loses its kubelets; "+
+				"grant list, create, update and delete on leases.coordination.k8s.io", "err", err)
+		}
+		r.saidForbidden = true
+	case err != nil && !r.failing:
+		klog.ErrorS(err, "Cannot exchange Leases with other replicas")
+	}
+	r.failing = err != nil
+}

@@ -1,0 +1,231 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+)
+
+const namespace = "monitoring"
+
+// fakeCluster gives Leases resource versions and creates them on update, as kube-apiserver does.
+type fakeCluster struct {
+	*fake.Clientset
+	// caller is the pod that the next SelfSubjectReview names, if any.
+	caller atomic.Pointer[string]
+	down   atomic.Bool
+}
+
+func newFakeCluster() *fakeCluster {
+	c, version := &fakeCluster{Clientset: fake.NewSimpleClientset()}, 0
+	c.PrependReactor("update", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		lease := action.(clienttesting.UpdateAction).GetObject().(*coordinationv1.Lease)
+		version++
+		lease.Namespace, lease.ResourceVersion = namespace, strconv.Itoa(version)
+		err := c.Tracker().Update(action.GetResource(), lease, namespace)
+		if apierrors.IsNotFound(err) {
+			err = c.Tracker().Add(lease)
+		}
+		return true, lease, err
+	})
+	c.PrependReactor("create", "selfsubjectreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
+		var review authenticationv1.SelfSubjectReview
+		if pod := c.caller.Swap(nil); pod != nil {
+			review.Status.UserInfo = authenticationv1.UserInfo{
+				Username: serviceaccount.MakeUsername(namespace, "server"),
+				Extra:    map[string]authenticationv1.ExtraValue{serviceaccount.PodNameKey: {*pod}},
+			}
+		}
+		return true, &review, nil
+	})
+	c.PrependReactor("*", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return c.down.Load(), nil, errors.New("kube-apiserver is down")
+	})
+	return c
+}
+
+// nextRunsIn makes the next replica a pod of a Deployment.
+func (c *fakeCluster) nextRunsIn(t *testing.T, deployment, revision string) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: deployment + "-" + revision + "-pod", UID: "uid",
+		Labels:          map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: revision},
+		OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: deployment + "-" + revision, Controller: new(true)}},
+	}}
+	if err := c.Tracker().Add(pod); err != nil {
+		t.Fatal(err)
+	}
+	c.caller.Store(&pod.Name)
+}
+
+func (c *fakeCluster) leases(t *testing.T) []coordinationv1.Lease {
+	list, err := c.CoordinationV1().Leases(namespace).List(t.Context(), metav1.ListOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return list.Items
+}
+
+type testReplica struct {
+	*Replica
+	covered, withdrawals atomic.Int32
+	stop                 context.CancelFunc
+}
+
+// start returns once the replica has done all that it can at once. Changes are made to it before it runs.
+func (c *fakeCluster) start(t *testing.T, covered int32, changes ...func(*Replica)) *testReplica {
+	r := &testReplica{}
+	r.covered.Store(covered)
+	r.Replica = New(Config{
+		Client: c, Resolution: resolution, LeaseNamespace: namespace, LeaseName: "server", Service: "server",
+		Prerequisites: func() error { return nil }, HasNodes: func() bool { return true },
+		Progress: func() Progress { return Progress{AnyValues: true} },
+		Covered:  func() int { return int(r.covered.Load()) }, Withdrew: func() { r.withdrawals.Add(1) },
+	})
+	r.whoAnswers = func(context.Context) answerer { return anotherReplica }
+	for _, change := range changes {
+		change(r.Replica)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	r.stop = stop
+	go r.Run(ctx)
+	synctest.Wait()
+	return r
+}
+
+func (r *testReplica) expect(t *testing.T, after time.Duration, ready, sheds bool) {
+	t.Helper()
+	time.Sleep(after)
+	synctest.Wait()
+	response := httptest.NewRecorder()
+	r.Wrap(http.NotFoundHandler()).ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
+	if closes := response.Header().Get("Connection") == "close"; (r.Check() == nil) != ready || closes != sheds {
+		t.Errorf("got %v, and sheds connections: %t; want ready: %t, and sheds: %t", r.Check(), closes, ready, sheds)
+	}
+}
+
+func TestWhenAReplicaHasWarmedUp(t *testing.T) {
+	const never = time.Hour
+	for name, c := range map[string]struct {
+		progress Progress
+		who      answerer
+		noNodes  bool
+		missing  error
+		after    time.Duration
+	}{
+		"all nodes gave values":               {progress: Progress{AnyValues: true}, who: anotherReplica},
+		"a prerequisite is missing":           {progress: Progress{AnyValues: true}, missing: errStarting, after: never},
+		"a node is slow":                      {progress: Progress{AnyValues: true, Unsettled: 1}, who: nobody, after: maxWarmUp},
+		"second samples are due, and a peer":  {progress: Progress{AnyValues: true, Warming: 1}, who: anotherReplica, after: maxWarmUp},
+		"second samples are due, and no peer": {progress: Progress{AnyValues: true, Warming: 1}, who: nobody},
+		"all kubelets fail, and a peer":       {who: anotherReplica, after: never},
+		"all kubelets fail, and no peer":      {who: nobody},
+		"the cluster has no nodes":            {who: anotherReplica, noNodes: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newFakeCluster().start(t, 0, func(r *Replica) {
+					r.config.Prerequisites, r.config.HasNodes = func() error { return c.missing }, func() bool { return !c.noNodes }
+					r.config.Progress = func() Progress { return c.progress }
+					r.whoAnswers = func(context.Context) answerer { return c.who }
+				})
+				if c.after > 0 {
+					r.expect(t, c.after-1, false, false)
+				}
+				r.expect(t, min(c.after, 1), c.after < never, false)
+			})
+		})
+	}
+}
+
+func TestAWithdrawnOrStoppingReplicaShedsItsConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		healthy, cutOff := c.start(t, 50), c.start(t, 50)
+		cutOff.covered.Store(0)
+		cutOff.expect(t, resolution, true, false)
+		cutOff.expect(t, resolution/3, false, true)
+		healthy.expect(t, time.Hour, true, false)
+		if healthy.withdrawals.Load() != 0 || cutOff.withdrawals.Load() != 1 {
+			t.Errorf("they withdrew %d and %d times", healthy.withdrawals.Load(), cutOff.withdrawals.Load())
+		}
+		healthy.stop()
+		healthy.expect(t, 0, true, true)
+		cutOff.expect(t, resolution/3, true, false)
+		if leases := c.leases(t); len(leases) != 1 {
+			t.Errorf("%d Leases are left", len(leases))
+		}
+	})
+}
+
+func TestWithoutNewsOfTheOthersEveryReplicaServes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		best, behind := c.start(t, 50), c.start(t, 0)
+		c.down.Store(true)
+		best.covered.Store(0)
+		behind.expect(t, leaseMemory, false, true)
+		behind.expect(t, resolution/3, true, false)
+		best.expect(t, 0, true, false)
+	})
+}
+
+func TestReplicasCompareOnlyWithinTheirInstall(t *testing.T) {
+	for name, c := range map[string]struct {
+		deployment string
+		change     func(*Replica)
+		compared   bool
+	}{
+		"the next revision":     {"server", func(*Replica) {}, true},
+		"another Deployment":    {"other", func(*Replica) {}, false},
+		"another Service":       {"server", func(r *Replica) { r.leases.install = "other" }, false},
+		"another node selector": {"server", func(r *Replica) { r.leases.selector = "pool" }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cluster := newFakeCluster()
+				cluster.nextRunsIn(t, "server", "1")
+				cluster.start(t, 50)
+				cluster.nextRunsIn(t, c.deployment, "2")
+				cluster.start(t, 0, c.change).expect(t, time.Minute, !c.compared, c.compared)
+				for _, lease := range cluster.leases(t) {
+					if len(lease.OwnerReferences) != 1 || lease.OwnerReferences[0].UID != "uid" {
+						t.Errorf("%s would outlast its pod: %v", lease.Name, lease.OwnerReferences)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestADeadReplicasLeaseStopsCountingAndGoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		dead := newLeases(Config{Client: c, Resolution: resolution, LeaseNamespace: namespace, LeaseName: "server", Service: "server"})
+		if err := dead.write(t.Context(), report{covered: 50, ready: true}); err != nil {
+			t.Fatal(err)
+		}
+		r := c.start(t, 0)
+		r.expect(t, dead.duration, false, true)
+		r.expect(t, resolution/3, true, false)
+		if r.expect(t, dead.duration, true, false); len(c.leases(t)) != 1 {
+			t.Error("the stale Lease is left")
+		}
+	})
+}
