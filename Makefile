@@ -33,7 +33,7 @@ test-fast:
 	go test -vet=off -parallel 32 ./pkg/... ./internal/... ./test/rules
 
 test-node test-cgroup2 kubelet-cost:
-	TEST_NODE_TARGET=$@ go test -vet=off -tags grpcnotrace,realnode -count=1 -timeout 20m -v ./test/node
+	TEST_NODE_TARGET=$@ go test -vet=off -tags grpcnotrace,realnode -count=1 -timeout 30m -v $(if $(RUN),-run '$(RUN)') ./test/node
 
 test-release:
 	go test -vet=off -tags grpcnotrace,release -count=1 -timeout 20m ./test/release
@@ -67,11 +67,15 @@ lint:
 generate:
 	go generate ./internal/openapi
 	go test ./pkg/server -run TestTheFlagReferenceIsCurrent -update
-
-image:
-	go run ./tools/image -version '$(VERSION)' $(if $(IMAGE),-push '$(IMAGE)') $(ARGS)
+	go test ./test/install -run TestTheChartsREADMEIsCurrent -update
 
 ARCH ?= amd64,arm64
+
+# Beside deploy, ARGS holds the server's flags. Some machines export an ARCH of their own.
+image:
+	go run ./tools/image -version '$(VERSION)' $(if $(IMAGE),-push '$(IMAGE)') \
+		$(if $(filter command line,$(origin ARCH)),-arch '$(ARCH)') $(if $(filter deploy,$(MAKECMDGOALS)),,$(ARGS))
+
 release:
 	@VERSION='$(VERSION)' ARCH='$(ARCH)' REPOSITORY='$(REPOSITORY)' tools/release.sh
 

@@ -66,11 +66,10 @@ render() {
 	{
 		echo 'resources: [manifests/base]'
 		echo 'components:'
-		for variant in $known; do
-			if [ "$variant" != cert-manager ] && wants "$variant"; then echo "- manifests/components/$variant"; fi
+		# cert-manager and migration come last, because they patch the APIServices that the others add.
+		for variant in $(echo "$known" | sed 's/cert-manager//; s/migration//') cert-manager migration; do
+			if wants "$variant"; then echo "- manifests/components/$variant"; fi
 		done
-		# Last, as verified-tls is by its name, because it patches the APIServices that the others add.
-		if wants cert-manager; then echo '- manifests/components/cert-manager'; fi
 		echo 'patches:'
 		echo '- target: {kind: Deployment, name: metrics-server}'
 		echo '  patch: |'
@@ -116,9 +115,10 @@ If Helm installed it, upgrade it with charts/metrics-server: see docs/replacing-
 $turn_theirs_off" ;;
 		esac
 	done
-	if ! wants cert-manager && ! wants verified-tls && [ -n "$(live apiservice/v1beta1.metrics.k8s.io '{.spec.caBundle}')" ]; then
-		fail 'kube-apiserver verifies the certificate of the installed server, and would refuse a self-signed one.
-Add VARIANT=verified-tls or cert-manager, or apply a kustomization that mounts your certificate: see docs/certificate.md'
+	if ! wants cert-manager && ! wants verified-tls && ! installed "$pod/containers/0/args" | grep -q -e --tls-secret &&
+		[ -n "$(live apiservice/v1beta1.metrics.k8s.io '{.spec.caBundle}')" ]; then
+		fail 'kube-apiserver verifies the installed server against a CA that is not its own. To replace that, add
+VARIANT=verified-tls. To keep it, add VARIANT=cert-manager, or apply a kustomization: see docs/certificate.md'
 	fi
 	kubectl apply --dry-run=server --filename "$work/all.yaml" >/dev/null || fail 'the cluster refuses the manifests; nothing was changed'
 }
@@ -130,14 +130,14 @@ withdraw() {
 	done
 }
 
-# begin_verifying follows the rollout. One write ends the skipping and sets the CA, so no request comes in between.
-begin_verifying() {
-	for name in $apiservices; do
-		if [ "$(live "apiservice/$name" '{.spec.insecureSkipTLSVerify}')" = true ]; then
-			kubectl patch apiservice "$name" --type merge \
-				--patch "{\"spec\": {\"insecureSkipTLSVerify\": null, \"caBundle\": \"$(live secret/metrics-server-tls '{.data.ca\.crt}')\"}}"
-		fi
-	done
+# add_ca_bundle follows the rollout. One write then ends any skipping and sets the CA, so no request comes in between.
+# As a part of what was applied, the CA is also kubectl's to remove when upstream's manifests are applied again.
+add_ca_bundle() {
+	bundle=$(live secret/metrics-server-tls '{.data.ca\.crt}')
+	[ -n "$bundle" ] || fail 'the server has put no CA in the Secret metrics-server-tls; see docs/certificate.md'
+	awk -v bundle="$bundle" '{ print } /^spec:$/ { print "  caBundle: " bundle "\n  insecureSkipTLSVerify: false" }' \
+		"$work/apiservices.yaml" >"$work/verified.yaml"
+	mv "$work/verified.yaml" "$work/apiservices.yaml"
 }
 
 show_pods() {
@@ -167,7 +167,7 @@ Check that the nodes can pull $IMAGE. For errors about certificates, see docs/ku
 For the cause, run: metrics-server doctor"
 fi
 
-if wants verified-tls; then begin_verifying; fi
+wants cert-manager || wants migration || add_ca_bundle
 kubectl apply --filename "$work/apiservices.yaml"
 if ! kubectl wait --filename "$work/apiservices.yaml" --for condition=Available --timeout "$timeout"; then
 	kubectl get --filename "$work/apiservices.yaml" --output 'custom-columns=NAME:.metadata.name,WHY:.status.conditions[0].message' >&2 || true

@@ -104,20 +104,27 @@ func (e *examination) checkExposedToken(ctx context.Context) {
 		e.add(finding{
 			Check: checkPermissions, Status: warning, Summary: "Whoever answers at a node's address gets a token that lists all pods",
 			Cause: "--kubelet-insecure-tls is set, and kubelets get tokens of the ServiceAccount " + account.String(),
-			Fix:   "set --kubelet-service-account, by VARIANT=kubelet-token or the chart's kubeletToken.enabled: see docs/kubelet-certificates.md",
+			Fix:   "set --kubelet-service-account, as the manifests and the chart do: see docs/kubelet-certificates.md",
 		})
 	}
 }
 
-// checkVerification finds a change to --tls-secret that was left half done.
+// checkVerification finds a swap or an upgrade that was left at its first step.
 func (e *examination) checkVerification() {
-	if a := e.apiService(mainAPIService); a != nil && a.Spec.InsecureSkipTLSVerify && e.server.flag("tls-secret") != "" {
-		e.add(finding{
-			Check: checkAPIServices, Status: warning, Summary: "kube-apiserver does not verify the server's certificate",
-			Cause: "--tls-secret is set, but the APIService " + mainAPIService + " has insecureSkipTLSVerify",
-			Fix:   "after the rollout, run the same helm upgrade or make deploy again: see docs/certificate.md",
-		})
+	a := e.apiService(mainAPIService)
+	keepsCertificate := e.server.flag("tls-secret") != "" && e.server.flag("tls-cert-file") == ""
+	if a == nil || !a.Spec.InsecureSkipTLSVerify || !keepsCertificate {
+		return
 	}
+	f := finding{
+		Check: checkAPIServices, Status: warning, Summary: "kube-apiserver does not verify the server's certificate",
+		Cause: "--tls-secret is set, but the APIService " + mainAPIService + " has insecureSkipTLSVerify",
+		Fix:   "after the rollout, run the same helm upgrade or make deploy again, without any migration component or value",
+	}
+	if v1 := "v1." + metricsGroup; !e.registered[v1] {
+		f.Fix += ". That also adds " + v1
+	}
+	e.add(f)
 }
 
 func (p permission) missingFrom(namespace, account string) finding {

@@ -63,10 +63,12 @@ func (s *server) account() types.NamespacedName {
 
 // accountForKubelets is the one whose tokens they get.
 func (s *server) accountForKubelets() types.NamespacedName {
-	if namespace, name, found := strings.Cut(s.flag("kubelet-service-account"), "/"); found {
+	account, flag := s.account(), s.flag("kubelet-service-account")
+	if namespace, name, found := strings.Cut(flag, "/"); found {
 		return types.NamespacedName{Namespace: namespace, Name: name}
 	}
-	return s.account()
+	account.Name = cmp.Or(flag, account.Name)
+	return account
 }
 
 func (s *server) kubectl(args ...string) string {
@@ -181,6 +183,12 @@ func (e *examination) causeFromLog(ctx context.Context, pod *corev1.Pod) (_ find
 		return finding{}, false
 	}
 	for _, line := range slices.Backward(strings.Split(string(log), "\n")) {
+		if strings.Contains(line, "Unready for want of a serving certificate") {
+			return finding{
+				Cause: "its log says: " + reason.Printable(line, 600),
+				Fix:   "apply the server's manifests or chart again: see docs/certificate.md",
+			}, true
+		}
 		if why := reasonInLine(line); why != reason.None {
 			return finding{
 				Reason: why.String(), Cause: why.Cause() + ". Its log says: " + reason.Printable(line, 400),
@@ -231,7 +239,7 @@ func (e *examination) checkEndpoints(ctx context.Context, readyPods int) {
 		e.add(finding{
 			Check: checkServer, Status: fault, Summary: "kube-apiserver cannot use the server's ready pods", Cause: main.unavailability().Message,
 			Fix:     "open the pods' port to the control plane in firewalls and network policies, or put the pods on the host network",
-			Command: "helm upgrade RELEASE CHART --reuse-values --set hostNetwork.enabled=true,containerPort=4443",
+			Command: "helm upgrade RELEASE CHART --reuse-values --set hostNetwork.enabled=true",
 		})
 	default:
 		e.passed(checkServer, "Ready: %d of %s behind the Service %s/%s", readyPods, count(len(s.pods), "pod"), s.Namespace, s.Name)

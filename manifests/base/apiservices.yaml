@@ -1,5 +1,4 @@
-# The server makes its own certificate at start, so there is nothing to verify it
-# against. The components verified-tls and cert-manager change that.
+# The server sets caBundle before it turns ready. Applying this again leaves that alone.
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata:
@@ -10,7 +9,6 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: kube-system, port: 443}
-  insecureSkipTLSVerify: true
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
@@ -22,4 +20,3 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: kube-system, port: 443}
-  insecureSkipTLSVerify: true

@@ -34,6 +34,8 @@ spec:
             - --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname
             - --kubelet-use-node-status-port
             - --metric-resolution=15s
+            - --kubelet-service-account=metrics-server-kubelet
+            - --tls-secret=metrics-server-tls
           terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: NODE_NAME

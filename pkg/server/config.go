@@ -74,7 +74,9 @@ func (o *Options) Config(version string) (*Config, error) {
 	if err = o.applyScraping(c); err != nil {
 		return nil, err
 	}
-	if err = o.applyGeneric(c); err == nil && o.keepsCertificate() {
+	// Asked first, since the library names its self-signed certificate as if by --tls-cert-file.
+	keepsCertificate := o.keepsCertificate()
+	if err = o.applyGeneric(c); err == nil && keepsCertificate {
 		err = o.applyServingCertificate(c, namespace)
 	}
 	return c, err

@@ -17,7 +17,8 @@ type tokenIssuer struct {
 }
 
 func (i tokenIssuer) issue(ctx context.Context, wanted time.Duration) (string, time.Duration, error) {
-	issued, err := i.client.CoreV1().ServiceAccounts(i.namespace).CreateToken(ctx, i.account, &authenticationv1.TokenRequest{
+	accounts := i.client.CoreV1().ServiceAccounts(i.namespace)
+	issued, err := accounts.CreateToken(ctx, i.account, &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(wanted.Seconds()))},
 	}, metav1.CreateOptions{})
 	if err != nil {

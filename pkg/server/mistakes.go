@@ -33,7 +33,7 @@ func (o *Options) likelyMistakes(flags *pflag.FlagSet, args []string) (warnings 
 		warnings = append(warnings, "With --kubelet-insecure-tls, whoever answers at a node's address gets this server's credentials; set --kubelet-service-account too")
 	}
 	if o.tlsSecret.isSet() && !o.keepsCertificate() {
-		warnings = append(warnings, "--tls-secret is ignored, since --tls-cert-file is set; set the APIServices' caBundle yourself")
+		warnings = append(warnings, "--tls-secret is ignored, since --tls-cert-file is set; set caBundle yourself")
 	}
 
 	known := []corev1.NodeAddressType{corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeInternalIP, corev1.NodeExternalDNS, corev1.NodeExternalIP}

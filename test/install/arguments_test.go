@@ -25,6 +25,9 @@ func (o operator) testArguments(t *testing.T) {
 	must(t, err)
 	must(t, serving.Write(filepath.Join(dir, "tls")))
 
+	o.uninstallAfter(t)
+	o.release(t, "install", "") // for the Secret
+
 	for _, test := range []struct {
 		values           string
 		anonymousMetrics int

@@ -2,6 +2,7 @@ package install_test
 
 import (
 	"encoding/base64"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -60,7 +61,7 @@ func (o operator) testDeployRefusals(t *testing.T) {
 		must(t, o.ApplyUpstream(t.Context(), "registry.example.com/upstream"))
 		o.kubectl(t, "patch", "apiservice/v1beta1.metrics.k8s.io", "--type=merge",
 			`--patch={"spec": {"insecureSkipTLSVerify": null, "caBundle": "`+base64.StdEncoding.EncodeToString(o.CA.CertPEM)+`"}}`)
-		refuses(t, "would refuse a self-signed one")
+		refuses(t, "against a CA that is not its own")
 	})
 }
 
@@ -88,9 +89,10 @@ func (o operator) testDeployOverUpstream(t *testing.T) {
 	o.finishRollout(t)
 	_, err = deploy("custom-metrics,external-metrics")
 	wantError(t, err, "were not ready")
-	o.finishRollout(t)
+	o.keepCertificate(t)
 	_, err = deploy("custom-metrics,external-metrics")
 	wantError(t, err, "kube-apiserver cannot use it")
+	must(t, o.verifiesBy(t, "metrics-server-tls"))
 	o.wantRegistered(t, "after the rollout", "v1.metrics.k8s.io v1beta1.custom.metrics.k8s.io v1beta1.external.metrics.k8s.io v1beta1.metrics.k8s.io v1beta2.custom.metrics.k8s.io")
 
 	output, err = deploy("")
@@ -99,4 +101,14 @@ func (o operator) testDeployOverUpstream(t *testing.T) {
 		t.Errorf("want a note that names the component:\n%s", output)
 	}
 	o.wantRegistered(t, "with both turned off", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
+}
+
+func TestMakeGivesARGSToOneTarget(t *testing.T) {
+	for arguments, want := range map[string]bool{"image deploy": false, "image": true} {
+		args := append([]string{"--dry-run", "-C", install.Root, "ARGS=--flag"}, strings.Fields(arguments)...)
+		output, err := exec.CommandContext(t.Context(), "make", args...).CombinedOutput()
+		if err != nil || strings.Contains(string(output), "--flag") != want {
+			t.Errorf("make %s: got %v and\n%s", arguments, err, output)
+		}
+	}
 }

@@ -59,9 +59,24 @@ func (o *Operator) Apply(ctx context.Context, objects string, flags ...string) e
 	return err
 }
 
-// ApplyUpstream applies objects shaped like upstream's manifests, which run image.
+// GoBack runs a command through tools/go-back.sh.
+func (o *Operator) GoBack(ctx context.Context, input string, command ...string) (string, error) {
+	return o.run(ctx, input, Root+"/tools/go-back.sh", append([]string{"kube-system/metrics-server"}, command...)...)
+}
+
+// Shell runs a script in a directory, with the cluster's kubectl and Helm on PATH.
+func (o *Operator) Shell(ctx context.Context, dir, script string) (string, error) {
+	return o.run(ctx, "", "sh", "-ec", `cd "$0"; `+script, dir)
+}
+
+// UpstreamManifests returns objects shaped like upstream's manifests, which run image.
+func (o *Operator) UpstreamManifests(ctx context.Context, image string) (string, error) {
+	return o.Helm(ctx, "", "template", "metrics-server", UpstreamChart, "--set=asManifests=true,image.repository="+image)
+}
+
+// ApplyUpstream applies those.
 func (o *Operator) ApplyUpstream(ctx context.Context, image string) error {
-	objects, err := o.Helm(ctx, "", "template", "metrics-server", UpstreamChart, "--set=asManifests=true,image.repository="+image)
+	objects, err := o.UpstreamManifests(ctx, image)
 	if err != nil {
 		return err
 	}
@@ -84,8 +99,9 @@ func (o *Operator) run(ctx context.Context, input, program string, args ...strin
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
 	cmd.Env = o.KubectlCommand(ctx).Env
+	path := []string{filepath.Dir(o.Binaries[binaries.Kubectl]), filepath.Dir(o.helm), os.Getenv("PATH")}
 	cmd.Env = append(cmd.Env,
-		"PATH="+filepath.Dir(o.Binaries[binaries.Kubectl])+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"PATH="+strings.Join(path, string(os.PathListSeparator)),
 		"HELM_CACHE_HOME="+o.Dir, "HELM_CONFIG_HOME="+o.Dir, "HELM_DATA_HOME="+o.Dir)
 	if err := cmd.Run(); err != nil {
 		return stdout.String(), fmt.Errorf("%s %s: %w\n%s%s", filepath.Base(program), strings.Join(args, " "), err, &stdout, &stderr)

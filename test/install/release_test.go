@@ -61,14 +61,21 @@ func (o operator) testUpgrade(t *testing.T) {
 			}
 			upgrade(t)
 			o.wantRegistered(t, "while upstream's pods remain", "v1beta1.metrics.k8s.io")
-			o.finishRollout(t)
+			must(t, o.verifiesBy(t, ""))
+			// --reuse-values brings upstream's default of tls.type.
+			secret := ""
+			if o.finishRollout(t); !strings.Contains(name, "reuse") {
+				secret = "metrics-server-tls"
+				t.Run("a pod starts", o.keepCertificate)
+			}
 			upgrade(t)
 			o.wantRegistered(t, "after the rollout", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
+			must(t, o.verifiesBy(t, secret))
 
-			o.kubectl(t, "delete", "apiservice", "v1.metrics.k8s.io")
 			_, err = o.Helm(t.Context(), "", "rollback", "metrics-server", "1")
 			must(t, err)
 			o.wantRegistered(t, "after going back", "v1beta1.metrics.k8s.io")
+			must(t, o.verifiesBy(t, ""))
 		})
 	}
 }

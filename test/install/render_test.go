@@ -4,10 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,9 +44,14 @@ func TestInstall(t *testing.T) {
 		test func(*testing.T)
 	}{
 		{"chart and manifests agree", o.testAgreement},
-		{"the role adds only nodes/stats, Events and its own Leases", o.testPermissions},
+		{"what the roles add to upstream's", o.testPermissions},
 		{"kube-apiserver admits every variant as restricted", o.testAdmission},
-		{"the server's Secret cannot become a token", o.testSecretPolicy},
+		{"the server cannot create a Secret", o.testSecretPermissions},
+		{"the safe defaults give way to other values", o.testSafeDefaults},
+		{"changing tls.type", o.testChangingTheType},
+		{"a swap in two commits, and upstream applied again", o.testTwoCommits},
+		{"going back with one command", o.testGoingBack},
+		{"a reader role that was left behind", o.testLeftOverReaderRole},
 		{"the server accepts every variant's arguments", o.testArguments},
 		{"every value has its effect", o.testValues},
 		{"bad values are explained", o.testBadValues},
@@ -95,6 +103,19 @@ func parse(t *testing.T, rendered string) objects {
 			all[object.GetKind()+"/"+object.GetName()] = object
 		}
 	}
+}
+
+// json returns the objects whose kinds a plain cluster knows.
+func (all objects) json(t *testing.T) string {
+	t.Helper()
+	var list strings.Builder
+	// Backwards, the Deployment comes before the APIServices, as with kustomize and Helm.
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(all))) {
+		if group := all[key].GroupVersionKind().Group; group != "cert-manager.io" && group != "monitoring.coreos.com" {
+			must(t, json.NewEncoder(&list).Encode(all[key]))
+		}
+	}
+	return list.String()
 }
 
 // field evaluates a JSONPath template on an object, as kubectl does. What is missing is empty.

@@ -67,7 +67,7 @@ func (o operator) testCarryOver(t *testing.T) {
       tolerations: [{key: dedicated, operator: Exists}]
       hostAliases: [{ip: 127.0.0.1, hostnames: [node]}]
 `,
-		"          imagePullPolicy:", "          env: [{name: HTTPS_PROXY, value: secret}]\n          imagePullPolicy:",
+		"          imagePullPolicy:", "          env: [{name: HTTPS_PROXY, value: hunter2}]\n          imagePullPolicy:",
 		"10250", "4443",
 	).Replace(upstream)))
 	const kept = "{..hostNetwork} {..priorityClassName} {..nodeSelector} {..tolerations} {..resources} {..containerPort} {..args[0]}"
@@ -80,7 +80,7 @@ func (o operator) testCarryOver(t *testing.T) {
 			t.Errorf("the Deployment has %s, want %s", got, want)
 		}
 		named := strings.Contains(output, "hostAliases") && strings.Contains(output, "the variable HTTPS_PROXY")
-		if named != (run == 0) || strings.Contains(output, "replaced or removed") != (run == 0) || strings.Contains(output, "secret") ||
+		if named != (run == 0) || strings.Contains(output, "replaced or removed") != (run == 0) || strings.Contains(output, "hunter2") ||
 			!strings.Contains(output, "limit of 48Mi is kept, and is too low") {
 			t.Errorf("run %d printed:\n%s", run, output)
 		}

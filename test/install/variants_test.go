@@ -45,6 +45,7 @@ func variants() map[string]variant {
 		"cert-manager":      {"overlays/cert-manager", nil, certManager},
 		"custom-metrics":    {"base", []string{"custom-metrics"}, customMetrics},
 		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
+		"migration":         {"base", []string{"custom-metrics", "migration"}, customMetrics + "migration: {enabled: true}\n"},
 		"watch":             {"base", []string{"watch"}, watch},
 		"external-metrics":  {"base", []string{"external-metrics"}, externalMetrics},
 		"kubelet-token":     {"base", []string{"kubelet-token"}, kubeletToken},
@@ -86,6 +87,7 @@ func withoutIdentity(t *testing.T, all objects) string {
 	must(t, err)
 	same := strings.NewReplacer(
 		`"app.kubernetes.io/instance":"metrics-server","app.kubernetes.io/name":"metrics-server"`, `"k8s-app":"metrics-server"`,
+		"=kube-system/", "=", // A bare name is in the pod's namespace.
 		`"replicas":1,`, "", // The default.
 		"},", "},\n")
 	return same.Replace(string(compact))
@@ -136,12 +138,25 @@ func (o operator) testPermissions(t *testing.T) {
 		"ClusterRole/system:metrics-server[]events[create] 0",
 		"Role/metrics-server-leases[coordination.k8s.io]leases[list] 0",
 		"Role/metrics-server-leases[coordination.k8s.io]leases[create update delete] 16",
-		`RoleBinding/metrics-server-leases {"apiGroup":"rbac.authorization.k8s.io","kind":"Role","name":"metrics-server-leases"}`+
-			`[{"kind":"ServiceAccount","name":"metrics-server","namespace":"kube-system"}]`,
+		"ClusterRole/system:metrics-server-kubelet[]nodes/metrics[get] 0",
+		"ClusterRole/system:metrics-server-kubelet[]nodes/stats[get] 0",
+		"Role/metrics-server-kubelet-token[]serviceaccounts/token[create] 1",
+		"Role/metrics-server-tls[]secrets[get list watch update] 1",
+		"Role/metrics-server-tls[apps]deployments[get list watch] 1",
+		"ClusterRole/system:metrics-server-ca-bundle[apiregistration.k8s.io]apiservices[get list watch patch] 2",
 	)
+	for _, b := range []struct{ kind, role, account string }{
+		{"Role", "metrics-server-leases", "metrics-server"},
+		{"Role", "metrics-server-kubelet-token", "metrics-server"},
+		{"Role", "metrics-server-tls", "metrics-server"},
+		{"ClusterRole", "system:metrics-server-ca-bundle", "metrics-server"},
+		{"ClusterRole", "system:metrics-server-kubelet", "metrics-server-kubelet"},
+	} {
+		want = append(want, fmt.Sprintf(`%sBinding/%s {"apiGroup":"rbac.authorization.k8s.io","kind":%[1]q,"name":%[2]q}`+
+			`[{"kind":"ServiceAccount","name":%q,"namespace":"kube-system"}]`, b.kind, b.role, b.account))
+	}
 	slices.Sort(want)
-	everything := variants()["everything"]
-	if diff := cmp.Diff(want, permissions(o.manifests(t, everything.base, everything.components...))); diff != "" {
+	if diff := cmp.Diff(want, permissions(o.manifests(t, "base", "high-availability", "ephemeral-storage", "watch"))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -149,13 +164,7 @@ func (o operator) testPermissions(t *testing.T) {
 // validate has kube-apiserver check, strictly, the objects whose kinds it knows.
 func (o operator) validate(t *testing.T, all objects) {
 	t.Helper()
-	var list strings.Builder
-	for _, object := range all {
-		if group := object.GroupVersionKind().Group; group != "cert-manager.io" && group != "monitoring.coreos.com" {
-			must(t, json.NewEncoder(&list).Encode(object))
-		}
-	}
-	must(t, o.Apply(t.Context(), list.String(), "--dry-run=server", "--validate=strict"))
+	must(t, o.Apply(t.Context(), all.json(t), "--dry-run=server", "--validate=strict"))
 }
 
 func (o operator) testAdmission(t *testing.T) {

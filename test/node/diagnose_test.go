@@ -56,7 +56,6 @@ func (n realNode) testDiagnosis(t *testing.T) {
 
 	n.helm(t, values, "upgrade", "metrics-server", install.Chart, "--values=-")
 	must(t, mentions(n.helm(t, "", "test", "metrics-server", "--logs"), "Metrics for 1 of 1 node"))
-	t.Log(n.kubectl(t, "--namespace=kube-system", "get", "pods"))
 
 	n.kubectl(t, "delete", "clusterrolebinding", "system:metrics-server")
 	doctorSays(false, "The server may not list pods", "kubectl create clusterrole ")

@@ -8,7 +8,8 @@
 //
 // With PEER set to a static binary of kubernetes-sigs/metrics-server, the tests
 // of replacing it start from that. Otherwise they start from this server under
-// upstream's role and flags. With AGGREGATOR_ROUTING set, kube-apiserver dials
+// upstream's role and flags. RELEASE is the absolute path of a checkout of the last
+// release, from which upgrades are then tested. With AGGREGATOR_ROUTING set, kube-apiserver dials
 // pods instead of the Service's address. RUNTIME names a directory with another
 // containerd, and with its shim and ctr.
 //

@@ -20,6 +20,7 @@ import (
 
 const (
 	serverImage  = "localhost/metrics-server:test"
+	releaseImage = "localhost/metrics-server:release"
 	busyboxImage = "localhost/busybox:test"
 	peerImage    = "localhost/peer:test"
 )
@@ -39,11 +40,16 @@ func buildImages(ctx context.Context, dir string) error {
 	if err != nil || chosenTarget() != nodeTarget {
 		return err // The other targets run no server as a pod.
 	}
-	build := exec.CommandContext(ctx, "make", "--silent", "-C", install.Root, "image", "IMAGE=", "VERSION=test",
-		fmt.Sprintf("ARGS=-arch %s -output '%s'", runtime.GOARCH, filepath.Join(dir, "server.tar")))
-	build.Stdout, build.Stderr = os.Stdout, os.Stderr
-	if err := build.Run(); err != nil {
-		return fmt.Errorf("make image: %w", err)
+	for version, checkout := range map[string]string{"test": install.Root, "release": previousRelease()} {
+		if checkout == "" {
+			continue
+		}
+		build := exec.CommandContext(ctx, "make", "--silent", "-C", checkout, "image", "IMAGE=", "VERSION="+version,
+			fmt.Sprintf("ARGS=-arch %s -output '%s'", runtime.GOARCH, filepath.Join(dir, version+".tar")))
+		build.Stdout, build.Stderr = os.Stdout, os.Stderr
+		if err := build.Run(); err != nil {
+			return fmt.Errorf("make image in %s: %w", checkout, err)
+		}
 	}
 	if peer := os.Getenv("PEER"); peer != "" {
 		if err := wrap(dir, peerImage, peer, staticimage.Spec{Name: "metrics-server"}); err != nil {

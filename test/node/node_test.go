@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/metricsserver/metrics-server/test/install"
 )
 
-// TestRealNode's parts share the node. Each installs what it needs, so any can run alone.
+// TestRealNode's parts share the node. Each installs what it needs, so any can run alone:
+// make test-node RUN=/failover.
 func TestRealNode(t *testing.T) {
 	nodeTarget.only(t)
 	n := startNode(t)
@@ -26,13 +26,16 @@ func TestRealNode(t *testing.T) {
 		{"kubectl top from both sources", n.testBothSources},
 		{"the HPA scales under load", n.testAutoscaler},
 		{"a rolling restart has no gap", n.testRollingRestart},
+		{"failover moves the traffic", n.testFailover},
 		{"extras", n.testExtras},
 		{"replacing upstream's manifests", n.testReplacingManifests},
 		{"replacing upstream's release", n.testReplacingRelease},
-		{"a certificate from Helm is verified", n.testHelmCertificate},
-		{"a token from a kubelet's request is worth little", n.testKubeletToken},
+		{"upgrading the last release", n.testUpgradingTheRelease},
+		{"a first Helm install, then a certificate from Helm", n.testHelmCertificate},
+		{"kubelets get a least-privilege token", n.testKubeletToken},
 		{"the server keeps its own certificate", n.testSelfManagedCertificate},
 		{"mistakes are diagnosed", n.testDiagnosis},
+		{"the first ten minutes", n.testFirstTenMinutes},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
 			defer n.explainFailure(t)
@@ -50,8 +53,7 @@ func (n realNode) testBothSources(t *testing.T) {
 	resource := n.checkUsage(t)
 	n.checkSource(t, "resource")
 
-	n.uninstall(t)
-	n.deploy(t)
+	n.firstInstall(t, func() { n.deploy(t) })
 	summary := n.checkUsage(t)
 	n.checkSource(t, "summary")
 
@@ -86,56 +88,11 @@ func (n realNode) testRollingRestart(t *testing.T) {
 	}
 }
 
-// upstreamRetries allows for what nothing outside upstream's process can prevent: as it exits, it
-// answers a request on an open connection with Retry-After, which kubectl and the HPA obey.
-// A refused connection or an incomplete answer still fails.
-const upstreamRetries = 1
-
-func (n realNode) testReplacingManifests(t *testing.T) {
-	n.retries = upstreamRetries
-	n.uninstall(t)
-	must(t, n.ApplyUpstream(t.Context(), upstreamImage()))
-	n.withoutGap(t, func() { n.deploy(t) })
-	n.checkV1(t)
-
-	// Going back, as docs/replacing-upstream.md describes it.
-	n.kubectl(t, "delete", "apiservice", "v1.metrics.k8s.io")
-	must(t, n.ApplyUpstream(t.Context(), upstreamImage()))
-	n.awaitRollout(t)
-	eventually(t, func() error { return n.queryEverything(t.Context()) })
-	n.kubectl(t, "create", "namespace", "short-lived")
-	n.kubectl(t, "delete", "namespace", "short-lived", "--timeout="+patience.String())
-}
-
-func (n realNode) testReplacingRelease(t *testing.T) {
-	n.retries = upstreamRetries
-	n.uninstall(t)
-	repository, tag, _ := strings.Cut(upstreamImage(), ":")
-	values := fmt.Sprintf("replicas: 2\nimage: {repository: %s, tag: %s}", repository, tag)
-	n.helm(t, values, "install", "metrics-server", install.UpstreamChart, "--values=-")
-	n.awaitRollout(t)
-	upgrade := []string{"upgrade", "metrics-server", install.Chart, "--values=-", "--set=image.reference=" + serverImage}
-	n.withoutGap(t, func() {
-		_, err := n.HandOver(t.Context(), values, upgrade...)
-		must(t, err)
-		n.helm(t, values, upgrade...)
-		n.checkV1(t)
-	})
-}
-
-func (n realNode) checkV1(t *testing.T) {
-	t.Helper()
-	eventually(t, func() error {
-		_, err := get[metrics.NodeMetrics](t.Context(), n, "/apis/metrics.k8s.io/v1/nodes/"+nodeName)
-		return err
-	})
-}
-
 func (n realNode) testHelmCertificate(t *testing.T) {
-	n.uninstall(t)
-	settings := []string{"metrics-server", install.Chart, "--set=tls.type=helm,image.reference=" + serverImage}
-	n.helm(t, "", append([]string{"install"}, settings...)...)
-	n.checkV1(t)
+	settings := []string{"metrics-server", install.Chart, "--set=image.reference=" + serverImage}
+	n.firstInstall(t, func() { n.helm(t, "", append([]string{"install"}, settings...)...) })
+	settings = append(settings, "--set=tls.type=helm")
+	n.withoutGap(t, func() { n.helm(t, "", append([]string{"upgrade"}, settings...)...) })
 
 	// A renewal, as docs/certificate.md describes it.
 	n.withoutGap(t, func() {

@@ -15,7 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-const mebibyte = 1 << 20
+const (
+	mebibyte = 1 << 20
+	// anyServer selects the pods of the manifests and of the chart.
+	anyServer = "pod-template-hash"
+)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -54,6 +58,13 @@ func (n realNode) kubectl(t *testing.T, args ...string) string {
 func (n realNode) helm(t *testing.T, values string, args ...string) string {
 	t.Helper()
 	output, err := n.Helm(t.Context(), values, args...)
+	must(t, err)
+	return output
+}
+
+func (n realNode) shell(t *testing.T, dir, script string) string {
+	t.Helper()
+	output, err := n.Shell(t.Context(), dir, script)
 	must(t, err)
 	return output
 }
@@ -107,7 +118,7 @@ func (n realNode) explainFailure(t *testing.T) {
 	for _, command := range []string{
 		"get pods --all-namespaces --output=wide",
 		"get events --all-namespaces --field-selector=type=Warning,reason!=MissingClusterDNS",
-		"logs --namespace=kube-system deployment/metrics-server --all-pods --tail=40",
+		"logs --namespace=kube-system --prefix --ignore-errors --tail=40 --selector=" + anyServer,
 	} {
 		output, err := n.Kubectl(context.Background(), strings.Fields(command)...)
 		t.Logf("kubectl %s (error: %v)\n%s", command, err, output.Stdout)

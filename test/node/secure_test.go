@@ -76,10 +76,6 @@ func (n realNode) testKubeletToken(t *testing.T) {
 	}
 	n.uninstall(t)
 	n.deploy(t, "ARGS=--kubelet-insecure-tls")
-	if got := fmt.Sprint(try(n.tokenSentToANode(t))); got != "[/api/v1/pods /api/v1/nodes /stats/summary]" {
-		t.Errorf("the server's own token reads %s", got)
-	}
-	n.withoutGap(t, func() { n.deploy(t, "ARGS=--kubelet-insecure-tls", "VARIANT=kubelet-token,verified-tls") })
 	if got := fmt.Sprint(try(n.tokenSentToANode(t))); got != "[/stats/summary]" {
 		t.Errorf("the token for kubelets reads %s", got)
 	}
@@ -155,18 +151,19 @@ func (n realNode) age(t *testing.T, key string) {
 }
 
 func (n realNode) testSelfManagedCertificate(t *testing.T) {
-	n.uninstall(t)
-	objects := n.helm(t, "{replicas: 2, tls: {type: self-managed}, kubeletToken: {enabled: true}, commonLabels: {k8s-app: metrics-server}}",
+	objects := n.helm(t, "{replicas: 2, commonLabels: {k8s-app: metrics-server}}",
 		"template", "metrics-server", install.Chart, "--skip-tests", "--values=-", "--set=image.reference="+serverImage)
-	must(t, n.Apply(t.Context(), objects))
-	n.awaitRollout(t)
+	n.firstInstall(t, func() {
+		must(t, n.Apply(t.Context(), objects))
+		n.awaitRollout(t)
+	})
 	certificate := n.servedFromSecret(t, nil)
 
 	backup := n.kubectl(t, "--namespace=kube-system", "get", "secret", "metrics-server-tls", "--output=jsonpath={.data}")
 
 	n.withoutGap(t, func() {
 		for _, change := range []string{
-			"delete secret metrics-server-tls",
+			`patch secret metrics-server-tls --patch={"data":null}`,
 			`patch secret metrics-server-tls --patch={"data":` + backup + `}`,
 			`patch secret metrics-server-tls --patch={"stringData":{"ca.key":"damaged"}}`,
 			`patch secret metrics-server-tls --patch={"stringData":{"tls.crt":"damaged"}}`,
@@ -182,7 +179,7 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 		for _, flags := range [][]string{nil, {"--server-side", "--force-conflicts"}} {
 			must(t, n.Apply(t.Context(), objects, flags...))
 			if !n.servedFromSecret(t, nil).Equal(certificate) {
-				t.Fatalf("kubectl apply %v replaced the certificate; the server's log:\n%s", flags, n.kubectl(t, "--namespace=kube-system", "logs", "deployment/metrics-server", "--all-pods"))
+				t.Fatalf("kubectl apply %v replaced the certificate; the server's log:\n%s", flags, n.kubectl(t, "--namespace=kube-system", "logs", "--selector="+anyServer, "--tail=40"))
 			}
 		}
 		n.kubectl(t, "--namespace=kube-system", "rollout", "restart", "deployment/metrics-server")
@@ -190,5 +187,12 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 	if !n.servedFromSecret(t, nil).Equal(certificate) {
 		t.Error("a restart replaced the certificate")
 	}
+
+	// Nothing but the server can take this caBundle away when its pods are to sign their own certificates.
+	n.withoutGap(t, func() {
+		n.kubectl(t, "--namespace=kube-system", "patch", "deployment/metrics-server", "--type=json", `--patch=[
+			{"op": "test", "path": "/spec/template/spec/containers/0/args/7", "value": "--tls-secret=kube-system/metrics-server-tls"},
+			{"op": "remove", "path": "/spec/template/spec/containers/0/args/7"}]`)
+	})
 	n.uninstall(t)
 }

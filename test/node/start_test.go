@@ -34,15 +34,16 @@ type realNode struct {
 	*install.Operator
 	// retries is how often a query obeys a Retry-After header.
 	retries int
-	// swapBehavior is the kubelet's setting of that name.
+	// swapBehavior is the kubelet's setting of that name. Kubernetes 1.29 accepts only the empty one.
 	swapBehavior string
+	kubelet      *process.Process
 }
 
 // startNode starts a node on this machine's kernel, with the workloads.
 func startNode(t *testing.T) realNode {
 	n := startControlPlane(t)
 	n.startContainerd(t)
-	n.startKubelet(t)
+	n.kubelet = n.startKubelet(t)
 	n.startProxy(t)
 	n.kubectl(t, "label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted")
 	must(t, n.Apply(t.Context(), n.expand(t, "workloads.yaml")))
@@ -59,7 +60,7 @@ func startControlPlane(t *testing.T) realNode {
 	must(t, err)
 	operator, err := install.NewOperator(t.Context(), c)
 	must(t, err)
-	return realNode{Operator: operator, swapBehavior: "NoSwap"}
+	return realNode{Operator: operator}
 }
 
 // containerdCommand writes containerd's files, and returns its command line.
@@ -97,8 +98,10 @@ func (n realNode) kubeletCommand(t *testing.T, address string) []string {
 	}
 }
 
-func (n realNode) startKubelet(t *testing.T) {
-	n.awaitNode(t, n.launch(t, n.kubeletCommand(t, nodeAddress)...))
+func (n realNode) startKubelet(t *testing.T) *process.Process {
+	kubelet := n.launch(t, n.kubeletCommand(t, nodeAddress)...)
+	n.awaitNode(t, kubelet)
+	return kubelet
 }
 
 // awaitNode waits until the node is ready, and logs what it runs. The kubelet is, or is in, p.

@@ -3,15 +3,23 @@ For replacing upstream's release. `helm upgrade --reuse-values` brings none of
 this chart's defaults, which is why templates read new values as (.Values.x).y.
 */}}
 
+{{/* A mirror may have any name, but keeps the tag: a 0.x release that is later than this chart's own. */}}
+{{- define "metrics-server.isUpstreamImage" -}}
+{{- $names := `(^|/)(metrics-server/metrics-server|bitnami[a-z]*/metrics-server|mirrored-metrics-server|(hardened-)?k8s-metrics-server)(@|$)` }}
+{{- $minor := regexFind `^v?0\.[0-9]+\.` (toString .Values.image.tag) | trimPrefix "v" | trimPrefix "0." | trimSuffix "." | atoi }}
+{{- $own := semver .Chart.Version }}
+{{- if or (regexMatch $names .Values.image.repository) (and (eq (int $own.Major) 0) (gt $minor (int $own.Minor))) }}true{{ end }}
+{{- end }}
+
 {{- define "metrics-server.image" -}}
 {{- $image := .Values.image }}
-{{- $advice := "add --set image.reference=registry.example.com/metrics-server:TAG, naming an image that you pushed with `make image IMAGE=...`" }}
+{{- $advice := "add --set image.reference=IMAGE, naming one from `make image`: see docs/installation.md" }}
 {{- if $image.reference }}
 {{- $image.reference }}
 {{- else if not $image.repository }}
 {{- required (print "no image is named: " $advice) "" }}
-{{- else if hasSuffix "/metrics-server/metrics-server" $image.repository }}
-{{- fail (printf "image.repository is %s, which is upstream's image: %s" $image.repository $advice) }}
+{{- else if include "metrics-server.isUpstreamImage" . }}
+{{- fail (printf "image.repository and image.tag name %s:%v, which is upstream's image by its name or version: %s" $image.repository $image.tag $advice) }}
 {{- else if contains "@" $image.repository }}
 {{- $image.repository }}
 {{- else }}
@@ -78,14 +86,11 @@ v1beta1.external.metrics.k8s.io: --enable-external-metrics
 
 {{/*
 Not empty if there is to be a ServiceMonitor. As in upstream's chart, that takes
-metrics.enabled too, unless a value of this chart's own asks for it, or the release has one.
+metrics.enabled too, unless a value of this chart's own asks for it.
 */}}
 {{- define "metrics-server.monitored" -}}
 {{- if .Values.serviceMonitor.enabled }}
 {{- if or .Values.metrics.enabled .Values.serviceMonitor.withToken (.Values.prometheusRule).enabled }}true
-{{- else if .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor" }}
-{{- $live := lookup "monitoring.coreos.com/v1" "ServiceMonitor" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
-{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name }}true{{ end }}
 {{- end }}
 {{- end }}
 {{- end }}

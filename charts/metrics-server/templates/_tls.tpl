@@ -1,10 +1,10 @@
 {{/* The Secret that holds the serving certificate; empty when the server makes its own. */}}
 {{- define "metrics-server.tlsSecret" -}}
-{{- if eq .Values.tls.type "helm" }}
+{{- if eq (include "metrics-server.tlsType" .) "helm" }}
 {{- include "metrics-server.fullname" . }}
-{{- else if eq .Values.tls.type "cert-manager" }}
+{{- else if eq (include "metrics-server.tlsType" .) "cert-manager" }}
 {{- include "metrics-server.fullname" . }}-serving
-{{- else if eq .Values.tls.type "existingSecret" }}
+{{- else if eq (include "metrics-server.tlsType" .) "existingSecret" }}
 {{- required "tls.type=existingSecret needs tls.existingSecret.name" .Values.tls.existingSecret.name }}
 {{- end }}
 {{- end }}
@@ -43,15 +43,33 @@ values so that the Secret, the Deployment and the APIServices get the same one.
 
 {{/* Not empty when cert-manager fills in the APIServices' caBundle. */}}
 {{- define "metrics-server.caInjected" -}}
-{{- if and (eq .Values.tls.type "cert-manager") .Values.tls.certManager.addInjectorAnnotations }}true{{ end }}
+{{- if and (eq (include "metrics-server.tlsType" .) "cert-manager") .Values.tls.certManager.addInjectorAnnotations }}true{{ end }}
 {{- end }}
 
-{{/* Not empty while an APIService skips verification, and pods without the self-managed certificate may be behind it. */}}
+{{/* The CAs in the server's own Secret, in base64; empty until a pod has filled that in. */}}
+{{- define "metrics-server.storedCAs" -}}
+{{- $secret := lookup "v1" "Secret" (include "metrics-server.namespace" .) (print (include "metrics-server.fullname" .) "-tls") }}
+{{- get ($secret.data | default dict) "ca.crt" }}
+{{- end }}
+
+{{/* Not empty while pods without the self-managed certificate may be behind an APIService that skips verification. */}}
 {{- define "metrics-server.verificationMustWait" -}}
-{{- if and .Values.apiService.create (eq .Values.tls.type "self-managed") }}
+{{- if and .Values.apiService.create (eq (include "metrics-server.tlsType" .) "self-managed") }}
 {{- if ((lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.metrics.k8s.io").spec).insecureSkipTLSVerify }}
 {{- include "metrics-server.somePodLacks" (list . (include "metrics-server.tlsSecretFlag" .)) }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if kube-apiserver is not to verify the server. Fails if it is to, and nothing gives it a CA. */}}
+{{- define "metrics-server.skipsVerification" -}}
+{{- $skip := .Values.apiService.insecureSkipTLSVerify }}
+{{- if (.Values.migration).enabled }}true
+{{- else if eq (include "metrics-server.tlsType" .) "self-managed" }}{{ include "metrics-server.verificationMustWait" . }}
+{{- else if or (include "metrics-server.caBundle" .) (include "metrics-server.caInjected" .) }}
+{{- else if or $skip (kindIs "invalid" $skip) }}true
+{{- else if not (include "metrics-server.injectionAnnotated" .) }}
+{{- fail "apiService.insecureSkipTLSVerify is false, but there is no CA, so every request would fail. Set tls.type=self-managed, or apiService.caBundle, or an annotation in apiService.annotations that has the CA injected" }}
 {{- end }}
 {{- end }}
 
@@ -62,16 +80,16 @@ values so that the Secret, the Deployment and the APIServices get the same one.
 {{/* The PEM that kube-apiserver verifies the server against; empty if the chart knows none. */}}
 {{- define "metrics-server.caBundle" -}}
 {{- $given := .Values.apiService.caBundle | default "" }}
-{{- if or (include "metrics-server.caInjected" .) (eq .Values.tls.type "self-managed") }}
-{{- else if eq .Values.tls.type "helm" }}
+{{- if or (include "metrics-server.caInjected" .) (eq (include "metrics-server.tlsType" .) "self-managed") }}
+{{- else if eq (include "metrics-server.tlsType" .) "helm" }}
 {{- (include "metrics-server.helmCertificate" . | fromYaml).caBundle }}
 {{- else if $given }}
 {{- $pem := contains "-----BEGIN" $given | ternary $given (nospace $given | b64dec) }}
 {{- if not (contains "-----BEGIN CERTIFICATE-----" $pem) }}{{ fail "apiService.caBundle holds no certificate, in PEM or in base64" }}{{ end }}
 {{- $pem }}
-{{- else if and (eq .Values.tls.type "existingSecret") .Values.tls.existingSecret.lookup }}
+{{- else if and (eq (include "metrics-server.tlsType" .) "existingSecret") .Values.tls.existingSecret.lookup }}
 {{- $data := (lookup "v1" "Secret" (include "metrics-server.namespace" .) (include "metrics-server.tlsSecret" .)).data | default dict }}
 {{- /* Trusting the certificate itself breaks at its renewal, so only when verification is demanded. */}}
-{{- get $data "ca.crt" | default (.Values.apiService.insecureSkipTLSVerify | empty | ternary (get $data "tls.crt") "") | b64dec }}
+{{- get $data "ca.crt" | default (eq (toString .Values.apiService.insecureSkipTLSVerify) "false" | ternary (get $data "tls.crt") "") | b64dec }}
 {{- end }}
 {{- end }}

@@ -9,11 +9,12 @@
   "customMetrics" "enabled"
   "externalMetrics" "enabled"
   "kubeletToken" "enabled"
+  "migration" "enabled"
   "watch" "enabled"
   "tests" "enabled"
   "hostNetwork" "enabled"
   "podDisruptionBudget" "enabled minAvailable maxUnavailable unhealthyPodEvictionPolicy"
-  "service" "type port annotations labels"
+  "service" "type port annotations labels ipFamilyPolicy ipFamilies"
   "metrics" "enabled"
   "serviceMonitor" "enabled withToken additionalLabels interval scrapeTimeout metricRelabelings relabelings"
   "prometheusRule" "enabled additionalLabels"
@@ -25,7 +26,7 @@
   deploymentAnnotations defaultArgs args containerPort hostUsers podSecurityContext securityContext resources
   livenessProbe readinessProbe replicas revisionHistoryLimit updateStrategy priorityClassName nodeSelector
   tolerations affinity topologySpreadConstraints schedulerName dnsConfig tmpVolume extraVolumes
-  extraVolumeMounts` }}
+  extraVolumeMounts extraEnv` }}
 {{- range $key, $value := .Values }}
 {{- if hasKey $known $key }}
 {{- range $field, $_ := $value }}

@@ -1,4 +1,4 @@
-{{- if eq .Values.tls.type "helm" }}
+{{- if eq (include "metrics-server.tlsType" .) "helm" }}
 {{- $generated := include "metrics-server.helmCertificate" . | fromYaml }}
 apiVersion: v1
 kind: Secret
@@ -9,7 +9,7 @@ data:
   tls.crt: {{ b64enc $generated.cert }}
   tls.key: {{ b64enc $generated.key }}
   ca.crt: {{ b64enc $generated.caBundle }}
-{{- else if eq .Values.tls.type "cert-manager" }}
+{{- else if eq (include "metrics-server.tlsType" .) "cert-manager" }}
 {{- $settings := .Values.tls.certManager }}
 {{- $name := include "metrics-server.fullname" . }}
 {{- $metadata := dict "root" . "labels" $settings.labels "annotations" $settings.annotations }}

@@ -3,7 +3,7 @@
 {{- $selector := include "metrics-server.selector" . | fromYaml }}
 {{- $replicated := gt (int .Values.replicas) 1 }}
 {{- $podAnnotations := deepCopy (.Values.podAnnotations | default dict) }}
-{{- if eq .Values.tls.type "helm" }}
+{{- if eq (include "metrics-server.tlsType" .) "helm" }}
 {{- $_ := set $podAnnotations "metrics-server/certificate" ((include "metrics-server.helmCertificate" . | fromYaml).cert | sha256sum) }}
 {{- end }}
 apiVersion: apps/v1
@@ -25,9 +25,11 @@ spec:
     {{- toYaml . | nindent 4 }}
     {{- else }}
     {{- /* Upstream's pods must wait for tools/hand-over.sh, unless they may be in a new pod's way. */}}
-    {{- $keepAll := and (include "metrics-server.upstreamMayBeServing" .) (not .Values.affinity) (not .Values.hostNetwork.enabled) }}
+    {{- $keepAll := and (include "metrics-server.upstreamMayBeServing" .) (not .Values.affinity) }}
+    {{- /* On the host network, an old pod may hold the port on the only node that a new one could run on. */}}
+    {{- $oldGoesFirst := or (not (empty .Values.hostNetwork.enabled)) (and $replicated (not $keepAll)) }}
     type: RollingUpdate
-    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 (and $replicated (not $keepAll)) }}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 $oldGoesFirst }}}
     {{- end }}
   template:
     metadata:
@@ -83,10 +85,16 @@ spec:
           image: {{ include "metrics-server.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy | default "IfNotPresent" }}
           args:
-            - --secure-port={{ int .Values.containerPort }}
+            - --secure-port={{ include "metrics-server.port" . }}
             - --shutdown-delay-duration=10s
             {{- range .Values.defaultArgs }}
             - {{ quote . }}
+            {{- end }}
+            {{- if include "metrics-server.kubeletToken" . }}
+            - --kubelet-service-account={{ include "metrics-server.namespace" . }}/{{ include "metrics-server.fullname" . }}-kubelet
+            {{- end }}
+            {{- if eq (include "metrics-server.tlsType" .) "self-managed" }}
+            - {{ include "metrics-server.tlsSecretFlag" . }}
             {{- end }}
             {{- if (.Values.customMetrics).enabled }}
             - --enable-custom-metrics
@@ -97,9 +105,6 @@ spec:
             {{- if (.Values.externalMetrics).enabled }}
             - --enable-external-metrics
             {{- end }}
-            {{- if (.Values.kubeletToken).enabled }}
-            - --kubelet-service-account={{ include "metrics-server.namespace" . }}/{{ include "metrics-server.fullname" . }}-kubelet
-            {{- end }}
             {{- if (.Values.watch).enabled }}
             - --enable-watch
             {{- end }}
@@ -108,12 +113,7 @@ spec:
             {{- end }}
             {{- if ne (include "metrics-server.fullname" .) "metrics-server" }}
             - --lease-name={{ include "metrics-server.fullname" . }}
-            {{- end }}
-            {{- if eq .Values.tls.type "self-managed" }}
-            - {{ include "metrics-server.tlsSecretFlag" . }}
-            {{- if ne (include "metrics-server.fullname" .) "metrics-server" }}
             - --tls-service-name={{ include "metrics-server.fullname" . }}
-            {{- end }}
             {{- end }}
             {{- if $secret }}
             - --tls-cert-file=/etc/metrics-server/tls/tls.crt
@@ -126,8 +126,11 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
-            - {name: https, containerPort: {{ int .Values.containerPort }}, protocol: TCP}
+            - {name: https, containerPort: {{ include "metrics-server.port" . }}, protocol: TCP}
           {{- range $field := list "livenessProbe" "readinessProbe" "resources" "securityContext" }}
           {{- with index $.Values $field }}
           {{- toYaml (dict $field .) | nindent 10 }}

@@ -1,4 +1,4 @@
-{{- if (.Values.kubeletToken).enabled }}
+{{- if include "metrics-server.kubeletToken" . }}
 {{- $name := print (include "metrics-server.fullname" .) "-kubelet" }}
 apiVersion: v1
 kind: ServiceAccount

@@ -9,7 +9,7 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - ports:
-        - {protocol: TCP, port: {{ int .Values.containerPort }}}
+        - {protocol: TCP, port: {{ include "metrics-server.port" . }}}
       {{- with .Values.networkPolicy.ingressFrom }}
       from:
         {{- toYaml . | nindent 8 }}

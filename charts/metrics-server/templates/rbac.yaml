@@ -58,7 +58,15 @@ rules:
 {{- $aggregation := dict }}
 {{- range list "view" "edit" "admin" }}{{ $_ := set $aggregation (print "rbac.authorization.k8s.io/aggregate-to-" .) "true" }}{{ end }}
 {{- /* People bind these by name: the first is that of upstream's chart, the second that of the manifests. */}}
-{{- range $role := list (include "metrics-server.readerRole" .) (printf "system:aggregated-%s-reader" (trimSuffix "-server" $name)) }}
+{{- $roles := list (include "metrics-server.readerRole" .) }}
+{{- $second := printf "system:aggregated-%s-reader" (trimSuffix "-server" $name) }}
+{{- /* One that the manifests left behind serves as well, and Helm would refuse to adopt it. */}}
+{{- $live := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $second }}
+{{- $marks := ($live.metadata).annotations | default dict }}
+{{- if or (not $live) (and (eq (get $marks "meta.helm.sh/release-name") .Release.Name) (eq (get $marks "meta.helm.sh/release-namespace") .Release.Namespace)) }}
+{{- $roles = append $roles $second }}
+{{- end }}
+{{- range $role := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

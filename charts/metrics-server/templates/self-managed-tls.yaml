@@ -1,4 +1,4 @@
-{{- if eq .Values.tls.type "self-managed" }}
+{{- if eq (include "metrics-server.tlsType" .) "self-managed" }}
 {{- $name := print (include "metrics-server.fullname" .) "-tls" }}
 {{- $role := printf "system:%s-ca-bundle" (include "metrics-server.fullname" .) }}
 # The server fills it in. Applying this again leaves the data alone.
@@ -7,29 +7,6 @@ kind: Secret
 {{ include "metrics-server.metadata" (dict "root" . "name" $name) }}
 type: Opaque
 {{- if .Values.rbac.create }}
-{{- $hasPolicies := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
-{{- if $hasPolicies }}
----
-# RBAC cannot limit a Secret's type, and one of the type kubernetes.io/service-account-token
-# would be filled with a token of any account in the namespace.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-{{ include "metrics-server.metadata" (dict "root" . "name" $name "clusterWide" true) }}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], resourceNames: [{{ quote $name }}], operations: [CREATE]}
-    namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: {{ include "metrics-server.namespace" . | quote }}}
-  validations:
-    - expression: object.type == 'Opaque'
-      message: the metrics server's Secret must be of the type Opaque
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-{{ include "metrics-server.metadata" (dict "root" . "name" $name "clusterWide" true) }}
-spec: {policyName: {{ quote $name }}, validationActions: [Deny]}
-{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -37,8 +14,14 @@ kind: Role
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, {{ if $hasPolicies }}create, {{ end }}update, patch]
+    # With create, the server could have this name filled with a token of any account in the namespace.
+    verbs: [get, list, watch, update]
     resourceNames: [{{ quote $name }}]
+  # To leave no caBundle in front of pods that will not have its certificate.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+    resourceNames: [{{ include "metrics-server.fullname" . | quote }}]
 ---
 {{ include "metrics-server.binding" (dict "root" . "name" $name) }}
 ---

@@ -5,8 +5,17 @@ kind: Component
 resources:
   - certificates.yaml
 patches:
+  # The server keeps no certificate of its own, so it needs neither the Secret nor the permissions.
+  - target: {name: "metrics-server-tls|system:metrics-server-ca-bundle"}
+    patch: |
+      $patch: delete
+      apiVersion: v1
+      kind: Any
+      metadata: {name: any}
   - target: {kind: Deployment, name: metrics-server}
     patch: |
+      - {op: test, path: /spec/template/spec/containers/0/args/7, value: --tls-secret=metrics-server-tls}
+      - {op: remove, path: /spec/template/spec/containers/0/args/7}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-cert-file=/etc/metrics-server/tls/tls.crt}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-private-key-file=/etc/metrics-server/tls/tls.key}
       - op: add
@@ -17,7 +26,6 @@ patches:
         value: {name: serving-certificate, secret: {secretName: metrics-server-serving}}
   - target: {kind: APIService, labelSelector: k8s-app=metrics-server}
     patch: |
-      - {op: remove, path: /spec/insecureSkipTLSVerify}
       - op: add
         path: /metadata/annotations
         value: {cert-manager.io/inject-ca-from: kube-system/metrics-server-serving}

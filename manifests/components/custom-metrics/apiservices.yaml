@@ -10,7 +10,6 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: kube-system, port: 443}
-  insecureSkipTLSVerify: true
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
@@ -24,4 +23,3 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: kube-system, port: 443}
-  insecureSkipTLSVerify: true

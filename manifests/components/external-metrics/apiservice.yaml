@@ -10,4 +10,3 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: kube-system, port: 443}
-  insecureSkipTLSVerify: true

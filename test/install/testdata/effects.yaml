@@ -62,9 +62,9 @@ cases:
     want:
       APIService/v1.metrics.k8s.io: {"{.spec.caBundle}": LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t}
 
-  - name: verification without an authority
+  - name: verification by a CA that is injected
     values:
-      apiService: {insecureSkipTLSVerify: false}
+      apiService: {insecureSkipTLSVerify: false, annotations: {service.beta.openshift.io/inject-cabundle: true}}
     want:
       APIService/v1.metrics.k8s.io: {"{.spec.version}{.spec.insecureSkipTLSVerify}": v1}
 
@@ -94,10 +94,30 @@ cases:
       readinessProbe: {periodSeconds: 9}
     want:
       Deployment/metrics-server:
-        "{..args}": '["--secure-port=4443","--shutdown-delay-duration=10s","--cert-dir=/tmp","--authorization-always-allow-paths=/healthz,/livez,/readyz,/metrics","-l","zone in (a, b)"]'
+        "{..args}": '["--secure-port=4443","--shutdown-delay-duration=10s","--cert-dir=/tmp","--kubelet-service-account=kube-system/metrics-server-kubelet","--tls-secret=kube-system/metrics-server-tls","--authorization-always-allow-paths=/healthz,/livez,/readyz,/metrics","-l","zone in (a, b)"]'
         "{..containerPort} {..hostNetwork} {..hostUsers} {..fsGroup} {..runAsNonRoot}{..runAsUser}": 4443 true true 2000 true
         "{..resources}": '{"limits":{"memory":"2Gi"},"requests":{"cpu":1,"memory":"1Gi"}}'
         "{..livenessProbe.initialDelaySeconds} {..readinessProbe.periodSeconds} {..readinessProbe.httpGet.path}": 7 9 /readyz
+
+  - name: the host network gets a port and a strategy that work
+    values: {hostNetwork: {enabled: true}, networkPolicy: {enabled: true}}
+    want:
+      Deployment/metrics-server: {"{..args[0]} {..containerPort} {..maxUnavailable}": --secure-port=4443 4443 1}
+      NetworkPolicy/metrics-server: {"{.spec.ingress..port}": "4443"}
+
+  - name: variables and IP families
+    values:
+      extraEnv: [{name: GOMAXPROCS, value: "2"}]
+      service: {ipFamilyPolicy: PreferDualStack, ipFamilies: [IPv4]}
+    want:
+      Deployment/metrics-server: {"{..env[-1:].name}={..env[-1:].value}": GOMAXPROCS=2}
+      Service/metrics-server: {"{.spec.ipFamilyPolicy} {.spec.ipFamilies[*]}": PreferDualStack IPv4}
+
+  - name: migration
+    values: {migration: {enabled: true}}
+    want:
+      APIService/v1.metrics.k8s.io: {"{.kind}": ""}
+      APIService/v1beta1.metrics.k8s.io: {"{.spec.insecureSkipTLSVerify}": "true"}
 
   - name: extras
     values:
@@ -106,7 +126,7 @@ cases:
       ephemeralStorage: {enabled: true}
       watch: {enabled: true}
     want:
-      Deployment/metrics-server: {"{..args[2:]}": --enable-custom-metrics --enable-ephemeral-storage --enable-watch}
+      Deployment/metrics-server: {"{..args[4:]}": --enable-custom-metrics --enable-ephemeral-storage --enable-watch}
       APIService/v1beta2.custom.metrics.k8s.io: {"{.spec.group}/{.spec.version}": custom.metrics.k8s.io/v1beta2}
 
   - name: rollout
@@ -239,8 +259,8 @@ cases:
     values: {fullnameOverride: usage, namespaceOverride: default, tls: {type: self-managed}, kubeletToken: {enabled: true}}
     want:
       Deployment/usage:
-        "{..args[-4:]}": --kubelet-service-account=default/usage-kubelet --lease-name=usage --tls-secret=default/usage-tls --tls-service-name=usage
-      Role/usage-tls: {"{..resourceNames}": '["usage-tls"]'}
+        "{..args[-4:]}": --kubelet-service-account=default/usage-kubelet --tls-secret=default/usage-tls --lease-name=usage --tls-service-name=usage
+      Role/usage-tls: {"{..resourceNames[*]}": usage-tls usage}
       Role/usage-kubelet-token: {"{..resourceNames}": '["usage-kubelet"]'}
       APIService/v1.metrics.k8s.io: {"{.spec.caBundle}{.spec.insecureSkipTLSVerify}": ""}
   - name: external metrics

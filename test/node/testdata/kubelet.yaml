@@ -11,7 +11,7 @@ staticPodPath: $DIR/static
 volumePluginDir: $DIR/volume-plugins
 cgroupDriver: cgroupfs
 failSwapOn: false
-memorySwap: {swapBehavior: $SWAP_BEHAVIOR}
+memorySwap: {swapBehavior: "$SWAP_BEHAVIOR"}
 oomScoreAdj: 0
 resolvConf: ""
 makeIPTablesUtilChains: false

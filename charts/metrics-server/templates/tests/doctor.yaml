@@ -1,8 +1,8 @@
-{{- /* `helm test` runs the doctor as a reader of metrics. The pod stays, for --logs. */}}
+{{- /* `helm test` runs the doctor as a reader of metrics. */}}
 {{- if and .Values.rbac.create .Values.apiService.create (ne (toString (.Values.tests).enabled) "false") }}
 {{- $name := print (include "metrics-server.fullname" . | trunc 58 | trimSuffix "-") "-test" }}
 {{- $namespace := include "metrics-server.namespace" . }}
-{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "metrics-server.metadata" (dict "root" . "name" $name "annotations" $hook) }}
@@ -24,7 +24,8 @@ metadata:
     app.kubernetes.io/name: {{ quote $name }}
   annotations:
     helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation
+    {{- /* An uninstall leaves hooks behind. But an older Helm would delete the pod before --logs has read it. */}}
+    helm.sh/hook-delete-policy: before-hook-creation{{ if semverCompare ">=4.2.0-0" .Capabilities.HelmVersion.Version }},hook-succeeded,hook-failed{{ end }}
 spec:
   restartPolicy: Never
   serviceAccountName: {{ quote $name }}

@@ -14,8 +14,14 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, update, patch]
+    # With create, the server could have this name filled with a token of any account in the namespace.
+    verbs: [get, list, watch, update]
     resourceNames: [metrics-server-tls]
+  # To leave no caBundle in front of pods that will not have its certificate.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+    resourceNames: [metrics-server]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -25,6 +31,16 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: metrics-server-tls}
 subjects:
   - {kind: ServiceAccount, name: metrics-server, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: system:metrics-server-ca-bundle
+rules:
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [get, list, watch, patch]
+    resourceNames: [v1beta1.metrics.k8s.io, v1.metrics.k8s.io]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

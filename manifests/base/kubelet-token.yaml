@@ -1,3 +1,4 @@
+# Kubelets get short-lived tokens of this account, which can read their stats and nothing else.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

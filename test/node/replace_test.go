@@ -1,0 +1,140 @@
+//go:build realnode
+
+package node
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+// upstreamRetries allows for what nothing outside upstream's process can prevent: as it exits, it
+// answers a request on an open connection with Retry-After, which kubectl and the HPA obey.
+// A refused connection or an incomplete answer still fails.
+const upstreamRetries = 1
+
+func (n realNode) checkV1(t *testing.T) {
+	t.Helper()
+	eventually(t, func() error {
+		_, err := get[metrics.NodeMetrics](t.Context(), n, "/apis/metrics.k8s.io/v1/nodes/"+nodeName)
+		return err
+	})
+}
+
+// checkSafe expects the plain install's defaults to be in force.
+func (n realNode) checkSafe(t *testing.T) {
+	t.Helper()
+	n.checkV1(t)
+	for _, name := range []string{"v1beta1.metrics.k8s.io", "v1.metrics.k8s.io"} {
+		// "LS0t" begins PEM in base64.
+		got := n.kubectl(t, "get", "apiservice", name, "--output=jsonpath={.spec.insecureSkipTLSVerify}{.spec.caBundle}")
+		if !strings.HasPrefix(got, "LS0t") {
+			t.Errorf("%s does not verify the server: %.20q", name, got)
+		}
+	}
+	flags := n.kubectl(t, "--namespace=kube-system", "get", "deployment/metrics-server", "--output=jsonpath={..args}")
+	must(t, mentions(flags, "--kubelet-service-account="))
+}
+
+// checkNothingLeft waits until none of the kinds has an object that upstream lacks.
+func (n realNode) checkNothingLeft(t *testing.T, kinds string) {
+	t.Helper()
+	eventually(t, func() error {
+		names := n.kubectl(t, "--namespace=kube-system", "get", kinds, "--output=name")
+		for name := range strings.FieldsSeq(names) {
+			if _, ours, _ := strings.Cut(name, "metrics-server-"); ours != "" && !strings.HasSuffix(ours, "reader") &&
+				!strings.Contains(name, "sh.helm.release") || strings.HasSuffix(name, "/v1.metrics.k8s.io") {
+				return fmt.Errorf("%s is left", name)
+			}
+		}
+		return nil
+	})
+}
+
+const installedKinds = "apiservices,secrets,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
+
+// goingBack allows incomplete answers, since upstream can turn ready before it has every pod's values.
+func (n realNode) goingBack(t *testing.T, change func()) {
+	t.Helper()
+	n.awaitAnswers(t)
+	polls := n.poll(t, func() {
+		change()
+		n.awaitRollout(t)
+		n.awaitAnswers(t)
+	})
+	polls.allow(t, func(p poll) bool { return isIncomplete(p.err) })
+}
+
+func (n realNode) testReplacingManifests(t *testing.T) {
+	n.retries = upstreamRetries
+	n.deploy(t)
+	n.uninstall(t)
+	n.checkNothingLeft(t, installedKinds+",leases")
+	upstream, err := n.UpstreamManifests(t.Context(), upstreamImage())
+	must(t, err)
+	must(t, n.Apply(t.Context(), upstream))
+	n.withoutGap(t, func() { n.deploy(t) })
+	n.checkSafe(t)
+
+	n.goingBack(t, func() {
+		_, err := n.GoBack(t.Context(), upstream, "kubectl", "apply", "--filename=-")
+		must(t, err)
+	})
+	n.checkNothingLeft(t, installedKinds)
+	n.kubectl(t, "create", "namespace", "short-lived")
+	n.kubectl(t, "delete", "namespace", "short-lived", "--timeout="+patience.String())
+}
+
+func (n realNode) testReplacingRelease(t *testing.T) {
+	n.retries = upstreamRetries
+	n.uninstall(t)
+	repository, tag, _ := strings.Cut(upstreamImage(), ":")
+	values := fmt.Sprintf("replicas: 2\nimage: {repository: %s, tag: %s}", repository, tag)
+	n.helm(t, values, "install", "metrics-server", install.UpstreamChart, "--values=-")
+	n.awaitRollout(t)
+	doctorSays := n.doctor(t)
+	upgrade := []string{"upgrade", "metrics-server", install.Chart, "--values=-", "--set=image.reference=" + serverImage}
+	n.withoutGap(t, func() {
+		notes, err := n.HandOver(t.Context(), values, upgrade...)
+		must(t, err)
+		must(t, mentions(notes, "again to add metrics.k8s.io/v1, and to have kube-apiserver verify the server"))
+		doctorSays(true, "run the same helm upgrade", "also adds v1.metrics.k8s.io")
+		n.helm(t, values, upgrade...)
+		n.checkSafe(t)
+	})
+
+	n.goingBack(t, func() { n.helm(t, "", "rollback", "metrics-server", "1") })
+	n.checkNothingLeft(t, installedKinds)
+}
+
+// previousRelease is a checkout of it, or empty.
+func previousRelease() string { return os.Getenv("RELEASE") }
+
+func (n realNode) testUpgradingTheRelease(t *testing.T) {
+	if previousRelease() == "" {
+		t.Skip("set RELEASE to a checkout of the last release")
+	}
+	t.Run("make deploy", func(t *testing.T) {
+		n.uninstall(t)
+		n.shell(t, previousRelease(), "make --silent deploy VARIANT= ARGS= IMAGE="+releaseImage)
+		n.withoutGap(t, func() { n.deploy(t) })
+		n.checkSafe(t)
+	})
+	t.Run("Helm", func(t *testing.T) {
+		n.uninstall(t)
+		n.helm(t, "", "install", "metrics-server", previousRelease()+"/charts/metrics-server",
+			"--set=image.reference="+releaseImage)
+		upgrade := []string{"upgrade", "metrics-server", install.Chart, "--set=image.reference=" + serverImage, "--wait"}
+		n.withoutGap(t, func() {
+			must(t, mentions(n.helm(t, "", upgrade...), "does not verify the server yet"))
+			n.helm(t, "", upgrade...)
+			n.checkSafe(t)
+		})
+		n.withoutGap(t, func() { n.helm(t, "", "rollback", "metrics-server", "1") })
+	})
+}

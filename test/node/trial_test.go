@@ -1,0 +1,87 @@
+//go:build realnode
+
+package node
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+// kubeadmConfig is where kubeadm and kind keep the kubelet's. Its directory is the test's own.
+const kubeadmConfig = "/var/lib/kubelet/config.yaml"
+
+// command returns the line of a text that holds part.
+func command(t *testing.T, text, part string) string {
+	t.Helper()
+	for line := range strings.Lines(text) {
+		if strings.Contains(line, part) {
+			return strings.TrimSpace(line)
+		}
+	}
+	t.Fatalf("no line has %q in:\n%s", part, text)
+	return ""
+}
+
+// testFirstTenMinutes pastes the commands of the docs and the notes, on a kubelet with kubeadm's
+// defaults. It leaves the kubelet so, with a certificate from the cluster.
+func (n realNode) testFirstTenMinutes(t *testing.T) {
+	n.uninstall(t)
+	kubelet := n.kubeletCommand(t, nodeAddress)
+	selfSigned := regexp.MustCompile(`(?m)^tls.*\n`).ReplaceAllString(n.expand(t, "kubelet.yaml"), "")
+	must(t, os.WriteFile(kubeadmConfig, []byte(selfSigned), 0o600))
+	restartKubelet := func() {
+		n.kubelet.Kill()
+		n.kubelet = n.launch(t, append(kubelet, "--config", kubeadmConfig)...)
+	}
+	restartKubelet()
+
+	checkout := t.TempDir()
+	n.shell(t, install.Root, "cp -R Makefile go.mod go.sum charts cmd internal pkg tools "+checkout)
+	page, err := os.ReadFile(filepath.Join(install.Root, "docs/installation.md"))
+	must(t, err)
+	paste := func(text, part string) string {
+		// The test is root already, and has no systemd.
+		const stubs = `sudo() { "$@"; }; systemctl() { echo "systemctl $*"; }; `
+		return n.shell(t, checkout, stubs+command(t, text, part))
+	}
+	paste(string(page), "make image VERSION=dev")
+	paste(string(page), "images import dist/")
+	notes := paste(string(page), "image.reference=localhost/metrics-server:dev")
+	untrusted := func() error {
+		_, err := n.Kubectl(t.Context(), "top", "node", nodeName)
+		if err == nil {
+			return errors.New("a self-signed certificate was trusted")
+		}
+		return errors.Join(mentions(err.Error(), "[certificate_not_trusted]"), mentions(notes, "[certificate_not_trusted]"))
+	}
+	eventually(t, untrusted)
+
+	paste(notes, "--kubelet-insecure-tls")
+	n.awaitAnswers(t)
+	paste(notes, "kubectl top nodes")
+
+	// With the pod that skips gone, only a signed certificate brings values.
+	n.helm(t, "", "rollback", "metrics-server", "1")
+	must(t, mentions(paste(notes, "serverTLSBootstrap"), "systemctl restart kubelet"))
+	restartKubelet()
+	eventually(t, func() error { return mentions(paste(notes, "kubectl get csr"), "Pending") })
+	paste(notes, "certificate approve")
+	n.awaitRollout(t)
+	n.awaitAnswers(t)
+	n.checkSafe(t)
+
+	must(t, mentions(paste(notes, " test metrics-server"), "Metrics for 1 of 1 node"))
+	n.helm(t, "", "uninstall", "metrics-server")
+	n.checkNothingLeft(t, installedKinds+",pods,leases")
+
+	// The docs give the same commands.
+	for _, part := range []string{"--kubelet-insecure-tls", "serverTLSBootstrap", "certificate approve"} {
+		must(t, mentions(string(page), command(t, notes, part)))
+	}
+}
