@@ -11,7 +11,7 @@ HASTE = GOGC=300
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || \
 	echo v$$(sed -n 's/^appVersion: //p' charts/metrics-server/Chart.yaml)$$(git describe --always --dirty 2>/dev/null | sed 's/^/+/'))
 
-.PHONY: build demo test test-fast test-node test-release test-cgroup2 kubelet-cost bench soak compare fuzz lint generate image release vulncheck deploy clean
+.PHONY: build demo test test-fast test-node test-release test-cgroup2 kubelet-cost accuracy bench soak compare fuzz lint generate image release vulncheck deploy clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
@@ -37,6 +37,9 @@ test-node test-cgroup2 kubelet-cost:
 
 test-release:
 	go test -vet=off -tags grpcnotrace,release -count=1 -timeout 20m ./test/release
+
+accuracy:
+	go test -vet=off -count=1 -v -run 'TestAccuracy|Recorded' ./pkg/scraper ./pkg/storage
 
 bench:
 	go run ./test/bench $(if $(PEER),-peer '$(PEER)') $(ARGS)

@@ -182,6 +182,8 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 				t.Fatalf("kubectl apply %v replaced the certificate; the server's log:\n%s", flags, n.kubectl(t, "--namespace=kube-system", "logs", "--selector="+anyServer, "--tail=40"))
 			}
 		}
+		// These pods have run longest: a healthy kubelet must not have been judged inexact meanwhile.
+		n.checkSource(t, "summary")
 		n.kubectl(t, "--namespace=kube-system", "rollout", "restart", "deployment/metrics-server")
 	})
 	if !n.servedFromSecret(t, nil).Equal(certificate) {
