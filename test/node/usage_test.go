@@ -79,11 +79,11 @@ func (n realNode) checkUsage(t *testing.T, others ...string) (rows map[string]us
 	return rows
 }
 
-// checkContainers wants every running container of a running pod, and no other.
+// checkContainers wants every running container, and no other.
 func checkContainers(rows map[string]usage, others []string) error {
 	got := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)), func(row string) bool { return strings.HasPrefix(row, "scaled-") })
 	want := []string{
-		"crash-looping/app", "holding/app", "partly-completed/app", "receiving/app", "spinning/app",
+		"crash-looping/app", "holding/app", "initializing/init", "partly-completed/app", "receiving/app", "spinning/app",
 		"static-" + nodeName + "/app", "with-sidecar/app", "with-sidecar/sidecar", "writing/app",
 	}
 	want = slices.Sorted(slices.Values(append(want, others...)))
