@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
 
+	"github.com/metricsserver/metrics-server/internal/podresources"
 	"github.com/metricsserver/metrics-server/test/recordings"
 )
 
@@ -38,12 +39,13 @@ func randomPod(seed int64) (pod corev1.Pod) {
 	amounts := func(millis int64) corev1.ResourceList {
 		return corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(millis+seed, resource.DecimalSI)}
 	}
-	for c := range lastingContainers(&pod) {
+	for c := range podresources.Containers(&pod) {
 		c.Resources = corev1.ResourceRequirements{Requests: amounts(10), Limits: amounts(20)}
 	}
 	pod.Status.InitContainerStatuses = append(pod.Status.InitContainerStatuses, corev1.ContainerStatus{Name: "sidecar", Resources: &corev1.ResourceRequirements{Limits: amounts(30)}})
 	if pod.Spec.Overhead = amounts(5); seed%2 == 0 {
-		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: amounts(100)}
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: amounts(100), Limits: amounts(200)}
+		pod.Status.Resources = &corev1.ResourceRequirements{Limits: amounts(300)}
 	}
 	return pod
 }

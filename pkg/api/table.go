@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/podresources"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -30,11 +30,14 @@ func (r *resource) columns() []metav1.TableColumnDefinition {
 	}
 	if r.ofNodes {
 		return append(columns,
-			wide("CPU/Allocatable", "CPU use as a percentage of allocatable"), wide("Memory/Allocatable", "Working set as a percentage of allocatable"))
+			wide("CPU/Allocatable", "CPU use as a percentage of allocatable"),
+			wide("Memory/Allocatable", "Working set as a percentage of allocatable"))
 	}
 	return append(columns, wide("Node", "Node that the pod runs on"),
-		wide("CPU/Request", "CPU use as a percentage of requests, as the HPA has it"), wide("CPU/Limit", "CPU use as a percentage of limits"),
-		wide("Memory/Request", "Working set as a percentage of requests, as the HPA has it"), wide("Memory/Limit", "Working set as a percentage of limits"))
+		wide("CPU/Request", "CPU use as a percentage of requests, as the HPA has it"),
+		wide("CPU/Limit", "CPU use of the container, or whole pod, that is nearest its limit, as a percentage of that"),
+		wide("Memory/Request", "Working set as a percentage of requests, as the HPA has it"),
+		wide("Memory/Limit", "Working set of the container, or whole pod, that is nearest its limit, as a percentage of that"))
 }
 
 // presenter returns how one item is handed to the library. A Table needs more than the API's types hold.
@@ -74,21 +77,24 @@ func (r *resource) ConvertToTable(_ context.Context, object, options runtime.Obj
 }
 
 func rowOf(item *usage.Item, whole bool) metav1.TableRow {
-	var total usage.Usage
-	var millicores int64
+	var nanocores int64
+	var total inventory.Amounts
 	for _, u := range item.Usages {
-		// The HPA rounds each container up.
-		millicores += (u.NanoCores + 999_999) / 1_000_000
-		total.NanoCores, total.Memory = total.NanoCores+u.NanoCores, total.Memory+u.Memory
+		used := amountsOf(u)
+		nanocores, total.CPU, total.Memory = nanocores+u.NanoCores, total.CPU+used.CPU, total.Memory+used.Memory
 	}
-	quantities, has := total.ResourceList(), item.Resources.Value()
-	cpu, memory := quantities[corev1.ResourceCPU], quantities[corev1.ResourceMemory]
-	cells := append(make([]any, 0, 9), item.Name, cpu.String(), memory.String(), item.Window.String())
+	// These two are rounded as in kubectl top.
+	cpu, memory := fmt.Sprintf("%dm", podresources.Millicores(nanocores)), fmt.Sprintf("%dMi", total.Memory>>20)
+	cells := append(make([]any, 0, 9), item.Name, cpu, memory, item.Window.String())
+	requests := item.Resources.Value().Requests
 	if item.IsNode() {
-		cells = append(cells, percentage(millicores, has.Requests.CPU), percentage(total.Memory, has.Requests.Memory))
+		cells = append(cells, percentage(total.CPU, requests.CPU), percentage(total.Memory, requests.Memory))
 	} else {
-		cells = append(cells, item.Node.Value(), percentage(millicores, has.Requests.CPU), percentage(millicores, has.Limits.CPU),
-			percentage(total.Memory, has.Requests.Memory), percentage(total.Memory, has.Limits.Memory))
+		cells = append(cells, item.Node.Value(),
+			percentage(total.CPU, requests.CPU),
+			nearestLimit(item, total, func(a inventory.Amounts) inventory.Amount { return a.CPU }),
+			percentage(total.Memory, requests.Memory),
+			nearestLimit(item, total, func(a inventory.Amounts) inventory.Amount { return a.Memory }))
 	}
 	// Unless it is to be whole, the library takes only the metadata, so the maps of quantities are spared.
 	row := metav1.TableRow{Cells: cells, Object: runtime.RawExtension{Object: item}}
@@ -98,8 +104,29 @@ func rowOf(item *usage.Item, whole bool) metav1.TableRow {
 	return row
 }
 
+// amountsOf rounds a container's CPU up, as the HPA does.
+func amountsOf(u usage.Usage) inventory.Amounts {
+	return inventory.Amounts{CPU: inventory.Amount(podresources.Millicores(u.NanoCores)), Memory: inventory.Amount(u.Memory)}
+}
+
+// nearestLimit describes what would be killed or throttled first. In a pod of several containers, it says which.
+func nearestLimit(item *usage.Item, total inventory.Amounts, pick func(inventory.Amounts) inventory.Amount) string {
+	resources := item.Resources.Value()
+	name, used, limit := "whole pod", pick(total), pick(resources.PodLimits)
+	for _, u := range item.Usages {
+		itsUse, itsLimit := pick(amountsOf(u)), pick(resources.LimitsOf(u.Name))
+		if itsLimit > 0 && (limit == 0 || float64(itsUse)/float64(itsLimit) > float64(used)/float64(limit)) {
+			name, used, limit = u.Name.Value(), itsUse, itsLimit
+		}
+	}
+	if limit == inventory.NoAmount || len(item.Usages) == 1 {
+		return percentage(used, limit)
+	}
+	return percentage(used, limit) + " (" + name + ")"
+}
+
 // percentage rounds down, as the HPA and kubectl top do.
-func percentage(used int64, of inventory.Amount) string {
+func percentage(used, of inventory.Amount) string {
 	switch of {
 	case inventory.NoAmount:
 		return "<none>"

@@ -34,17 +34,30 @@ func TestTheWideTable(t *testing.T) {
 		sidecar = "restartPolicy: Always, "
 	)
 	// The containers a and b use 30m and 20m, and as many MiB.
-	for object, want := range map[string]string{
-		"spec: {containers: [{name: a, " + full + "}, {name: b, " + full + "}]}":                                                                              "[a 25% 12% 25% 6%]",
-		"spec: {containers: [{name: a, " + full + "}], initContainers: [{name: b, " + sidecar + full + "}, {name: done, " + full + "}]}":                      "[a 25% 12% 25% 6%]",
-		"spec: {containers: [{name: a}, {name: b}]}":                                                                                                          "[a <none> <none> <none> <none>]",
-		"spec: {containers: [{name: a, " + full + "}], initContainers: [{" + sidecar + "name: b}]}":                                                           "[a <partial> <partial> <partial> <partial>]",
-		"spec: {containers: [{name: a, " + full + "}, {name: b, resources: {requests: {cpu: 0}, limits: {cpu: 0}}}]}":                                         "[a 50% <partial> <partial> <partial>]",
-		"spec: {containers: [{name: a}, {name: b}], " + full + "}":                                                                                            "[a 50% 25% 50% 12%]",
-		"spec: {containers: [{name: a}, {name: b}], overhead: {cpu: 100m}, " + full + "}":                                                                     "[a 25% 25% 50% 12%]",
-		"spec: {containers: [{name: a, resources: {limits: {cpu: 10m, memory: 7Ei}}}, {name: b, resources: {limits: {cpu: 10m, memory: 7Ei}}}]}":              "[a <none> 250% <none> 0%]",
-		"{spec: {containers: [{name: a, " + full + "}, {name: b, " + full + "}]}, status: {containerStatuses: [{name: a, resources: {limits: {cpu: 50m}}}]}}": "[a 25% 20% 25% <partial>]",
+	const (
+		bare     = "containers: [{name: a}, {name: b}], "
+		aAnd     = "containers: [{name: a, " + full + "}, "
+		onlyA    = "containers: [{name: a, " + full + "}], "
+		withBoth = aAnd + "{name: b, " + full + "}]"
+	)
+	for _, c := range []struct{ spec, status, want string }{
+		{withBoth, "", "25% 15% (a) 25% 7% (a)"},
+		{onlyA + "initContainers: [{name: b, " + sidecar + full + "}, {name: done, " + full + "}]", "", "25% 15% (a) 25% 7% (a)"},
+		{bare, "", "<none> <none> <none> <none>"},
+		{onlyA + "initContainers: [{" + sidecar + "name: b}]", "", "<partial> 15% (a) <partial> 7% (a)"},
+		{aAnd + "{name: b, resources: {requests: {cpu: 0}, limits: {cpu: 0}}}]", "", "50% 15% (a) <partial> 7% (a)"},
+		// A small container is about to be killed, while the pod is far from the sum of its limits.
+		{aAnd + "{name: b, resources: {limits: {memory: 21Mi}}}]", "", "<partial> 15% (a) <partial> 95% (b)"},
+		{bare + full, "", "50% 25% (whole pod) 50% 12% (whole pod)"},
+		{bare + "overhead: {cpu: 100m}, " + full, "", "25% 25% (whole pod) 50% 12% (whole pod)"},
+		{"containers: [{name: a, resources: {limits: {cpu: 40m, memory: 399Mi}}}, {name: b}], " + full, "", "50% 75% (a) 50% 12% (whole pod)"},
+		{"containers: [{name: a, resources: {limits: {cpu: 10m, memory: 7Ei}}}, {name: b}]", "", "<none> 300% (a) <none> 0% (a)"},
+		// Resizes that are pending.
+		{withBoth, "containerStatuses: [{name: a, resources: {limits: {cpu: 50m}}}]", "25% 60% (a) 25% 5% (b)"},
+		{bare + full, "resources: {limits: {cpu: 100m, memory: 100Mi}}", "50% 50% (whole pod) 50% 50% (whole pod)"},
+		{withBoth, "resources: {limits: {cpu: 1m, memory: 1Mi}}", "25% 15% (a) 25% 7% (a)"},
 	} {
+		object, want := "{spec: {"+c.spec+"}, status: {"+c.status+"}}", "[a "+c.want+"]"
 		f, pod := newFixture(t, Config{}), podOn("a", "ns", "web")
 		if err := yaml.Unmarshal([]byte(object), pod); err != nil {
 			t.Fatal(err)
@@ -56,6 +69,18 @@ func TestTheWideTable(t *testing.T) {
 				t.Errorf("%s of %s: got %s, want %s", path, object, got, want)
 			}
 		}
+	}
+}
+
+func TestTheTableRoundsAsKubectlTopDoes(t *testing.T) {
+	f, pod := newFixture(t, Config{}), podOn("a", "ns", "web", "a", "b")
+	f.inventory.SetPod(pod)
+	a, b := using(pod, "a", 1), using(pod, "b", 1)
+	a.Rate, a.Counter, a.WorkingSet = 1_193_232_638, 1_193_232_638_000, 62320<<10
+	b.Rate, b.Counter, b.WorkingSet = 100_000, 100_000_000, 2<<30
+	f.report("a", a, b)
+	if got := f.get(v1Path+"/pods", "application/json"+asTable).body; !strings.Contains(got, `["web","1194m","2108Mi",`) {
+		t.Errorf("got %s", got)
 	}
 }
 
