@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/metricsserver/metrics-server/internal/sample"
@@ -66,13 +68,61 @@ func TestAnRSSOfZeroIsNone(t *testing.T) {
 	}
 }
 
-func TestANodeWithoutEth0SumsItsPhysicalInterfaces(t *testing.T) {
-	report := mustRead(t, (*Decoder).Summary, `{"node":{"network":{"time":`+goodTime+`,"name":"","interfaces":[
-		{"name":"ens5","rxBytes":1},{"name":"ens6","rxBytes":10},{"name":"ens5.7","rxBytes":100},{"name":"eni12ab","rxBytes":1000},{"name":"cni0","rxBytes":10000}]}}}`, everything())
-	if received, _ := findTraffic(report, 0, sample.NetworkReceived); received.Bytes != 11 {
-		t.Errorf("received traffic is %+v", received)
+func TestTrafficIsCountedOnce(t *testing.T) {
+	// The nth interface has received 10^n bytes, so each digit of a sum stands for one, the last for the first.
+	for _, c := range []struct {
+		ofNode     bool
+		interfaces string
+		want       int64
+	}{
+		{true, "ens5,ens6,ens5.7,eni12ab,cni0", 11},
+		{true, "em1,em2,p2p1,bond0,bond0.7,br-ex", 111},
+		{true, "end0,flannel.1,cali12,tunl0,envoy0", 1},
+		{true, "wlan0,wlp3s0,wg0,eth0,enx00e04c680001,ib0", 111011},
+		{true, "eth0,eth1,eni12ab,dummy0", 11},
+		// On Azure, eth0 has the bytes of its virtual function too.
+		{true, "eth0,enP9121s1,cbr0", 1},
+		{true, "Amazon Elastic Network Adapter,Hyper-V Virtual Ethernet Adapter _2,6to4 Adapter,Intel[R]82599VirtualFunction", 1001},
+		{true, "Microsoft Hyper-V Network Adapter _2,Mellanox ConnectX-4 Lx Virtual Ethernet Adapter", 1},
+		{true, "Ethernet,vEthernet (Ethernet),vmxnet3 Ethernet Adapter,Teredo Tunneling Pseudo-Interface", 101},
+		{true, "cni0,net1", sample.Absent},
+		{false, "eth0,net1,tunl0,tun0,eth0.5,net2", 100011},
+		{false, "eth0,eth0-nic,k6t-eth0,tap0,ib0", 10001},
+	} {
+		var listed []string
+		for i, name := range strings.Split(c.interfaces, ",") {
+			listed = append(listed, fmt.Sprintf(`{"name":%q,"rxBytes":1%s}`, name, strings.Repeat("0", i)))
+		}
+		got, sent := trafficOf(t, c.ofNode, `"interfaces":[`+strings.Join(listed, ",")+`]`)
+		if got.Bytes != c.want || sent {
+			t.Errorf("%s: got %d, want %d; sent traffic, which was not given: %t", c.interfaces, got.Bytes, c.want, sent)
+		}
 	}
-	if sent, found := findTraffic(report, 0, sample.NetworkSent); found {
-		t.Errorf("sent traffic was not given, but is %+v", sent)
+}
+
+func trafficOf(t *testing.T, ofNode bool, members string) (received sample.Traffic, hasSent bool) {
+	t.Helper()
+	network := `"network":{"time":` + goodTime + `,` + members + `}`
+	response, pod := `{"node":{`+network+`}}`, sample.Hash(0)
+	if !ofNode {
+		response, pod = `{"pods":[{"podRef":{"name":"a","namespace":"default"},`+network+`}]}`, podKey("a")
+	}
+	report := mustRead(t, (*Decoder).Summary, response, everything())
+	received, found := findTraffic(report, pod, sample.NetworkReceived)
+	if !found {
+		received.Bytes = sample.Absent
+	}
+	_, hasSent = findTraffic(report, pod, sample.NetworkSent)
+	return received, hasSent
+}
+
+func TestUnusedAndUnknownInterfaces(t *testing.T) {
+	const used, unused = `{"name":"enP4p65s0","rxBytes":5,"txBytes":5}`, `{"name":"eth0","rxBytes":0,"txBytes":0}`
+	alone, _ := trafficOf(t, true, `"interfaces":[`+used+`]`)
+	if beside, _ := trafficOf(t, true, `"name":"eth0","rxBytes":0,"interfaces":[`+unused+`,`+used+`]`); beside != alone || alone.Bytes != 5 {
+		t.Errorf("an unused interface turns %+v into %+v", alone, beside)
+	}
+	if got, _ := trafficOf(t, false, `"name":"cid-1","rxBytes":7,"interfaces":[{"name":"cid-1","rxBytes":7}]`); got.Bytes != 7 {
+		t.Errorf("a Windows pod has %+v", got)
 	}
 }

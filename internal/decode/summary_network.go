@@ -1,10 +1,6 @@
 package decode
 
-import (
-	"slices"
-
-	"github.com/metricsserver/metrics-server/internal/sample"
-)
+import "github.com/metricsserver/metrics-server/internal/sample"
 
 // traffic is the byte counters of one or more interfaces.
 type traffic struct {
@@ -13,23 +9,28 @@ type traffic struct {
 	names sample.Hash
 }
 
-// network takes the kubelet's default interface, which it knows only as eth0. A
-// node without one is given the sum of its physical interfaces.
+func (t traffic) plus(other traffic) traffic {
+	return traffic{addCounters(t.received, other.received), addCounters(t.sent, other.sent), t.names + other.names}
+}
+
+// network sums the interfaces by which traffic enters and leaves. If it knows none of them, it takes the
+// kubelet's default one, which is eth0 or a Windows pod's endpoint.
 func (r *summaryReader) network(ofNode bool) {
 	var at sample.Time
-	chosen, physical := traffic{received: sample.Absent, sent: sample.Absent}, traffic{}
+	var outward traffic
+	chosen, found := traffic{received: sample.Absent, sent: sample.Absent}, false
 	for ok := r.enter('{') == present; ok && r.member(); {
 		switch {
 		case string(r.key) == "time":
 			r.sampleTime(&at)
-		case ofNode && string(r.key) == "interfaces":
-			physical = r.physicalInterfaces()
+		case string(r.key) == "interfaces":
+			outward, found = r.outwardInterfaces(ofNode)
 		case !r.trafficMember(&chosen):
 			r.skip()
 		}
 	}
-	if chosen.received == sample.Absent && chosen.sent == sample.Absent && physical.names != 0 {
-		chosen = physical
+	if found {
+		chosen = outward
 	}
 	r.addTraffic(sample.Traffic{Key: sample.StatKey{Stat: sample.NetworkReceived}, Interfaces: chosen.names, Time: at, Bytes: chosen.received})
 	r.addTraffic(sample.Traffic{Key: sample.StatKey{Stat: sample.NetworkSent}, Interfaces: chosen.names, Time: at, Bytes: chosen.sent})
@@ -60,38 +61,27 @@ func (r *summaryReader) trafficMember(into *traffic) bool {
 	return true
 }
 
-// physicalInterfaces leaves out bridges, bonds and tunnels, whose bytes also
-// pass through a physical interface.
-func (r *summaryReader) physicalInterfaces() (sum traffic) {
+func (r *summaryReader) outwardInterfaces(ofNode bool) (_ traffic, found bool) {
+	var sums [interfaceKinds]traffic
 	for ok := r.enter('[') == present; ok && r.more(']'); {
-		one := traffic{received: sample.Absent, sent: sample.Absent}
+		one, kind := traffic{received: sample.Absent, sent: sample.Absent}, virtual
 		for ok := r.enter('{') == present; ok && r.member(); {
 			if string(r.key) == "name" {
-				if name, _ := r.text(); isPhysical(name) {
-					one.names = sample.HashBytes(name)
-				}
+				name, _ := r.text()
+				one.names, kind = sample.HashBytes(name), kindOfInterface(name, ofNode)
 			} else if !r.trafficMember(&one) {
 				r.skip()
 			}
 		}
-		if one.names != 0 {
-			sum = traffic{addCounters(sum.received, one.received), addCounters(sum.sent, one.sent), sum.names + one.names}
+		// Windows lists unused adapters in one response and not in the next.
+		if found = found || kind != virtual; one.received != 0 || one.sent != 0 {
+			sums[kind] = sums[kind].plus(one)
 		}
 	}
-	return sum
-}
-
-// isPhysical goes by the kernel's and systemd's names for Ethernet devices. A dot
-// marks a VLAN, and "eni" the pod interfaces of the AWS network plugin.
-func isPhysical(name []byte) bool {
-	if len(name) < 3 || slices.Contains(name, '.') {
-		return false
+	if sums[synthetic].names != 0 {
+		return sums[synthetic].plus(sums[separate]), found
 	}
-	switch string(name[:3]) {
-	case "eth", "eno", "enp", "ens", "enx", "enP", "enX":
-		return true
-	}
-	return false
+	return sums[card].plus(sums[separate]), found
 }
 
 func addCounters(a, b int64) int64 {
