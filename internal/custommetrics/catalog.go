@@ -9,6 +9,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -115,7 +116,6 @@ func activityMetrics() map[string]metric {
 		"network_receive_bytes_per_second":  network(sample.NetworkReceived),
 		"network_transmit_bytes_per_second": network(sample.NetworkSent),
 		"cpu_pressure_waiting_ratio":        gauge(sample.CPUWaiting, pressureWindow),
-		"cpu_pressure_stalled_ratio":        gauge(sample.CPUStalled, pressureWindow),
 		"memory_pressure_waiting_ratio":     gauge(sample.MemoryWaiting, pressureWindow),
 		"memory_pressure_stalled_ratio":     gauge(sample.MemoryStalled, pressureWindow),
 		"io_pressure_waiting_ratio":         gauge(sample.IOWaiting, pressureWindow),
@@ -123,8 +123,16 @@ func activityMetrics() map[string]metric {
 	}
 }
 
-func podMetrics() map[string]metric {
+func podMetrics(throttled *throttling.Store) map[string]metric {
 	metrics := activityMetrics()
+	if throttled != nil {
+		metrics["cpu_throttled_ratio"] = func(s *subject) reading {
+			v := throttled.Of(s.pod, s.now).Worst
+			return reading{why: v.Reason, time: v.Time, window: v.Window, value: v.Ratio}
+		}
+	}
+	// The kernel does not define this one for a whole machine, and writes zero there.
+	metrics["cpu_pressure_stalled_ratio"] = gauge(sample.CPUStalled, pressureWindow)
 	metrics["memory_rss_bytes"] = gauge(sample.RSS, 0)
 	metrics["processes"] = gauge(sample.Processes, 0)
 	metrics["ephemeral_storage_used_bytes"] = gauge(sample.EphemeralStorage, 0)

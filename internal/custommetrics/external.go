@@ -11,7 +11,9 @@ import (
 	"k8s.io/metrics/pkg/apis/external_metrics"
 	"sigs.k8s.io/custom-metrics-apiserver/pkg/provider"
 
+	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -23,8 +25,8 @@ func (p *Provider) ListAllExternalMetrics() (all []provider.ExternalMetricInfo) 
 	return all
 }
 
-// GetExternalMetric answers with one item for each selected node, whatever the namespace. The HPA
-// sums the items and would scale down on a partial answer, so a node without a value fails it.
+// GetExternalMetric answers with one item for each member among the selected nodes, whatever the namespace.
+// The HPA sums the items and would scale down on a partial answer, so a member without a value fails it.
 func (p *Provider) GetExternalMetric(ctx context.Context, _ string, nodes labels.Selector, info provider.ExternalMetricInfo) (*external_metrics.ExternalMetricValueList, error) {
 	resource := schema.GroupResource{Group: external_metrics.GroupName, Resource: reason.Printable(info.Metric, maxQuoted)}
 	m := p.external[info.Metric]
@@ -48,20 +50,36 @@ func (p *Provider) GetExternalMetric(ctx context.Context, _ string, nodes labels
 		return nil, err
 	}
 	list := &external_metrics.ExternalMetricValueList{Items: make([]external_metrics.ExternalMetricValue, 0, len(readings))}
-	var lacking []string
+	var lacking, joining []string
 	for _, node := range slices.Sorted(maps.Keys(readings)) {
-		if r := readings[node]; r.why != reason.None {
-			lacking = append(lacking, node)
-		} else {
+		switch r := readings[node]; {
+		case !p.members.isReady(node):
+		case r.why == reason.None:
 			list.Items = append(list.Items, external_metrics.ExternalMetricValue{
 				MetricName: info.Metric, MetricLabels: map[string]string{"node": node},
 				Timestamp: usage.Timestamp(r.time), WindowSeconds: r.windowSeconds(), Value: r.quantity(),
 			})
+		case r.why != reason.OutsideSelector && p.members.isJoining(node, info.Metric):
+			joining = append(joining, node)
+		default:
+			lacking = append(lacking, node)
 		}
 	}
+	if len(list.Items) == 0 {
+		// An empty list would not say why.
+		lacking = append(lacking, joining...)
+	}
 	if len(lacking) > 0 {
-		what := fmt.Sprintf("%s, since %d of the %d selected nodes lack it, such as %q", info.Metric, len(lacking), len(readings), lacking[0])
+		what := fmt.Sprintf("%s, since %d of the %d selected nodes lack it, such as %q",
+			info.Metric, len(lacking), len(lacking)+len(list.Items), lacking[0])
 		return nil, usage.Absence{Reason: readings[lacking[0]].why}.NotFound(resource, "", what)
 	}
 	return list, nil
+}
+
+// NodeChanged must be called when a node's record or its values have changed.
+func (p *Provider) NodeChanged(name string) {
+	p.members.update(name, p.join.Inventory, func(node *inventory.Node, metric string) bool {
+		return p.readNode(node, p.external[metric], sample.Now()).why == reason.None
+	})
 }

@@ -1,8 +1,9 @@
 // Package custommetrics serves the rest of the Summary as custom.metrics.k8s.io, and
 // nodes' metrics as external.metrics.k8s.io.
 //
-// catalog.go names the metrics, provider.go finds their objects, external.go answers for
-// groups of nodes, and install.go mounts the handlers of sigs.k8s.io/custom-metrics-apiserver on our server.
+// catalog.go names the metrics, provider.go finds their objects, external.go answers for groups of nodes,
+// members.go says which nodes count, and install.go mounts the handlers of
+// sigs.k8s.io/custom-metrics-apiserver on our server.
 package custommetrics
 
 import (

@@ -18,6 +18,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
@@ -37,15 +38,17 @@ type Provider struct {
 	join     *usage.Join
 	kinds    []described
 	external map[string]metric
+	members  *members
 }
 
-// NewProvider returns a provider that reads what the join does.
-func NewProvider(join *usage.Join) *Provider {
+// NewProvider returns a provider that reads what the join does, and throttling unless that is nil.
+func NewProvider(join *usage.Join, throttled *throttling.Store) *Provider {
 	p := &Provider{join: join, external: externalMetrics()}
+	p.members = newMembers(slices.Collect(maps.Keys(p.external)))
 	p.kinds = []described{
 		{"nodes", "Node", false, nodeMetrics(), p.readNodes},
 		{"persistentvolumeclaims", "PersistentVolumeClaim", true, claimMetrics(), p.readClaims},
-		{"pods", "Pod", true, podMetrics(), p.readPods},
+		{"pods", "Pod", true, podMetrics(throttled), p.readPods},
 	}
 	return p
 }
@@ -139,13 +142,17 @@ func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]rea
 		if query.Cancelled() || query.Name != "" && node.Name != query.Name || query.Labels != nil && !query.Labels.Matches(node.Labels) {
 			continue
 		}
-		if values, why := p.join.ValuesOf(unique.Make(node.Name)); why != reason.None {
-			readings[node.Name] = reading{why: why}
-		} else {
-			readings[node.Name] = m(&subject{values: values, node: node, now: now})
-		}
+		readings[node.Name] = p.readNode(node, m, now)
 	}
 	return readings, nil
+}
+
+func (p *Provider) readNode(node *inventory.Node, m metric, now sample.Instant) reading {
+	values, why := p.join.ValuesOf(unique.Make(node.Name))
+	if why != reason.None {
+		return reading{why: why}
+	}
+	return m(&subject{values: values, node: node, now: now})
 }
 
 func (p *Provider) readPod(pod *inventory.Pod, claim sample.Hash, m metric) reading {

@@ -15,6 +15,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/custommetrics"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/wire"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -25,6 +26,8 @@ type Config struct {
 	Inventory  *inventory.Inventory
 	Store      *storage.Store
 	Registerer prometheus.Registerer
+	// Throttling is nil unless that is measured.
+	Throttling *throttling.Store
 
 	EphemeralStorage, CustomMetrics, ExternalMetrics, Watch bool
 	// Version and Outlook, if set, go into reports on gaps.
@@ -48,6 +51,8 @@ type API struct {
 	provider    provider
 	metrics     *ownMetrics
 	nodes, pods *resource
+	// external is nil unless external metrics are on.
+	external *custommetrics.Provider
 	// otherGroups installs those that are on, of custom and external metrics.
 	otherGroups []func(*genericapiserver.GenericAPIServer) error
 }
@@ -71,11 +76,16 @@ func New(config Config) (*API, error) {
 	if config.Watch {
 		a.enableWatch(config.Inventory)
 	}
+	if config.Throttling != nil {
+		a.pods.throttling = throttlingFrom(config.Throttling, config.Inventory)
+	}
 	if config.CustomMetrics {
-		a.otherGroups = append(a.otherGroups, custommetrics.NewProvider(join).InstallCustom)
+		a.otherGroups = append(a.otherGroups, custommetrics.NewProvider(join, config.Throttling).InstallCustom)
 	}
 	if config.ExternalMetrics {
-		a.otherGroups = append(a.otherGroups, custommetrics.NewProvider(join).InstallExternal)
+		a.external = custommetrics.NewProvider(join, nil)
+		config.Inventory.OnNode(a.external.NodeChanged)
+		a.otherGroups = append(a.otherGroups, a.external.InstallExternal)
 	}
 	return a, nil
 }
@@ -90,10 +100,13 @@ func newAPI(p provider, registerer prometheus.Registerer) (*API, error) {
 	}, err
 }
 
-// ServerConfig returns GenericConfig(version).
-//
-// Deprecated: Use GenericConfig, which needs no API.
-func (a *API) ServerConfig(version string) *genericapiserver.Config { return GenericConfig(version) }
+// NodeChanged says that a node's stored values may have changed. It does not block.
+func (a *API) NodeChanged(name string) {
+	if a.external != nil {
+		a.external.NodeChanged(name)
+	}
+	a.touchNode(name)
+}
 
 // Install adds the API to a server made from GenericConfig. The library derives the
 // routes and discovery from the interfaces that each resource implements.

@@ -20,7 +20,7 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	if err := r.provider.Synced(); err != nil {
 		return nil, err
 	}
-	byField, wantsReport, err := cutReportField(options.FieldSelector)
+	byField, wanted, err := cutReportField(options.FieldSelector)
 	if err != nil {
 		return nil, err
 	}
@@ -28,12 +28,15 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	if err != nil {
 		return nil, err
 	}
-	if wantsReport {
+	if wanted == gapsReport {
 		return r.encodedReport(query)
 	}
 	p, gate := page{query: query, limit: options.Limit, conversion: conversionOf(ctx)}, r.gates.plain
 	if err := r.position(&p, options); err != nil {
 		return nil, err
+	}
+	if wanted != "" {
+		return r.reportPage(wanted, p)
 	}
 	if p.conversion != nil {
 		gate = r.gates.converted

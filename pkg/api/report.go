@@ -10,25 +10,27 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/report"
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
 // A report names every node, with a detail for the first few, and only that many pods.
 const maxExamples = 20
 
+const gapsReport report.Name = "gaps"
+
 // cutReportField takes the request for a report out of a field selector.
-func cutReportField(selector fields.Selector) (rest fields.Selector, wanted bool, err error) {
+func cutReportField(selector fields.Selector) (rest fields.Selector, wanted report.Name, err error) {
 	if selector == nil || selector.Empty() {
-		return selector, false, nil
+		return selector, "", nil
 	}
 	rest, err = selector.Transform(func(field, value string) (string, string, error) {
-		switch {
-		case field != reason.ReportField:
+		if field != reason.ReportField {
 			return field, value, nil
-		case field+"="+value != reason.ReportSelector:
-			return "", "", apierrors.NewBadRequest("the only report is " + reason.ReportSelector)
 		}
-		wanted = true
+		if wanted = report.Name(value); wanted != gapsReport && wanted != report.Absences && wanted != report.Throttling {
+			return "", "", apierrors.NewBadRequest("the reports are report=gaps, report=absences and report=throttling")
+		}
 		return "", "", nil
 	})
 	return rest, wanted, err

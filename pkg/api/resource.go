@@ -32,6 +32,8 @@ type resource struct {
 	metrics  *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log
+	// throttling is nil for nodes, and unless it is measured.
+	throttling throttlingSource
 	// These are for reports. outlook may be nil.
 	version string
 	outlook func() reason.Outlook

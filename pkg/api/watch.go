@@ -49,8 +49,7 @@ func (a *API) enableWatch(inv *inventory.Inventory) {
 	inv.OnPod(a.pods.log.Touch)
 }
 
-// NodeChanged says that a node's stored values may have changed. It does not block.
-func (a *API) NodeChanged(name string) {
+func (a *API) touchNode(name string) {
 	if a.nodes.log != nil {
 		a.nodes.log.Touch("", name)
 		a.pods.log.TouchNode(name)
@@ -77,7 +76,7 @@ func (a *API) Run(ctx context.Context) {
 func (a *API) touchFailingNodes() {
 	for node := range a.provider.Nodes(usage.Query{}) {
 		if node.ScrapeFailure != reason.None {
-			a.NodeChanged(node.Name)
+			a.touchNode(node.Name)
 		}
 	}
 }

@@ -44,7 +44,6 @@ func customMetrics() values {
 		"nodes/network_receive_bytes_per_second":  8_000_000,
 		"nodes/network_transmit_bytes_per_second": 2_000_000,
 		"nodes/cpu_pressure_waiting_ratio":        0.12,
-		"nodes/cpu_pressure_stalled_ratio":        0.01,
 		"nodes/memory_pressure_waiting_ratio":     0.04,
 		"nodes/memory_pressure_stalled_ratio":     0.02,
 		"nodes/io_pressure_waiting_ratio":         0.3,

@@ -16,6 +16,37 @@ import (
 	"github.com/metricsserver/metrics-server/test/simkubelet"
 )
 
+func (e *environment) markNotReady(t *testing.T, node string) {
+	t.Helper()
+	e.kubectl(t, "", "patch node "+node+` --subresource=status --patch={"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`)
+}
+
+// checkAPoolThatChanges has nodes join, die and linger, as under an autoscaler. Every query must be answered.
+// It asks for a rate, which a new node lacks until its second sample.
+func (e *environment) checkAPoolThatChanges(t *testing.T, client externalclient.ExternalMetricsClient) {
+	t.Helper()
+	queries := 0
+	awaitMembers := func(want int) {
+		eventually(t, func(context.Context) error {
+			queries++
+			list, err := client.NamespacedMetrics("shop").List("node_network_receive_bytes_per_second", labels.Set{"pool": "batch"}.AsSelector())
+			check(t, err)
+			return same(want, len(list.Items))
+		})
+	}
+	for i := range 3 {
+		name := fmt.Sprint("scaled-", i)
+		node, err := e.StandIn.AddNode(t.Context(), simkubelet.NodeSpec{Name: name})
+		check(t, err)
+		e.kubectl(t, "", "label node "+name+" pool=batch")
+		awaitMembers(2)
+		node.SetFault(simkubelet.Down)
+		e.markNotReady(t, name)
+		awaitMembers(1)
+	}
+	t.Logf("all %d queries were answered", queries)
+}
+
 func TestHPAScalesOnANodePoolAndHoldsWhileANodeIsMissing(t *testing.T) {
 	t.Parallel()
 	e := private(t, setup{controllers: true, spareNode: true, flags: []string{"--enable-external-metrics"}, moreAPIs: []cluster.API{cluster.ExternalMetricsV1beta1}})
@@ -33,11 +64,12 @@ func TestHPAScalesOnANodePoolAndHoldsWhileANodeIsMissing(t *testing.T) {
 	// The sum of node-a alone would call for one replica.
 	e.Fleet.Node("node-b").SetFault(simkubelet.Down)
 	eventually(t, hpaHas("replicas=3/3", `1 of the 2 selected nodes lack it, such as "node-b" [kubelet_unreachable]`))
-	e.kubectl(t, "", "label node node-b pool-")
+	e.markNotReady(t, "node-b")
 	eventually(t, hpaHas("replicas=1/1"))
 
 	client, err := externalclient.NewForConfig(e.Config)
 	check(t, err)
+	e.checkAPoolThatChanges(t, client)
 	for name, want := range customMetrics() {
 		if metric, ofNodes := strings.CutPrefix(name, "nodes/"); ofNodes && !strings.HasPrefix(metric, "network_") {
 			eventually(t, func(context.Context) error {
