@@ -1,0 +1,137 @@
+// Package plugin is the command line of kubectl usage.
+//
+// command.go has the commands and options.go their flags. run.go reads a view (package view, from package
+// snapshot) and prints it (package table). failure.go words errors, terminal.go has what only a terminal
+// gets, and completion.go serves the shell.
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
+
+	// As in kubectl, a kubeconfig may name an auth provider.
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
+
+	"github.com/metricsserver/metrics-server/internal/plugin/view"
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
+
+const (
+	description = `Show what is full, what is wasted and what is throttled.
+
+USED is the CPU or working set now; REQ and LIM are requests and limits, and a + means that some
+container has no limit. %REQ is the HPA's utilization. %LIM is that of the container nearest its
+limit. %THR is the share of CPU periods that were throttled. UNUSED is reserved and not used.
+For nodes, percentages are of what is allocatable.
+
+Columns that do not fit are left out; -o wide has all of them. With no view, it shows pods.`
+
+	examples = `  # What is about to be killed?
+  kubectl usage -A --sort-by memory-limit-percent
+
+  # What reserves far more than it uses?
+  kubectl usage workloads -A --sort-by cpu-unused
+
+  # What is throttled?
+  kubectl usage containers -A --sort-by throttled
+
+  # Which zone is overcommitted?
+  kubectl usage nodes --group-by topology.kubernetes.io/zone --sort-by memory-limit-percent`
+
+	maxMessage = 1000
+	// interrupted is what a shell reports after Ctrl-C.
+	interrupted = 130
+)
+
+// Main runs the plugin with a process's arguments, its name first, and returns the exit code.
+func Main(ctx context.Context, version string, args []string, streams genericiooptions.IOStreams) int {
+	// The libraries would log a failure that is also returned.
+	klog.SetLogger(logr.Discard())
+	root := newCommand(version, streams)
+	root.SetArgs(args[1:])
+	if strings.HasPrefix(filepath.Base(args[0]), completerName) {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	}
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		return interrupted
+	default:
+		_, _ = fmt.Fprintln(streams.ErrOut, errorLine(err))
+		return 1
+	}
+}
+
+func errorLine(err error) string { return "error: " + reason.Printable(describe(err), maxMessage) }
+
+// subject is what a view's rows are, which decides its flags.
+type subject int
+
+const (
+	ofPods subject = iota
+	ofWorkloads
+	ofNamespaces
+	ofNodes
+)
+
+func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Command {
+	kube := genericclioptions.NewConfigFlags(true)
+	newView := func(use, short string, v view.View, of subject, aliases ...string) *cobra.Command {
+		o := &options{IOStreams: streams, kube: kube, version: version, view: v, subject: of, rows: strings.Fields(use)[0]}
+		command := &cobra.Command{
+			Use: use, Short: short, Aliases: aliases, Args: cobra.MaximumNArgs(1),
+			RunE: func(command *cobra.Command, args []string) error {
+				if err := o.complete(args); err != nil {
+					return err
+				}
+				if err := o.validate(); err != nil {
+					return err
+				}
+				return o.run(command.Context())
+			},
+		}
+		o.addFlags(command.Flags())
+		o.addCompletions(command)
+		return command
+	}
+
+	root := newView("pods", "Show what is full, what is wasted and what is throttled", view.Pods(), ofPods)
+	root.Use, root.Long, root.Example, root.Version = "kubectl-usage", description, examples, version
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl usage"}
+	root.Args, root.ValidArgsFunction = unknownView, cobra.NoFileCompletions
+	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+	kube.AddFlags(root.PersistentFlags())
+	addClusterCompletions(root, kube)
+	root.AddCommand(
+		newView("containers [POD]", "Containers against their requests and limits", view.Containers(), ofPods, "container"),
+		newView("pods [NAME]", "Pods, and the container nearest its limit", view.Pods(), ofPods, "pod", "po"),
+		newView("workloads [NAME]", "Deployments and other owners, and what they leave unused", view.Workloads(), ofWorkloads, "workload"),
+		newView("namespaces [NAME]", "Namespaces, and what they leave unused", view.Namespaces(), ofNamespaces, "namespace", "ns"),
+		newView("nodes [NAME]", "Nodes or pools against what is allocatable", view.Nodes(), ofNodes, "node", "no"),
+	)
+	return root
+}
+
+func unknownView(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, command := range root.Commands() {
+		if command.IsAvailableCommand() {
+			names = append(names, command.Name())
+		}
+	}
+	return fmt.Errorf("unknown command %q; choose from %s", args[0], strings.Join(names, ", "))
+}

@@ -1,0 +1,118 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+
+	"github.com/metricsserver/metrics-server/internal/plugin/table"
+	"github.com/metricsserver/metrics-server/internal/plugin/view"
+)
+
+// format is a value of --output. The zero value is the plain table.
+type format string
+
+const (
+	wide   format = "wide"
+	asJSON format = "json"
+	asYAML format = "yaml"
+	asCSV  format = "csv"
+)
+
+func formats() []string { return []string{string(wide), string(asJSON), string(asYAML), string(asCSV)} }
+
+func (f format) isText() bool { return f == "" || f == wide }
+
+// options are those of one view's command.
+type options struct {
+	genericiooptions.IOStreams
+	kube    *genericclioptions.ConfigFlags
+	version string
+	view    view.View
+	subject subject
+	// rows names them in messages.
+	rows string
+
+	request                         view.Request
+	allNamespaces, noHeaders, watch bool
+	output                          format
+	sortBy                          string
+	interval                        time.Duration
+}
+
+func (o *options) addFlags(flags *pflag.FlagSet) {
+	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "Show all namespaces")
+	selected := "pods"
+	if o.subject == ofNodes {
+		selected = "nodes"
+		flags.StringVar(&o.request.GroupBy, "group-by", "", "Add nodes up by the value of this `label`")
+	}
+	flags.StringVarP(&o.request.Labels, "selector", "l", "", "Count only the "+selected+" that match this label selector")
+	flags.StringVar(&o.request.Node, "node", "", "Count only what is on this node")
+	flags.StringVarP((*string)(&o.output), "output", "o", "", "One of "+strings.Join(formats(), ", "))
+	flags.StringVar(&o.sortBy, "sort-by", "", "Sort by this `column`, the largest first: "+strings.Join(o.columnNames(), ", "))
+	flags.BoolVar(&o.noHeaders, "no-headers", false, "Print only the rows, without headers or total")
+	flags.BoolVarP(&o.watch, "watch", "w", false, "Print again and again; on a terminal, redraw")
+	flags.DurationVar(&o.interval, "interval", 15*time.Second, "The pause between two readings of --watch")
+}
+
+func (o *options) columnNames() (names []string) {
+	for _, column := range o.view.Columns(o.request) {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+func (o *options) complete(args []string) error {
+	if len(args) > 0 {
+		o.request.Name = args[0]
+	}
+	namespace, isExplicit, err := o.kube.ToRawKubeConfigLoader().Namespace()
+	if !o.allNamespaces && o.subject != ofNodes && (o.subject != ofNamespaces || isExplicit) {
+		o.request.Namespace = namespace
+	}
+	return err
+}
+
+// restConfig refuses the address that the library falls back on, where there is no cluster.
+func restConfig(kube *genericclioptions.ConfigFlags) (*rest.Config, error) {
+	config, err := kube.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	raw, _ := kube.ToRawKubeConfigLoader().RawConfig()
+	if config.Host == "http://localhost:8080" && *kube.APIServer == "" && len(raw.Clusters) == 0 {
+		return nil, errors.New("no cluster is configured; set KUBECONFIG, or use --kubeconfig")
+	}
+	return config, nil
+}
+
+func (o *options) validate() error {
+	if o.output != "" && !slices.Contains(formats(), string(o.output)) {
+		return fmt.Errorf("--output is %q; choose from %s", o.output, strings.Join(formats(), ", "))
+	}
+	if o.sortBy != "" {
+		if _, err := table.Find(o.view.Columns(o.request), o.sortBy); err != nil {
+			return fmt.Errorf("--sort-by: %w", err)
+		}
+	}
+	if _, err := labels.Parse(o.request.Labels); err != nil {
+		return fmt.Errorf("--selector: %w", err)
+	}
+	if label := o.request.GroupBy; label != "" && len(validation.IsQualifiedName(label)) > 0 {
+		return fmt.Errorf("--group-by takes the key of one label, such as topology.kubernetes.io/zone, not %q", label)
+	}
+	if o.interval < time.Second {
+		return errors.New("--interval must be at least 1s")
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
+	metricsapi "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
+
+	"github.com/metricsserver/metrics-server/internal/podresources"
+	"github.com/metricsserver/metrics-server/internal/report"
+)
+
+// Query selects pods or nodes. Its zero value selects all.
+type Query struct {
+	// Namespace and Node are for pods alone.
+	Namespace, Node string
+	Name, Labels    string
+	// Throttling asks for that too, where it is served.
+	Throttling bool
+}
+
+func (q Query) options(more ...fields.Selector) metav1.ListOptions {
+	if q.Name != "" {
+		more = append(more, fields.OneTermEqualSelector(metav1.ObjectNameField, q.Name))
+	}
+	if q.Node != "" {
+		more = append(more, fields.OneTermEqualSelector("spec.nodeName", q.Node))
+	}
+	return metav1.ListOptions{LabelSelector: q.Labels, FieldSelector: fields.AndSelectors(more...).String()}
+}
+
+// Reader reads from one cluster. It is not safe for concurrent use.
+type Reader struct {
+	core corev1client.CoreV1Interface
+	// Every metrics server has v1beta1, since the HPA reads no other version.
+	metrics  metricsclient.MetricsV1beta1Interface
+	progress func(what string, read int)
+
+	// Explanations has the server's cause of, and advice on, each reason that it has given.
+	Explanations map[string]string
+	// ServesThrottling is whether the server gave it, when last asked.
+	ServesThrottling bool
+}
+
+// NewReader returns a reader that calls progress as each list grows.
+func NewReader(config *rest.Config, progress func(what string, read int)) (*Reader, error) {
+	config = rest.CopyConfig(config)
+	// One request is under way at a time, which is limit enough.
+	config.QPS = -1
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	metrics, err := metricsclient.NewForConfig(config)
+	return &Reader{core: core, metrics: metrics, progress: progress, Explanations: map[string]string{}}, err
+}
+
+// ListError says which list failed.
+type ListError struct {
+	What string
+	// OfMetrics is whether the list was asked of the metrics server.
+	OfMetrics bool
+	Err       error
+}
+
+func (e *ListError) Error() string { return fmt.Sprintf("cannot list %s: %v", e.What, e.Err) }
+func (e *ListError) Unwrap() error { return e.Err }
+
+// pageSize is kubectl's.
+const pageSize = 500
+
+// each visits a list's items, and fetches the next page meanwhile.
+func each[Item, List runtime.Object](
+	ctx context.Context, r *Reader, what string,
+	list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item),
+) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
+	pages.PageSize, pages.PageBufferSize = pageSize, 0
+	read := 0
+	r.progress(what, read)
+	return pages.EachListItem(ctx, options, func(object runtime.Object) error {
+		visit(object.(Item))
+		if read++; read%pageSize == 0 {
+			r.progress(what, read)
+		}
+		return nil
+	})
+}
+
+// Pods visits the selected pods that have not finished, with their metrics.
+func (r *Reader) Pods(ctx context.Context, query Query, visit func(*Pod)) error {
+	metrics, err := r.podMetrics(ctx, query)
+	if apierrors.IsBadRequest(err) && query.Node != "" {
+		// Other metrics servers cannot select by node.
+		everywhere := query
+		everywhere.Node = ""
+		metrics, err = r.podMetrics(ctx, everywhere)
+	}
+	if err != nil {
+		return &ListError{"pod metrics", true, err}
+	}
+	return r.pods(ctx, query, metrics, visit)
+}
+
+// PodsWithoutMetrics is Pods for a caller that needs only requests and limits.
+func (r *Reader) PodsWithoutMetrics(ctx context.Context, query Query, visit func(*Pod)) error {
+	return r.pods(ctx, query, nil, visit)
+}
+
+func (r *Reader) pods(ctx context.Context, query Query, metrics map[types.NamespacedName]podMetrics, visit func(*Pod)) error {
+	unfinished := query.options(
+		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
+		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
+	err := each(ctx, r, "pods", r.core.Pods(query.Namespace).List, unfinished, func(pod *corev1.Pod) {
+		visit(newPod(pod, metrics[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}]))
+	})
+	if err != nil {
+		return &ListError{"pods", false, err}
+	}
+	return nil
+}
+
+func (r *Reader) podMetrics(ctx context.Context, query Query) (map[types.NamespacedName]podMetrics, error) {
+	all := map[types.NamespacedName]podMetrics{}
+	list := r.metrics.PodMetricses(query.Namespace).List
+	err := each(ctx, r, "pod metrics", list, query.options(), func(pod *metricsapi.PodMetrics) {
+		metrics := podMetrics{sampled: pod.Timestamp.Unix(), containers: make([]containerUsage, 0, len(pod.Containers))}
+		for _, c := range pod.Containers {
+			if usage, complete := usageOf(c.Usage); complete {
+				metrics.containers = append(metrics.containers, containerUsage{shared(c.Name), usage})
+			}
+		}
+		all[types.NamespacedName{Namespace: shared(pod.Namespace), Name: pod.Name}] = metrics
+	})
+	if err != nil {
+		return nil, err
+	}
+	update := func(item report.Item, change func(*podMetrics)) {
+		key := types.NamespacedName{Namespace: item.Namespace, Name: item.Name}
+		metrics := all[key]
+		change(&metrics)
+		all[key] = metrics
+	}
+	_, err = r.report(ctx, "pods", report.Absences, query, func(item report.Item) {
+		update(item, func(m *podMetrics) { m.reason = shared(item.Reason) })
+	})
+	if err == nil && query.Throttling {
+		r.ServesThrottling, err = r.report(ctx, "pods", report.Throttling, query, func(item report.Item) {
+			update(item, func(m *podMetrics) { m.throttling = &item })
+		})
+	}
+	return all, err
+}
+
+// shared spares a copy of a name that many pods have.
+func shared(name string) string { return unique.Make(name).Value() }
+
+func usageOf(list corev1.ResourceList) (_ Usage, complete bool) {
+	cpu, hasCPU := list[corev1.ResourceCPU]
+	memory, hasMemory := list[corev1.ResourceMemory]
+	return Usage{CPU: float64(cpu.ScaledValue(-9)) / 1e6, Memory: float64(memory.Value())}, hasCPU && hasMemory
+}
+
+// Nodes returns the selected nodes, with their metrics.
+func (r *Reader) Nodes(ctx context.Context, query Query) ([]*Node, error) {
+	var nodes []*Node
+	byName := map[string]*Node{}
+	err := each(ctx, r, "nodes", r.core.Nodes().List, query.options(), func(object *corev1.Node) {
+		node := newNode(object)
+		nodes, byName[node.Name] = append(nodes, node), node
+	})
+	if err != nil {
+		return nil, &ListError{"nodes", false, err}
+	}
+	err = each(ctx, r, "node metrics", r.metrics.NodeMetricses().List, query.options(), func(m *metricsapi.NodeMetrics) {
+		if usage, complete := usageOf(m.Usage); complete && byName[m.Name] != nil {
+			byName[m.Name].Usage, byName[m.Name].Reason = usage, ""
+		}
+	})
+	if err == nil {
+		_, err = r.report(ctx, "nodes", report.Absences, query, func(item report.Item) {
+			if node := byName[item.Name]; node != nil && node.Reason != "" {
+				node.Reason = cmp.Or(item.Reason, NoMetrics)
+			}
+		})
+	}
+	if err != nil {
+		return nil, &ListError{"node metrics", true, err}
+	}
+	return nodes, nil
+}
+
+func newNode(object *corev1.Node) *Node {
+	allocatable := object.Status.Allocatable
+	node := &Node{
+		Name: object.Name, Labels: object.Labels, Status: "NotReady", Reason: NoMetrics, MaxPods: allocatable.Pods().Value(),
+	}
+	for _, r := range Resources() {
+		node.Allocatable[r] = podresources.Amount(allocatable[r.name()], r.name())
+	}
+	for _, condition := range object.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
+			node.Status = "Ready"
+		}
+	}
+	if object.Spec.Unschedulable {
+		node.Status += ",SchedulingDisabled"
+	}
+	return node
+}

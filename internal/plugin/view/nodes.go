@@ -1,0 +1,126 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/metricsserver/metrics-server/internal/plugin/snapshot"
+	"github.com/metricsserver/metrics-server/internal/plugin/table"
+)
+
+// nodeSum is any number of nodes added up. The zero value has none.
+type nodeSum struct {
+	members     int
+	lacking     tally
+	allocatable [2]float64
+	maxPods     int64
+	// used is against what is allocatable on the nodes that have metrics.
+	used [2]ratio
+	// status is for a row of one node.
+	status string
+}
+
+func (s *nodeSum) add(node *snapshot.Node) {
+	s.members, s.maxPods = s.members+1, s.maxPods+node.MaxPods
+	if node.Reason != "" {
+		s.lacking.add(node.Reason, 1)
+	}
+	for r, allocatable := range node.Allocatable {
+		s.allocatable[r] += float64(allocatable)
+		if node.Reason == "" {
+			s.used[r].add(node.Usage[r], float64(allocatable))
+		}
+	}
+}
+
+// Nodes has a row for each node, or for each value of the label in GroupBy.
+func Nodes() View {
+	return View{Columns: func(r Request) []table.Column { return nodeColumns(r).definitions() }, Read: readNodes}
+}
+
+func readNodes(ctx context.Context, source Source, r Request) (*Result, error) {
+	only := cmp.Or(r.Name, r.Node)
+	nodes, err := source.Nodes(ctx, snapshot.Query{Name: only, Labels: r.Labels})
+	if err != nil {
+		return nil, err
+	}
+	total, byName, byNode := &entry{}, map[string]*entry{}, map[string]*entry{}
+	for _, node := range nodes {
+		name, status := node.Name, node.Status
+		if r.GroupBy != "" {
+			name, status = groupOf(node, r.GroupBy), ""
+		}
+		if byName[name] == nil {
+			byName[name] = &entry{name: name, nodes: nodeSum{status: status}}
+		}
+		byNode[node.Name] = byName[name]
+		byName[name].nodes.add(node)
+		total.nodes.add(node)
+	}
+	err = source.PodsWithoutMetrics(ctx, snapshot.Query{Node: only}, func(pod *snapshot.Pod) {
+		if e := byNode[pod.Node]; e != nil {
+			e.addPod(pod)
+			total.addPod(pod)
+		}
+	})
+	all := nodeColumns(r)
+	row := func(e *entry) table.Row { return all.row(e, e.nodes.lacking.note(e.nodes.members, "nodes")) }
+	result := &Result{Table: table.Table{Columns: all.definitions(), Total: row(total)}, Reasons: total.nodes.lacking.reasons()}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		result.Rows = append(result.Rows, row(byName[name]))
+	}
+	return result, err
+}
+
+// groupOf tells a label that is missing from one that is empty, as the labels of roles are.
+func groupOf(node *snapshot.Node, label string) string {
+	if value, isSet := node.Labels[label]; isSet {
+		return cmp.Or(value, "<empty>")
+	}
+	return "<none>"
+}
+
+func nodeColumns(r Request) columns {
+	ofAllocatable := func(amount func(*resourceSum) float64) func(*entry, snapshot.Resource) table.Cell {
+		return func(e *entry, r snapshot.Resource) table.Cell {
+			return ratio{amount(&e.resources[r]), e.nodes.allocatable[r]}.percent()
+		}
+	}
+	measures := []measure{
+		{header: "USED", cell: func(e *entry, r snapshot.Resource) table.Cell {
+			if e.nodes.lacking.count() == e.nodes.members {
+				return table.Cell{}
+			}
+			return table.Number(e.nodes.used[r].part)
+		}},
+		{"percent", "%USED", table.Always, nearLimit(), func(e *entry, r snapshot.Resource) table.Cell {
+			return e.nodes.used[r].percent()
+		}},
+		reserved("request", "REQ", table.Secondary),
+		{"request-percent", "%REQ", table.Always, nearLimit(), ofAllocatable(func(s *resourceSum) float64 { return s.reserved })},
+		limit(table.Extra),
+		// Limits may add up to more than a node has, which is what overcommitted means.
+		{"limit-percent", "%LIM", table.Always, table.Gauge{Warn: 100, Alarm: 200}, ofAllocatable(func(s *resourceSum) float64 { return s.limit })},
+		{name: "allocatable", header: "ALLOC", show: table.Wide, cell: func(e *entry, r snapshot.Resource) table.Cell {
+			return table.Number(e.nodes.allocatable[r])
+		}},
+	}
+	showCount, showStatus := table.Never, table.Wide
+	if r.GroupBy != "" {
+		showCount, showStatus = table.Always, table.Never
+	}
+	return slices.Concat(
+		columns{nameColumn(), count("nodes", showCount, func(e *entry) int { return e.nodes.members })},
+		grouped(snapshot.CPU, measures...), grouped(snapshot.Memory, measures...),
+		columns{
+			{podsColumn().Column, func(e *entry) table.Cell {
+				return table.Number(e.members).Marked(fmt.Sprint("/", e.nodes.maxPods))
+			}},
+			count("pods-allocatable", table.Never, func(e *entry) int { return int(e.nodes.maxPods) }),
+			text("status", showStatus, func(e *entry) string { return e.nodes.status }),
+		},
+		caveats(func(e *entry) tally { return e.nodes.lacking }))
+}
