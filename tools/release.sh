@@ -4,10 +4,13 @@
 #   VERSION     such as v1.2.3
 #   ARCH        architectures, separated by commas
 #   REPOSITORY  where the image will be pushed (default localhost/metrics-server)
+#   DOWNLOADS   the URL under which the plugin's archives will be (default https://localhost)
+#   PLUGIN_OS   the plugin's systems, separated by commas (default linux,darwin,windows)
 set -eu
 
 sbom_tool=github.com/CycloneDX/cyclonedx-gomod/cmd/cyclonedx-gomod@v1.10.0
 repository=${REPOSITORY:-localhost/metrics-server}
+downloads=${DOWNLOADS:-https://localhost}
 
 fail() {
 	printf 'release: %s\n' "$1" >&2
@@ -22,6 +25,10 @@ check_input() {
 	case ${repository##*/} in
 	"$repository" | *:* | '') fail "REPOSITORY must be REGISTRY/NAME, with no tag: $repository" ;;
 	esac
+	case $downloads in
+	https://?* | http://?*) ;;
+	*) fail "DOWNLOADS must be a URL: $downloads" ;;
+	esac
 	for tool in helm kubectl sha256sum; do
 		command -v "$tool" >/dev/null || fail "$tool is not on PATH"
 	done
@@ -31,6 +38,10 @@ write_image() {
 	image=$(go run ./tools/image -version "$VERSION" -arch "$ARCH" -output "$out/metrics-server-image.tar" -programs "$out")
 	tag=${image%@*}
 	tag="${tag##*:}@${image#*@}"
+}
+
+write_plugin() {
+	go run ./tools/plugin -version "$VERSION" -os "${PLUGIN_OS:-linux,darwin,windows}" -arch "$ARCH" -downloads "$downloads" -output "$out"
 }
 
 write_sboms() {
@@ -71,6 +82,7 @@ mkdir "$out"
 cp -R manifests "$work/manifests"
 
 write_image
+write_plugin
 write_sboms
 write_chart
 write_manifests metrics-server.yaml
@@ -82,4 +94,5 @@ rm -rf dist
 mv "$out" dist
 ls dist
 echo "The manifests and the chart name $repository:$tag"
+echo "The krew manifest, usage.yaml, names archives under $downloads"
 echo 'Not checked for known vulnerabilities: run make vulncheck, which needs to reach the Go vulnerability database.'

@@ -40,8 +40,9 @@ func TestTwoReleasesOfOneCommitAreTheSame(t *testing.T) {
 	// Copies differ in their place and their files' times.
 	release := func() (dist, output string) {
 		dir := t.TempDir()
-		run("../..", fmt.Sprintf("cp -R Makefile go.mod go.sum charts cmd internal manifests pkg tools '%s'", dir))
-		return filepath.Join(dir, "dist"), run(dir, "make release VERSION=v1.2.3 REPOSITORY=registry.example.com/team/server ARCH="+runtime.GOARCH)
+		run("../..", fmt.Sprintf("cp -R LICENSE Makefile go.mod go.sum charts cmd internal manifests pkg tools '%s'", dir))
+		return filepath.Join(dir, "dist"), run(dir, "make release VERSION=v1.2.3 REPOSITORY=registry.example.com/team/server "+
+			"DOWNLOADS=https://example.com/v1.2.3/ PLUGIN_OS=linux ARCH="+runtime.GOARCH)
 	}
 	dist, output := release()
 	other, _ := release()
@@ -60,7 +61,14 @@ func TestTwoReleasesOfOneCommitAreTheSame(t *testing.T) {
 	run(dist, "cat metrics-server-high-availability.yaml", image[0], "PodDisruptionBudget")
 	run(dist, "cat metrics-server-hardened.yaml", image[0], "--tls-secret", "--kubelet-service-account")
 
-	for variable, want := range map[string]string{"VERSION=main": "like v1.2.3", "REPOSITORY=server": "REGISTRY/NAME", "REPOSITORY=a.example.com/b:v1": "with no tag"} {
+	archive := "kubectl-usage-linux-" + runtime.GOARCH + ".tar.gz"
+	run(dist, "cat usage.yaml", "https://example.com/v1.2.3/"+archive, strings.Fields(run(dist, "sha256sum "+archive))[0])
+	run(t.TempDir(), fmt.Sprintf("tar -xzf '%s/%s' && test -s LICENSE && PATH=$PWD:$PATH kubectl usage --version", dist, archive), "v1.2.3")
+
+	for variable, want := range map[string]string{
+		"VERSION=main": "like v1.2.3", "REPOSITORY=server": "REGISTRY/NAME", "REPOSITORY=a.example.com/b:v1": "with no tag",
+		"DOWNLOADS=example.com": "must be a URL",
+	} {
 		if output, err := shell(filepath.Dir(dist), "make release VERSION=v1.2.3 "+variable); err == nil || !strings.Contains(output, want) {
 			t.Errorf("with %s: got %v and %s", variable, err, output)
 		}
