@@ -64,7 +64,7 @@ type options struct {
 	warmUpCycles, scrapeCycles, queryCycles, churnCycles int
 	lists                                                int
 	server, peer, profiles                               string
-	quick, overloadPeer, gzip                            bool
+	quick, overloadPeer, gzip, plugin                    bool
 	variants                                             []contender
 }
 
@@ -99,6 +99,7 @@ func parseOptions() (options, error) {
 	}
 	flag.Func("variant", "also run our server with these `flags`; may be repeated", variant(false))
 	flag.Func("quick-variant", "like -variant with these `flags`, but with only the phases of -quick", variant(true))
+	flag.BoolVar(&o.plugin, "plugin", false, "measure kubectl usage beside kubectl get pods, and nothing else")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
@@ -148,6 +149,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, bed.Stop()) }()
+	if o.plugin {
+		return measurePlugin(ctx, bed, len(population.pods))
+	}
 	if err := grantReader(ctx, bed); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ const (
 	ReducedSummary Endpoint = iota // /stats/summary?only_cpu_and_memory=true
 	FullSummary                    // /stats/summary
 	Resource                       // /metrics/resource
+	Cadvisor                       // /metrics/cadvisor
 	endpointCount
 )
 
@@ -27,6 +28,8 @@ func endpointOf(r *http.Request) (Endpoint, Subresource, bool) {
 	switch r.URL.Path {
 	case "/metrics/resource":
 		return Resource, Metrics, true
+	case "/metrics/cadvisor":
+		return Cadvisor, Metrics, true
 	case "/stats/summary":
 		if only := r.URL.Query()["only_cpu_and_memory"]; len(only) == 1 && only[0] == "true" {
 			return ReducedSummary, Stats, true
@@ -94,7 +97,9 @@ func (f *Fleet) response(w http.ResponseWriter, r *http.Request, node *Node, end
 	node.report(&s.report)
 	node.mu.Unlock()
 
-	if endpoint == Resource {
+	if endpoint == Cadvisor {
+		s.body = appendCadvisor(s.body[:0], &s.report)
+	} else if endpoint == Resource {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8; escaping=underscores")
 		s.body = appendResource(s.body[:0], &s.report)
 	} else {
@@ -106,7 +111,7 @@ func (f *Fleet) response(w http.ResponseWriter, r *http.Request, node *Node, end
 	}
 	f.responses.Add(1)
 	out := countingWriter{countingWriter{w, &f.bytes}, &node.bytes}
-	if endpoint != Resource || !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+	if endpoint != Resource && endpoint != Cadvisor || !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		return writeBody(out, s.body, endpoint, fault)
 	}
 	w.Header().Set("Content-Encoding", "gzip")

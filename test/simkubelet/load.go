@@ -2,18 +2,20 @@ package simkubelet
 
 import "time"
 
-// Usage is what a container uses. All but CPU are bytes.
+// Usage is what a container uses. Whole numbers are bytes.
 type Usage struct {
 	CPU    float64 // cores
 	Memory uint64  // the working set
 	Swap   uint64
 	RootFS uint64
 	Logs   uint64
+	// Throttled is the share of a container's CPU periods that are throttled.
+	Throttled float64
 }
 
 // Plus returns the sum of two usages.
 func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.CPU + v.CPU, u.Memory + v.Memory, u.Swap + v.Swap, u.RootFS + v.RootFS, u.Logs + v.Logs}
+	return Usage{u.CPU + v.CPU, u.Memory + v.Memory, u.Swap + v.Swap, u.RootFS + v.RootFS, u.Logs + v.Logs, 0}
 }
 
 // Pressure is the share of time, from 0 to 1, in which some or all tasks wait.
