@@ -15,6 +15,7 @@ VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || \
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/kubectl-usage ./cmd/kubectl-usage
 
 demo:
 	@go run ./test/demo $(if $(KEEP),-keep)
@@ -76,7 +77,7 @@ release:
 	@VERSION='$(VERSION)' ARCH='$(ARCH)' REPOSITORY='$(REPOSITORY)' tools/release.sh
 
 vulncheck:
-	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/metrics-server
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/...
 
 deploy:
 	@IMAGE='$(IMAGE)' VARIANT='$(VARIANT)' tools/deploy.sh

@@ -50,6 +50,8 @@ customMetrics:
   enabled: false
 externalMetrics:
   enabled: false
+throttling:
+  enabled: false
 watch:
   enabled: false
 

@@ -39,7 +39,7 @@ type Options struct {
 	tlsSecret   objectFlag
 	serviceName string
 
-	ephemeralStorage, customMetrics, externalMetrics, watch bool
+	ephemeralStorage, customMetrics, externalMetrics, throttling, watch bool
 
 	kubelet        kubeletOptions
 	generic        *genericoptions.ServerRunOptions
@@ -83,6 +83,8 @@ func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 	own.BoolVar(&o.customMetrics, "enable-custom-metrics", false,
 		"Serve network, pressure and storage metrics as custom.metrics.k8s.io. Reads the full Summary.")
 	own.BoolVar(&o.externalMetrics, "enable-external-metrics", false, "Serve nodes' metrics as external.metrics.k8s.io. Reads the full Summary.")
+	own.BoolVar(&o.throttling, "enable-throttling", false,
+		"Measure CPU throttling, for kubectl usage and the custom metrics. Reads /metrics/cadvisor about once a minute.")
 	own.BoolVar(&o.watch, "enable-watch", false, "Allow watches on node and pod metrics.")
 	own.StringVar(&o.leaseNamespace, "lease-namespace", "",
 		"Namespace of the Leases by which replicas compare their coverage. Empty means the pod's own, or with --kubeconfig, kube-system.")

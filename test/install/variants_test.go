@@ -46,6 +46,7 @@ func variants() map[string]variant {
 		"custom-metrics":    {"base", []string{"custom-metrics"}, customMetrics},
 		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
 		"watch":             {"base", []string{"watch"}, watch},
+		"throttling":        {"base", []string{"throttling"}, "throttling: {enabled: true}\n"},
 		"external-metrics":  {"base", []string{"external-metrics"}, externalMetrics},
 		"kubelet-token":     {"base", []string{"kubelet-token"}, kubeletToken},
 		"verified-tls":      {"base", []string{"verified-tls"}, verifiedTLS},

@@ -27,6 +27,7 @@ func TestRealNode(t *testing.T) {
 		{"the HPA scales under load", n.testAutoscaler},
 		{"a rolling restart has no gap", n.testRollingRestart},
 		{"extras", n.testExtras},
+		{"kubectl usage", n.testPlugin},
 		{"replacing upstream's manifests", n.testReplacingManifests},
 		{"replacing upstream's release", n.testReplacingRelease},
 		{"a certificate from Helm is verified", n.testHelmCertificate},

@@ -9,6 +9,7 @@
   "customMetrics" "enabled"
   "externalMetrics" "enabled"
   "kubeletToken" "enabled"
+  "throttling" "enabled"
   "watch" "enabled"
   "tests" "enabled"
   "hostNetwork" "enabled"

@@ -100,6 +100,9 @@ spec:
             {{- if (.Values.kubeletToken).enabled }}
             - --kubelet-service-account={{ include "metrics-server.namespace" . }}/{{ include "metrics-server.fullname" . }}-kubelet
             {{- end }}
+            {{- if (.Values.throttling).enabled }}
+            - --enable-throttling
+            {{- end }}
             {{- if (.Values.watch).enabled }}
             - --enable-watch
             {{- end }}

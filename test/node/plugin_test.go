@@ -1,0 +1,101 @@
+//go:build realnode
+
+package node
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	custommetrics "k8s.io/metrics/pkg/apis/custom_metrics/v1beta2"
+
+	"github.com/metricsserver/metrics-server/test/cluster"
+)
+
+// cpuStat is one reading of a cgroup's cpu.stat.
+type cpuStat struct {
+	at                 time.Time
+	periods, throttled float64
+}
+
+func (n realNode) testPlugin(t *testing.T) {
+	must(t, cluster.InstallPlugin(t.Context(), t.TempDir()))
+	pods, err := os.ReadFile("testdata/questions.yaml")
+	must(t, err)
+	manifest := filepath.Join(t.TempDir(), "questions.yaml")
+	must(t, os.WriteFile(manifest, []byte(strings.ReplaceAll(string(pods), "$BUSYBOX", busyboxImage)), 0o600))
+	n.kubectl(t, "apply", "--filename="+manifest)
+	defer n.kubectl(t, "--namespace=questions", "delete", "pods", "--all")
+	n.kubectl(t, "--namespace=questions", "wait", "pod/throttled", "--for=condition=Ready", "--timeout="+patience.String())
+	n.deploy(t, "VARIANT=throttling,custom-metrics")
+
+	var history []cpuStat
+	eventually(t, func() error {
+		history = append(history, n.readCPUStat(t))
+		const uri = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/questions/pods/throttled/cpu_throttled_ratio"
+		answer, err := get[custommetrics.MetricValueList](t.Context(), n, uri)
+		if err != nil {
+			return err
+		}
+		served := answer.Items[0]
+		begin := served.Timestamp.Add(-time.Duration(*served.WindowSeconds) * time.Second)
+		if begin.Before(history[0].at) {
+			return errors.New("the window began before the first reading of cpu.stat")
+		}
+		first, last := nearestTo(begin, history), nearestTo(served.Timestamp.Time, history)
+		got, want := served.Value.AsApproximateFloat64(), (last.throttled-first.throttled)/(last.periods-first.periods)
+		if t.Logf("%.1f%% of periods were throttled; cpu.stat has %.1f%%", 100*got, 100*want); math.Abs(got-want) > 0.02 || want == 0 {
+			t.Fail()
+		}
+		return nil
+	})
+
+	for command, want := range map[string]string{
+		"usage --sort-by memory-limit-percent": `NEAREST\nfull .* 9\d% +0  cache\n`,
+		"usage workloads --sort-by cpu-unused": `UNUSED\nwasteful +Pod `,
+		"usage containers --sort-by throttled": `RESTARTS\nthrottled +app (?s:.*)\nkilled .*\(OOM\)`,
+	} {
+		var output string
+		eventually(t, func() error {
+			if output = n.kubectl(t, strings.Fields(command+" -n questions")...); !regexp.MustCompile(want).MatchString(output) {
+				return fmt.Errorf("kubectl %s does not match %s:\n%s", command, want, output)
+			}
+			return nil
+		})
+		t.Logf("kubectl %s\n%s", command, output)
+	}
+}
+
+func nearestTo(at time.Time, history []cpuStat) cpuStat {
+	return slices.MinFunc(history, func(a, b cpuStat) int { return int(a.at.Sub(at).Abs() - b.at.Sub(at).Abs()) })
+}
+
+func (n realNode) readCPUStat(t *testing.T) cpuStat {
+	t.Helper()
+	pod, err := n.Client.CoreV1().Pods("questions").Get(t.Context(), "throttled", metav1.GetOptions{})
+	must(t, err)
+	_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
+	file := filepath.Join("kubepods", "burstable", "pod"+string(pod.UID), id, "cpu.stat")
+	// With cgroup v1, it is in the hierarchy of the cpu controller.
+	content, err := os.ReadFile(filepath.Join(cgroupRoot, "cpu", file))
+	if err != nil {
+		content, err = os.ReadFile(filepath.Join(cgroupRoot, file))
+	}
+	must(t, err)
+	fields := strings.Fields(string(content))
+	value := func(key string) float64 {
+		number, err := strconv.ParseFloat(fields[slices.Index(fields, key)+1], 64)
+		must(t, err)
+		return number
+	}
+	return cpuStat{time.Now(), value("nr_periods"), value("nr_throttled")}
+}
