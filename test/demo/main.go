@@ -59,9 +59,12 @@ func run(ctx context.Context, keep bool) (err error) {
 	if err := showScaling(ctx, c); err != nil {
 		return err
 	}
+	if err := showUsage(ctx, c); err != nil {
+		return err
+	}
 	if keep {
 		heading("The cluster runs until you press Ctrl-C. In another terminal:")
-		fmt.Printf("export KUBECONFIG='%s'\n'%s' top pods\n", c.Kubeconfig, c.Binaries[binaries.Kubectl])
+		fmt.Printf("export KUBECONFIG='%s' PATH='%s':\"$PATH\"\n'%s' usage\n", c.Kubeconfig, c.Dir, c.Binaries[binaries.Kubectl])
 		<-ctx.Done()
 	}
 	return nil
@@ -73,8 +76,12 @@ func startServer(ctx context.Context, c *simulated.Cluster) error {
 	if err != nil {
 		return err
 	}
+	heading("Building the plugin, kubectl usage")
+	if err := cluster.InstallPlugin(ctx, c.Dir); err != nil {
+		return err
+	}
 	heading("Starting metrics-server, and registering it for metrics.k8s.io")
-	server, err := c.StartServer(ctx, cluster.ServerOptions{Binary: binary, Flags: simulated.ServerFlags()})
+	server, err := c.StartServer(ctx, cluster.ServerOptions{Binary: binary, Flags: simulated.ServerFlags("--enable-throttling")})
 	if err != nil {
 		return err
 	}

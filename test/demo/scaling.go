@@ -32,10 +32,8 @@ func showScaling(ctx context.Context, c *simulated.Cluster) error {
 	heading("Creating the Deployment web, which uses 60m of CPU, and an HPA that aims at 50% of each pod's 200m")
 	setLoad(c, "database", simkubelet.Usage{CPU: 0.25, Memory: 900 << 20})
 	setLoad(c, "web", simkubelet.Usage{CPU: 0.06, Memory: 96 << 20})
-	apply := c.KubectlCommand(ctx, "apply", "--filename=-")
-	apply.Stdin, apply.Stdout, apply.Stderr = strings.NewReader(workload), os.Stdout, os.Stderr
-	if err := apply.Run(); err != nil {
-		return fmt.Errorf("applying the workload: %w", err)
+	if err := apply(ctx, c, workload); err != nil {
+		return err
 	}
 	if err := followHPA(ctx, c, hpaState{replicas: 1, cpuPercent: 30}); err != nil {
 		return err
@@ -53,6 +51,15 @@ func showScaling(ctx context.Context, c *simulated.Cluster) error {
 		return err
 	}
 	return show(ctx, c, "get hpa", "top pods")
+}
+
+func apply(ctx context.Context, c *simulated.Cluster, manifest string) error {
+	kubectl := c.KubectlCommand(ctx, "apply", "--filename=-")
+	kubectl.Stdin, kubectl.Stdout, kubectl.Stderr = strings.NewReader(manifest), os.Stdout, os.Stderr
+	if err := kubectl.Run(); err != nil {
+		return fmt.Errorf("applying the workload: %w", err)
+	}
+	return nil
 }
 
 func setLoad(c *simulated.Cluster, app string, total simkubelet.Usage) {
@@ -111,11 +118,13 @@ func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
 
 func show(ctx context.Context, c *simulated.Cluster, commands ...string) error {
 	for _, command := range commands {
-		output, err := c.Kubectl(ctx, strings.Fields(command)...)
-		if err != nil {
-			return err
+		fmt.Printf("\n$ kubectl %s\n", command)
+		// On a terminal, the plugin draws bars.
+		kubectl := c.KubectlCommand(ctx, strings.Fields(command)...)
+		kubectl.Stdout, kubectl.Stderr = os.Stdout, os.Stderr
+		if err := kubectl.Run(); err != nil {
+			return fmt.Errorf("kubectl %s: %w", command, err)
 		}
-		fmt.Printf("\n$ kubectl %s\n%s%s", command, output.Stderr, output.Stdout)
 	}
 	return nil
 }

@@ -55,6 +55,9 @@ func run(m *testing.M) (err error) {
 	if suite.binary, err = cluster.BuildServer(ctx, dir, "-ldflags=-X main.version="+builtVersion); err != nil {
 		return err
 	}
+	if err := cluster.InstallPlugin(ctx, dir); err != nil {
+		return err
+	}
 	m.Run() // The test binary exits with its result.
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -34,42 +35,76 @@ spec:
     - {type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}
 `
 
+// podShape is a pod whose requests take care to add up. wide is its percentages in the wide table.
+type podShape struct{ name, spec, resize, wide string }
+
+func podShapes() []podShape {
+	const (
+		resources = "resources: {requests: {cpu: 30m, memory: 70Mi}, limits: {cpu: 100m, memory: 100Mi}}"
+		two       = "containers: [{name: app, image: a, " + resources + "}], initContainers: [%s{name: sidecar, image: a, restartPolicy: Always, " + resources + "}]"
+		podLevel  = "containers: [{name: app, image: a}, {name: sidecar, image: a}], " + resources
+		overhead  = ", runtimeClassName: sandboxed"
+		resize    = `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"%s"}}}]}}`
+	)
+	sidecar, withInit := fmt.Sprintf(two, ""), fmt.Sprintf(two, "{name: setup, image: a, resources: {requests: {cpu: 1}}}, ")
+	return []podShape{
+		{"a sidecar and an init container", withInit, "", "53% 21% (app) 42% 50% (app)"},
+		{"overhead", sidecar + overhead, "", "53% 21% (app) 42% 50% (app)"},
+		{"a resize upwards", sidecar, fmt.Sprintf(resize, "90m"), "26% 21% (app) 42% 50% (app)"},
+		{"a resize downwards", sidecar, fmt.Sprintf(resize, "10m"), "80% 21% (app) 42% 50% (app)"},
+		{"pod-level resources", podLevel, "", "106% 32% (whole pod) 85% 60% (whole pod)"},
+		{"pod-level resources and overhead", podLevel + overhead, "", "40% 32% (whole pod) 60% 60% (whole pod)"},
+	}
+}
+
+// runShape returns the flag for the pod's namespace, once the pod runs.
+func (e *environment) runShape(t *testing.T, shape podShape) (in string) {
+	t.Helper()
+	namespace := e.newNamespace(t)
+	in = "-n " + namespace + " "
+	// The HPA rounds these up to 21m and 11m.
+	e.StandIn.SetLoad(namespace, labels.Set{"app": "web"}, standin.Load{Containers: usages{"app": {CPU: 0.0202, Memory: 50 * mi}, "sidecar": {CPU: 0.0102, Memory: 10 * mi}}})
+	const class = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: sandboxed}, handler: a, overhead: {podFixed: {cpu: 50m, memory: 30Mi}}}"
+	e.kubectl(t, class, "apply --server-side -f -")
+	e.kubectl(t, fmt.Sprintf(measured, shape.spec), in+"apply -f -")
+	eventually(t, func(context.Context) error { return contains(e.kubectl(t, "", in+"get pods"), "Running") })
+	return in
+}
+
+// resize leaves a resize pending, since no kubelet acts on it.
+func (e *environment) resize(t *testing.T, in, change string) {
+	t.Helper()
+	patch := in + "patch " + e.kubectl(t, "", in+"get pods -o name")
+	// This is how a kubelet shows that it can resize.
+	e.kubectl(t, "", patch+` --subresource=status --type=json --patch=[{"op":"add","path":"/status/containerStatuses/0/resources","value":`+
+		`{"requests":{"cpu":"30m","memory":"70Mi"},"limits":{"cpu":"100m","memory":"100Mi"}}}]`)
+	e.kubectl(t, "", patch+" --subresource=resize --patch="+change)
+}
+
 func TestPercentagesOfRequestsAreTheHPAs(t *testing.T) {
 	t.Parallel()
 	e := extras(t)
-	const (
-		resources = "resources: {requests: {cpu: 30m, memory: 70Mi}, limits: {cpu: 100m, memory: 100Mi}}"
-		both      = "containers: [{name: app, image: a, " + resources + "}], initContainers: [{name: setup, image: a, resources: {requests: {cpu: 1}}}, " +
-			"{name: sidecar, image: a, restartPolicy: Always, " + resources + "}]"
-	)
-	for name, c := range map[string]struct{ spec, resize, want string }{
-		"a native sidecar":    {both, "", "53% 16% 42% 30%"},
-		"pod-level resources": {"containers: [{name: app, image: a}, {name: sidecar, image: a}], " + resources, "", "106% 32% 85% 60%"},
-		"a resize":            {both, `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"90m"}}}]}}`, "26% 16% 42% 30%"},
-	} {
-		t.Run(name, func(t *testing.T) {
+	for _, shape := range podShapes() {
+		t.Run(shape.name, func(t *testing.T) {
 			t.Parallel()
-			namespace := e.newNamespace(t)
-			in := "-n " + namespace + " "
-			// The HPA rounds these up to 21m and 11m.
-			e.StandIn.SetLoad(namespace, labels.Set{"app": "web"}, standin.Load{Containers: usages{"app": {CPU: 0.0202, Memory: 50 * mi}, "sidecar": {CPU: 0.0102, Memory: 10 * mi}}})
-			e.kubectl(t, fmt.Sprintf(measured, c.spec), in+"apply -f -")
-			wide := func() string {
-				return strings.Join(rows(e.kubectl(t, "", in+"get podmetrics -o wide -l app=web")), "\n")
+			in := e.runShape(t, shape)
+			if shape.resize != "" {
+				e.resize(t, in, shape.resize)
 			}
-			if c.resize != "" {
-				eventually(t, func(context.Context) error { return contains(wide(), "53%") })
-				patch := in + "patch " + e.kubectl(t, "", in+"get pods -o name")
-				// This is how a kubelet shows that it can resize.
-				e.kubectl(t, "", patch+` --subresource=status --type=json --patch=[{"op":"add","path":"/status/containerStatuses/0/resources","value":`+
-					`{"requests":{"cpu":"30m","memory":"70Mi"},"limits":{"cpu":"100m","memory":"100Mi"}}}]`)
-				e.kubectl(t, "", patch+" --subresource=resize --patch="+c.resize)
+			percentages := regexp.MustCompile(`\d+`).FindAllString(shape.wide, -1)
+			want := percentages[0] + " " + percentages[2]
+			ofPlugin := func(view string) string {
+				row := e.firstRow(t, view+" "+in)
+				return fmt.Sprint(int(row.CPURequestPercent), int(row.MemoryRequestPercent))
 			}
-			cells := strings.Fields(strings.ReplaceAll(c.want, "%", ""))
 			eventually(t, func(context.Context) error {
+				return same(want, e.kubectl(t, "", in+"get hpa web -o jsonpath={.status..current.averageUtilization}"))
+			})
+			eventually(t, func(context.Context) error {
+				wide := strings.Join(rows(e.kubectl(t, "", in+"get podmetrics -o wide -l app=web")), "\n")
 				return errors.Join(
-					contains(wide(), "NAME CPU MEMORY WINDOW NODE CPU/REQUEST CPU/LIMIT MEMORY/REQUEST MEMORY/LIMIT\n", "spare "+c.want),
-					same(cells[0]+" "+cells[2], e.kubectl(t, "", in+"get hpa web -o jsonpath={.status..current.averageUtilization}")))
+					contains(wide, "NAME CPU MEMORY WINDOW NODE CPU/REQUEST CPU/LIMIT MEMORY/REQUEST MEMORY/LIMIT\n", "spare "+shape.wide),
+					same(want, ofPlugin("pods")), same(want, ofPlugin("workloads")))
 			})
 		})
 	}
