@@ -5,7 +5,6 @@ package node
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -51,9 +50,17 @@ func (n realNode) testPlugin(t *testing.T) {
 		if begin.Before(history[0].at) {
 			return errors.New("the window began before the first reading of cpu.stat")
 		}
-		first, last := nearestTo(begin, history), nearestTo(served.Timestamp.Time, history)
-		got, want := served.Value.AsApproximateFloat64(), (last.throttled-first.throttled)/(last.periods-first.periods)
-		if t.Logf("%.1f%% of periods were throttled; cpu.stat has %.1f%%", 100*got, 100*want); math.Abs(got-want) > 0.02 || want == 0 {
+		// The served times are in whole seconds, so each end may be up to one later.
+		var percentages []float64
+		for _, from := range []time.Time{begin, begin.Add(time.Second)} {
+			for _, to := range []time.Time{served.Timestamp.Time, served.Timestamp.Add(time.Second)} {
+				first, last := nearestTo(from, history), nearestTo(to, history)
+				percentages = append(percentages, 100*(last.throttled-first.throttled)/(last.periods-first.periods))
+			}
+		}
+		got, want := 100*served.Value.AsApproximateFloat64(), spanOf(percentages)
+		t.Logf("%.1f%% of periods were throttled; cpu.stat has %.1f to %.1f%%", got, want.low, want.high)
+		if got == 0 || !(want.distance(got) <= 2) {
 			t.Fail()
 		}
 		return nil

@@ -151,7 +151,7 @@ func (s *StandIn) RemoveNode(ctx context.Context, name string) error {
 func (s *StandIn) heartbeat(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":%q}]}}`,
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastHeartbeatTime":%q}]}}`,
 		time.Now().UTC().Format(time.RFC3339))
 	for name := range s.nodes {
 		node, err := s.client.CoreV1().Nodes().PatchStatus(ctx, name, patch)
