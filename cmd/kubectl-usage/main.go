@@ -21,7 +21,8 @@ func main() {
 		version = info.Main.Version
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	code := plugin.Main(ctx, version, os.Args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr})
+	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
+	code := plugin.Main(ctx, version, os.Args, streams)
 	stop()
 	os.Exit(code)
 }

@@ -86,7 +86,8 @@ const (
 func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Command {
 	kube := genericclioptions.NewConfigFlags(true)
 	newView := func(use, short string, v view.View, of subject, aliases ...string) *cobra.Command {
-		o := &options{IOStreams: streams, kube: kube, version: version, view: v, subject: of, rows: strings.Fields(use)[0]}
+		o := &options{IOStreams: streams, kube: kube, version: version, view: v, subject: of}
+		o.rows, _, _ = strings.Cut(use, " ")
 		command := &cobra.Command{
 			Use: use, Short: short, Aliases: aliases, Args: cobra.MaximumNArgs(1),
 			RunE: func(command *cobra.Command, args []string) error {
@@ -114,11 +115,16 @@ func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 	kube.AddFlags(root.PersistentFlags())
 	addClusterCompletions(root, kube)
 	root.AddCommand(
-		newView("containers [POD]", "Containers against their requests and limits", view.Containers(), ofPods, "container"),
-		newView("pods [NAME]", "Pods, and the container nearest its limit", view.Pods(), ofPods, "pod", "po"),
-		newView("workloads [NAME]", "Deployments and other owners, and what they leave unused", view.Workloads(), ofWorkloads, "workload"),
-		newView("namespaces [NAME]", "Namespaces, and what they leave unused", view.Namespaces(), ofNamespaces, "namespace", "ns"),
-		newView("nodes [NAME]", "Nodes or pools against what is allocatable", view.Nodes(), ofNodes, "node", "no"),
+		newView("containers [POD]", "Containers against their requests and limits",
+			view.Containers(), ofPods, "container"),
+		newView("pods [NAME]", "Pods, and the container nearest its limit",
+			view.Pods(), ofPods, "pod", "po"),
+		newView("workloads [NAME]", "Deployments and other owners, and what they leave unused",
+			view.Workloads(), ofWorkloads, "workload"),
+		newView("namespaces [NAME]", "Namespaces, and what they leave unused",
+			view.Namespaces(), ofNamespaces, "namespace", "ns"),
+		newView("nodes [NAME]", "Nodes or pools against what is allocatable",
+			view.Nodes(), ofNodes, "node", "no"),
 	)
 	return root
 }

@@ -46,7 +46,8 @@ func objects(ctx context.Context, kube *genericclioptions.ConfigFlags, resource 
 	if resource == "pods" {
 		namespace, _, _ = kube.ToRawKubeConfigLoader().Namespace()
 	}
-	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).
+		List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil
 	}

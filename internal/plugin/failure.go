@@ -13,7 +13,7 @@ import (
 
 // withHint adds the way out for someone who may read only some namespaces.
 func (o *options) withHint(err error) error {
-	if apierrors.IsForbidden(err) && o.request.Namespace == "" && o.subject != ofNodes && strings.Contains(err.Error(), "cluster scope") {
+	if apierrors.IsForbidden(err) && o.subject != ofNodes && strings.Contains(err.Error(), "cluster scope") {
 		return fmt.Errorf("%w; name a namespace that you may read with -n", err)
 	}
 	return err
@@ -35,7 +35,8 @@ func describe(err error) string {
 	case isList && list.OfMetrics && apierrors.IsNotFound(err):
 		return "the cluster has no metrics.k8s.io API; install a metrics server"
 	case isList && list.OfMetrics && apierrors.IsServiceUnavailable(err):
-		return fmt.Sprintf("the metrics server is not available (%v); see kubectl describe apiservice v1beta1.metrics.k8s.io", list.Err)
+		return fmt.Sprintf("the metrics server is not available; see kubectl describe apiservice %s (%v)",
+			"v1beta1.metrics.k8s.io", list.Err)
 	}
 	return err.Error()
 }

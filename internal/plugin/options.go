@@ -56,10 +56,12 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		selected = "nodes"
 		flags.StringVar(&o.request.GroupBy, "group-by", "", "Add nodes up by the value of this `label`")
 	}
-	flags.StringVarP(&o.request.Labels, "selector", "l", "", "Count only the "+selected+" that match this label selector")
+	flags.StringVarP(&o.request.Labels, "selector", "l", "",
+		"Count only the "+selected+" that match this label selector")
 	flags.StringVar(&o.request.Node, "node", "", "Count only what is on this node")
 	flags.StringVarP((*string)(&o.output), "output", "o", "", "One of "+strings.Join(formats(), ", "))
-	flags.StringVar(&o.sortBy, "sort-by", "", "Sort by this `column`, the largest first: "+strings.Join(o.columnNames(), ", "))
+	flags.StringVar(&o.sortBy, "sort-by", "",
+		"Sort by this `column`, the largest first: "+strings.Join(o.columnNames(), ", "))
 	flags.BoolVar(&o.noHeaders, "no-headers", false, "Print only the rows, without headers or total")
 	flags.BoolVarP(&o.watch, "watch", "w", false, "Print again and again; on a terminal, redraw")
 	flags.DurationVar(&o.interval, "interval", 15*time.Second, "The pause between two readings of --watch")

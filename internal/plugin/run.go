@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,6 +18,8 @@ import (
 
 // maxRemarks bounds the server's warnings, and its explanations, under one table.
 const maxRemarks = 3
+
+const noThrottling = "Warning: the metrics server does not measure throttling; if it has --enable-throttling, set that"
 
 // reading is a view at one time, with the lines that go to standard error.
 type reading struct {
@@ -69,7 +72,7 @@ func (o *options) read(ctx context.Context, progress *progress) (*reading, error
 	if column, err := table.Find(r.Columns, o.sortBy); err == nil {
 		r.Sort(column)
 		if r.Columns[column].Name == view.Throttled && !reader.ServesThrottling {
-			warned = append(warned, "Warning: the metrics server does not measure throttling; this project's does with --enable-throttling")
+			warned = append(warned, noThrottling)
 		}
 		// What the rows are sorted by is worth its room.
 		if c := &r.Columns[column]; c.Show != table.Never {
@@ -87,7 +90,8 @@ func (o *options) asked() string {
 		named = "of pod"
 	}
 	for _, part := range [][2]string{
-		{named, o.request.Name}, {"in namespace", o.request.Namespace}, {"on node", o.request.Node}, {"for selector", o.request.Labels},
+		{named, o.request.Name}, {"in namespace", o.request.Namespace},
+		{"on node", o.request.Node}, {"for selector", o.request.Labels},
 	} {
 		if part[1] != "" {
 			asked += fmt.Sprintf(" %s %q", part[0], part[1])
@@ -104,7 +108,8 @@ func (o *options) remarks(result *view.Result, explanations map[string]string) (
 		return []string{"Found no " + o.asked() + "."}
 	}
 	for _, why := range result.Reasons {
-		if line := why + ": " + explanations[why]; explanations[why] != "" && len(remarks) < maxRemarks && !slices.Contains(remarks, line) {
+		line := why + ": " + explanations[why]
+		if explanations[why] != "" && len(remarks) < maxRemarks && !slices.Contains(remarks, line) {
 			remarks = append(remarks, line)
 		}
 	}
@@ -144,7 +149,7 @@ func (o *options) follow(ctx context.Context) error {
 	for isFirst := true; ; isFirst, progress = false, newProgress(io.Discard) {
 		r, err := o.read(ctx, progress)
 		switch {
-		case ctx.Err() != nil:
+		case errors.Is(ctx.Err(), context.Canceled):
 			return nil
 		case err != nil && isFirst:
 			return err

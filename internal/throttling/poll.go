@@ -96,7 +96,8 @@ func (s *Store) poll(ctx context.Context, nodes *inventory.Inventory, name strin
 		return
 	}
 	if before, _ := s.stateOf(name); before.failure != why && why != reason.WaitingForScrape && ctx.Err() == nil {
-		klog.InfoS("Cannot read throttling", "node", name, "reason", why.String(), "detail", reason.Printable(err.Error(), 300))
+		klog.InfoS("Cannot read throttling", "node", name, "reason", why.String(),
+			"detail", reason.Printable(err.Error(), 300))
 	}
 	s.fail(name, why)
 }

@@ -109,7 +109,8 @@ func advance(old *series, id cgroup, c counters, now sample.Instant) series {
 }
 
 func (c counters) isValid() bool {
-	return 0 < c.time && c.time.Seconds() < sample.MaxSeconds && c.periods != sample.Absent && c.throttled != sample.Absent
+	return 0 < c.time && c.time.Seconds() < sample.MaxSeconds &&
+		c.periods != sample.Absent && c.throttled != sample.Absent
 }
 
 func (s *Store) fail(node string, why reason.Reason) {
@@ -154,35 +155,35 @@ func (s *Store) Of(pod *inventory.Pod, now sample.Instant) Pod {
 		state.failure = reason.WaitingForScrape
 	}
 	result, resources := Pod{Worst: Value{Reason: reason.NoCPULimit}}, pod.Resources.Value()
-	consider := func(container sample.Hash, started sample.Time) Value {
-		v, worst := s.valueOf(state, pod, container, started, now), result.Worst
-		if worst.Reason == reason.NoCPULimit || worst.Reason == reason.None && (v.Reason != reason.None || v.Ratio > worst.Ratio) {
-			result.Worst = v
-		}
-		return v
-	}
 	for _, c := range pod.Running {
-		if resources.LimitsOf(c.Name).CPU > 0 {
-			result.Containers = append(result.Containers, Container{c.Name, consider(c.Key, c.Started)})
-		} else if resources.PodLimits.CPU > 0 {
-			// The kubelet gives such a container the pod's limit, and the kernel may throttle either cgroup.
-			if v := s.valueOf(state, pod, c.Key, c.Started, now); v.Reason == reason.None {
-				result.Containers = append(result.Containers, Container{c.Name, consider(c.Key, c.Started)})
-			}
+		// The kubelet may give a container the pod's limit, and then the kernel throttles either cgroup.
+		v := s.valueOf(state, pod, c, now)
+		if resources.LimitsOf(c.Name).CPU > 0 || resources.PodLimits.CPU > 0 && v.Reason == reason.None {
+			result.Worst, result.Containers = worse(result.Worst, v), append(result.Containers, Container{c.Name, v})
 		}
 	}
 	if resources.PodLimits.CPU > 0 {
-		consider(0, 0)
+		result.Worst = worse(result.Worst, s.valueOf(state, pod, inventory.Container{}, now))
 	}
 	return result
 }
 
-func (s *Store) valueOf(state nodeState, pod *inventory.Pod, container sample.Hash, started sample.Time, now sample.Instant) Value {
+// worse takes a missing value for the worst, since it might be.
+func worse(a, b Value) Value {
+	if a.Reason == reason.NoCPULimit || a.Reason == reason.None && (b.Reason != reason.None || b.Ratio > a.Ratio) {
+		return b
+	}
+	return a
+}
+
+// valueOf takes the zero Container for the pod's own cgroup.
+func (s *Store) valueOf(state nodeState, pod *inventory.Pod, c inventory.Container, now sample.Instant) Value {
 	var found *series
 	instances, running := 0, 0
 	for i := range state.series {
 		e := &state.series[i]
-		if e.key.Pod != pod.Key || e.key.Container != container || e.key.UID != 0 && !pod.HasUID(e.key.UID) || s.hasExpired(e, now) {
+		isIts := e.key.Pod == pod.Key && e.key.Container == c.Key && (e.key.UID == 0 || pod.HasUID(e.key.UID))
+		if !isIts || s.hasExpired(e, now) {
 			continue
 		}
 		if instances++; e.ran {
@@ -200,7 +201,7 @@ func (s *Store) valueOf(state nodeState, pod *inventory.Pod, container sample.Ha
 	case instances > 1 && running != 1:
 		// The cgroup of an instance that has ended can linger, and then stands still.
 		return Value{Reason: reason.AmbiguousSample}
-	case found.value.Reason == reason.None && found.value.Time.Sub(started) < found.value.Window:
+	case found.value.Reason == reason.None && found.value.Time.Sub(c.Started) < found.value.Window:
 		// The window began before this instance did, so it is an earlier one's.
 		return Value{Reason: reason.WaitingForSecondSample}
 	}

@@ -35,9 +35,11 @@ func (r *resource) columns() []metav1.TableColumnDefinition {
 	}
 	return append(columns, wide("Node", "Node that the pod runs on"),
 		wide("CPU/Request", "CPU use as a percentage of requests, as the HPA has it"),
-		wide("CPU/Limit", "CPU use of the container, or whole pod, that is nearest its limit, as a percentage of that"),
+		wide("CPU/Limit",
+			"CPU use of the container, or whole pod, that is nearest its limit, as a percentage of that"),
 		wide("Memory/Request", "Working set as a percentage of requests, as the HPA has it"),
-		wide("Memory/Limit", "Working set of the container, or whole pod, that is nearest its limit, as a percentage of that"))
+		wide("Memory/Limit",
+			"Working set of the container, or whole pod, that is nearest its limit, as a percentage of that"))
 }
 
 // presenter returns how one item is handed to the library. A Table needs more than the API's types hold.
@@ -106,7 +108,9 @@ func rowOf(item *usage.Item, whole bool) metav1.TableRow {
 
 // amountsOf rounds a container's CPU up, as the HPA does.
 func amountsOf(u usage.Usage) inventory.Amounts {
-	return inventory.Amounts{CPU: inventory.Amount(podresources.Millicores(u.NanoCores)), Memory: inventory.Amount(u.Memory)}
+	return inventory.Amounts{
+		CPU: inventory.Amount(podresources.Millicores(u.NanoCores)), Memory: inventory.Amount(u.Memory),
+	}
 }
 
 // nearestLimit describes what would be killed or throttled first. In a pod of several containers, it says which.

@@ -14,7 +14,9 @@ import (
 // fetchBeside reaches a kubelet where the scraper does, but on a connection of its own.
 func fetchBeside(s *scraper.Scraper, kubelets *kubelet.Client) throttling.Fetch {
 	return func(ctx context.Context, node, path, query string, read func(io.Reader) error) (reason.Reason, error) {
-		request := kubelet.Request{Node: node, Addresses: s.Addresses(node), Path: path, Query: query, Accept: "text/plain", Once: true}
+		request := kubelet.Request{
+			Node: node, Addresses: s.Addresses(node), Path: path, Query: query, Accept: "text/plain", Once: true,
+		}
 		if len(request.Addresses) == 0 {
 			return reason.NoAddress, errors.New(reason.NoAddress.Cause())
 		}

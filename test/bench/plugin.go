@@ -66,7 +66,8 @@ func timeKubectl(ctx context.Context, bed *testbed.Testbed, command string) (str
 				return "", fmt.Errorf("kubectl %s: %w", command, err)
 			}
 			cpu := kubectl.ProcessState.UserTime() + kubectl.ProcessState.SystemTime()
-			fmt.Printf("| `kubectl %s` | %.1f | %.1f | %.0f |\n", command, time.Since(start).Seconds(), cpu.Seconds(), peak)
+			fmt.Printf("| `kubectl %s` | %.1f | %.1f | %.0f |\n",
+				command, time.Since(start).Seconds(), cpu.Seconds(), peak)
 			return output.String(), nil
 		}
 	}

@@ -14,7 +14,8 @@ const pluginPackage = "github.com/metricsserver/metrics-server/cmd/kubectl-usage
 // PATH, where kubectl finds it. Call it once, from within the module.
 func InstallPlugin(ctx context.Context, dir string) error {
 	binary := filepath.Join(dir, "kubectl-usage")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, pluginPackage).CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, pluginPackage)
+	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building the plugin: %w\n%s", err, output)
 	}
 	if err := os.Symlink(binary, filepath.Join(dir, "kubectl_complete-usage")); err != nil {

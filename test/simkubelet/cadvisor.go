@@ -34,7 +34,9 @@ func appendCadvisor(body []byte, r *report) []byte {
 	}
 	bulk := func(prefix string, series uint64) {
 		for i := range series {
-			family(fmt.Sprint(prefix, i, "_total"), false, func(c *cadvisorCgroup) uint64 { return c.periods * i * (i % 3) })
+			family(fmt.Sprint(prefix, i, "_total"), false, func(c *cadvisorCgroup) uint64 {
+				return c.periods * i * (i % 3)
+			})
 		}
 	}
 	bulk("container_blkio_simulated_", 4)

@@ -97,12 +97,13 @@ func (f *Fleet) response(w http.ResponseWriter, r *http.Request, node *Node, end
 	node.report(&s.report)
 	node.mu.Unlock()
 
-	if endpoint == Cadvisor {
+	switch endpoint {
+	case Cadvisor:
 		s.body = appendCadvisor(s.body[:0], &s.report)
-	} else if endpoint == Resource {
+	case Resource:
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8; escaping=underscores")
 		s.body = appendResource(s.body[:0], &s.report)
-	} else {
+	default:
 		w.Header().Set("Content-Type", "application/json")
 		s.body = appendSummary(s.body[:0], &s.report, endpoint == FullSummary)
 	}

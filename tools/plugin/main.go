@@ -80,7 +80,8 @@ func (r release) write(ctx context.Context) error {
 				return err
 			}
 			address := strings.TrimSuffix(r.downloads, "/") + "/" + name
-			manifest = fmt.Appendf(manifest, krewPlatform, system, architecture, address, sha256.Sum256(archive), program)
+			manifest = fmt.Appendf(manifest, krewPlatform,
+				system, architecture, address, sha256.Sum256(archive), program)
 		}
 	}
 	return os.WriteFile(filepath.Join(r.dir, "usage.yaml"), manifest, 0o644)
@@ -89,7 +90,8 @@ func (r release) write(ctx context.Context) error {
 func (r release) compile(ctx context.Context, system, architecture string) ([]byte, error) {
 	fmt.Fprintf(os.Stderr, "Compiling the plugin for %s/%s\n", system, architecture)
 	program := filepath.Join(r.dir, "kubectl-usage")
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags", "-s -w -buildid= -X main.version="+r.version, "-o", program, pluginPackage)
+	build := exec.CommandContext(ctx, "go", "build",
+		"-ldflags", "-s -w -buildid= -X main.version="+r.version, "-o", program, pluginPackage)
 	build.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture, "GOAMD64=v1", "GOARM64=v8.0",
 		"CGO_ENABLED=0", "GOFLAGS=-trimpath -buildvcs=false -tags=grpcnotrace")
 	if output, err := build.CombinedOutput(); err != nil {

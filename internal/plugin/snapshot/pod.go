@@ -156,7 +156,8 @@ func ownerOf(pod *corev1.Pod) Owner {
 	}
 	kind := schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind)
 	if kind.Group == appsv1.GroupName && kind.Kind == "ReplicaSet" {
-		if name, found := strings.CutSuffix(controller.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found {
+		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		if name, found := strings.CutSuffix(controller.Name, "-"+hash); found {
 			return Owner{kind.Group, "Deployment", name}
 		}
 	}

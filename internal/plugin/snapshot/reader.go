@@ -101,6 +101,8 @@ func each[Item, List runtime.Object](
 	})
 }
 
+type metricsByPod map[types.NamespacedName]podMetrics
+
 // Pods visits the selected pods that have not finished, with their metrics.
 func (r *Reader) Pods(ctx context.Context, query Query, visit func(*Pod)) error {
 	metrics, err := r.podMetrics(ctx, query)
@@ -121,7 +123,7 @@ func (r *Reader) PodsWithoutMetrics(ctx context.Context, query Query, visit func
 	return r.pods(ctx, query, nil, visit)
 }
 
-func (r *Reader) pods(ctx context.Context, query Query, metrics map[types.NamespacedName]podMetrics, visit func(*Pod)) error {
+func (r *Reader) pods(ctx context.Context, query Query, metrics metricsByPod, visit func(*Pod)) error {
 	unfinished := query.options(
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded)),
 		fields.OneTermNotEqualSelector("status.phase", string(corev1.PodFailed)))
@@ -134,8 +136,8 @@ func (r *Reader) pods(ctx context.Context, query Query, metrics map[types.Namesp
 	return nil
 }
 
-func (r *Reader) podMetrics(ctx context.Context, query Query) (map[types.NamespacedName]podMetrics, error) {
-	all := map[types.NamespacedName]podMetrics{}
+func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, error) {
+	all := metricsByPod{}
 	list := r.metrics.PodMetricses(query.Namespace).List
 	err := each(ctx, r, "pod metrics", list, query.options(), func(pod *metricsapi.PodMetrics) {
 		metrics := podMetrics{sampled: pod.Timestamp.Unix(), containers: make([]containerUsage, 0, len(pod.Containers))}
@@ -186,7 +188,8 @@ func (r *Reader) Nodes(ctx context.Context, query Query) ([]*Node, error) {
 	if err != nil {
 		return nil, &ListError{"nodes", false, err}
 	}
-	err = each(ctx, r, "node metrics", r.metrics.NodeMetricses().List, query.options(), func(m *metricsapi.NodeMetrics) {
+	list := r.metrics.NodeMetricses().List
+	err = each(ctx, r, "node metrics", list, query.options(), func(m *metricsapi.NodeMetrics) {
 		if usage, complete := usageOf(m.Usage); complete && byName[m.Name] != nil {
 			byName[m.Name].Usage, byName[m.Name].Reason = usage, ""
 		}
@@ -207,7 +210,8 @@ func (r *Reader) Nodes(ctx context.Context, query Query) ([]*Node, error) {
 func newNode(object *corev1.Node) *Node {
 	allocatable := object.Status.Allocatable
 	node := &Node{
-		Name: object.Name, Labels: object.Labels, Status: "NotReady", Reason: NoMetrics, MaxPods: allocatable.Pods().Value(),
+		Name: object.Name, Labels: object.Labels, Status: "NotReady", Reason: NoMetrics,
+		MaxPods: allocatable.Pods().Value(),
 	}
 	for _, r := range Resources() {
 		node.Allocatable[r] = podresources.Amount(allocatable[r.name()], r.name())

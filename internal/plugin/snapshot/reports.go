@@ -22,7 +22,8 @@ func (r *Reader) report(
 	options := query.options(fields.OneTermEqualSelector(reason.ReportField, string(name)))
 	for read := 0; ; {
 		r.progress(string(name), read)
-		result := r.metrics.RESTClient().Get().NamespaceIfScoped(query.Namespace, query.Namespace != "").Resource(resource).
+		result := r.metrics.RESTClient().Get().
+			NamespaceIfScoped(query.Namespace, query.Namespace != "").Resource(resource).
 			VersionedParams(&options, metav1.ParameterCodec).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 		if err := result.Error(); apierrors.IsBadRequest(err) && options.Continue == "" {
 			return false, nil

@@ -94,12 +94,19 @@ type Table struct {
 
 // Find returns the index of a column, given its name, its key in data, or its heading in the text.
 func Find(columns []Column, name string) (int, error) {
-	names := make([]string, len(columns))
+	names, wanted := make([]string, len(columns)), fold(name)
+	var headed []int
 	for i, c := range columns {
-		if slices.Contains([]string{fold(c.Name), fold(c.key()), fold(c.Group + c.Header)}, fold(name)) && fold(name) != "" {
+		if wanted != "" && slices.Contains([]string{fold(c.Name), fold(c.key()), fold(c.Group + c.Header)}, wanted) {
 			return i, nil
 		}
-		names[i] = c.Name
+		if names[i] = c.Name; wanted != "" && fold(c.Header) == wanted {
+			headed = append(headed, i)
+		}
+	}
+	// A header needs its group only if another has it too.
+	if len(headed) == 1 {
+		return headed[0], nil
 	}
 	return 0, fmt.Errorf("there is no column %q; choose from %s", name, strings.Join(names, ", "))
 }

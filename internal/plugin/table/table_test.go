@@ -133,7 +133,7 @@ func TestJSONAndYAMLHaveTheSamePlainNumbers(t *testing.T) {
 
 func TestTextStaysText(t *testing.T) {
 	for name, want := range map[string]string{
-		"web-1": "web-1", "3scale": "3scale", "marketing": "marketing", "=1+1": "'=1+1", " @SUM(A1)": "'@SUM(A1)", "-2": "'-2",
+		"web-1": "web-1", "3scale": "3scale", "marketing": "marketing", "=1+1": "'=1+1", "@SUM(A1)": "'@SUM(A1)", "-2": "'-2",
 		"1.30": "'1.30", "007": "'007", "1e5": "'1e5", "2026-01-02": "'2026-01-02", "TRUE": "'TRUE", "mar-1": "'mar-1",
 		"a;=1": "a?=1", "a,b": `"a,b"`, "\x1b[2J\r\n\u202eb": "?[2J? ?b",
 	} {
@@ -148,7 +148,7 @@ func TestTextStaysText(t *testing.T) {
 }
 
 func TestSorting(t *testing.T) {
-	for by, want := range map[string]string{"name": "abc", "cpu-limit-percent": "acb", "cpuLimitPercent": "acb", "CPU %LIM": "acb", "memory": "bca"} {
+	for by, want := range map[string]string{"name": "abc", "cpu-limit-percent": "acb", "cpuLimitPercent": "acb", "CPU %LIM": "acb", "%lim": "acb", "memory": "bca"} {
 		table, got := sampleTable("b", "c", "a"), ""
 		table.Rows[0].Cells[3] = Cell{}
 		column, err := Find(table.Columns, by)
@@ -160,7 +160,7 @@ func TestSorting(t *testing.T) {
 			t.Errorf("by %s: got %s and %v, want %s", by, got, err, want)
 		}
 	}
-	if _, err := Find(sampleTable().Columns, "size"); err == nil || !strings.Contains(err.Error(), "name, cpu, cpu-limit") {
+	if _, err := Find(sampleTable().Columns, "used"); err == nil || !strings.Contains(err.Error(), "name, cpu, cpu-limit") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -66,7 +66,8 @@ func grouped(r snapshot.Resource, measures ...measure) (all columns) {
 		}
 		all = append(all, column{
 			table.Column{
-				Name: strings.TrimSuffix(r.String()+"-"+m.name, "-"), Group: strings.ToUpper(r.String()), Header: m.header,
+				Name:  strings.TrimSuffix(r.String()+"-"+m.name, "-"),
+				Group: strings.ToUpper(r.String()), Header: m.header,
 				Unit: unit, Show: m.show, Gauge: m.gauge,
 			},
 			func(e *entry) table.Cell { return m.cell(e, r) },
@@ -114,7 +115,7 @@ func reserved(name, header string, show table.Show) measure {
 
 // utilization is the HPA's. A total, which no HPA would compute, is a plain ratio.
 func utilization(show table.Show) measure {
-	return measure{name: "request-percent", header: "%REQ", show: show, cell: func(e *entry, r snapshot.Resource) table.Cell {
+	return measure{"request-percent", "%REQ", show, table.Gauge{}, func(e *entry, r snapshot.Resource) table.Cell {
 		if s := &e.resources[r]; e.isTotal() {
 			return s.ofRequest.percent()
 		} else if !s.partialRequest {
@@ -200,13 +201,16 @@ func caveats(lacking func(*entry) tally) columns {
 func podCaveats() columns { return caveats(func(e *entry) tally { return e.lacking }) }
 
 func throttlingCaveat() column {
-	return text("throttled-reason", table.Never, func(e *entry) string { return strings.Join(e.unthrottled.reasons(), " ") })
+	return text("throttled-reason", table.Never, func(e *entry) string {
+		return strings.Join(e.unthrottled.reasons(), " ")
+	})
 }
 
 // resultOf ends a table of pods or containers with its total.
 func resultOf(all columns, rows []table.Row, total *entry, members string) *Result {
+	note := total.lacking.note(total.members, members)
 	result := &Result{
-		Table:   table.Table{Columns: all.definitions(), Rows: rows, Total: all.row(total, total.lacking.note(total.members, members))},
+		Table:   table.Table{Columns: all.definitions(), Rows: rows, Total: all.row(total, note)},
 		Reasons: total.reasons(),
 	}
 	i := slices.IndexFunc(result.Columns, func(c table.Column) bool { return c.Name == Throttled })

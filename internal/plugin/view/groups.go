@@ -50,6 +50,8 @@ func podsColumn() column {
 	return count("pods", table.Always, func(e *entry) int { return e.members })
 }
 
+const reservedRemark = "UNUSED also counts what init containers, overhead or a resize reserve beyond REQ: see -o wide."
+
 // Workloads has a row for each owner of pods, and for each pod without one.
 func Workloads() View {
 	return View{
@@ -64,7 +66,7 @@ func Workloads() View {
 				return groupKey{pod.Namespace, pod.Owner}
 			})
 			if slices.ContainsFunc(total.resources[:], func(s resourceSum) bool { return s.reserved > s.request }) {
-				result.Remark = "UNUSED also counts what init containers, overhead or a resize reserve beyond REQ: see -o wide."
+				result.Remark = reservedRemark
 			}
 			return result, err
 		},
@@ -76,11 +78,12 @@ func workloadColumns(r Request) columns {
 		used(),
 		ofUsage("min", "MIN", table.Secondary, func(s *resourceSum) float64 { return s.least }),
 		ofUsage("max", "MAX", table.Always, func(s *resourceSum) float64 { return s.most }),
-		request(table.Extra), utilization(table.Always), reserved("reserved", "RESERVED", table.Wide), unused(table.Always),
-		limit(table.Wide), nearestLimit(table.Wide),
+		request(table.Extra), utilization(table.Always), reserved("reserved", "RESERVED", table.Wide),
+		unused(table.Always), limit(table.Wide), nearestLimit(table.Wide),
 	}
+	kind := text("kind", table.Always, func(e *entry) string { return e.kind })
 	return slices.Concat(
-		columns{namespaceColumn(r), nameColumn(), text("kind", table.Always, func(e *entry) string { return e.kind }), podsColumn()},
+		columns{namespaceColumn(r), nameColumn(), kind, podsColumn()},
 		grouped(snapshot.CPU, measures...), columns{throttled(table.Wide)},
 		grouped(snapshot.Memory, measures...), restarts(table.Wide), columns{throttlingCaveat()}, podCaveats())
 }

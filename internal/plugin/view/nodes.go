@@ -68,7 +68,8 @@ func readNodes(ctx context.Context, source Source, r Request) (*Result, error) {
 	})
 	all := nodeColumns(r)
 	row := func(e *entry) table.Row { return all.row(e, e.nodes.lacking.note(e.nodes.members, "nodes")) }
-	result := &Result{Table: table.Table{Columns: all.definitions(), Total: row(total)}, Reasons: total.nodes.lacking.reasons()}
+	result := &Result{Reasons: total.nodes.lacking.reasons()}
+	result.Columns, result.Total = all.definitions(), row(total)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		result.Rows = append(result.Rows, row(byName[name]))
 	}
@@ -89,6 +90,8 @@ func nodeColumns(r Request) columns {
 			return ratio{amount(&e.resources[r]), e.nodes.allocatable[r]}.percent()
 		}
 	}
+	requested := ofAllocatable(func(s *resourceSum) float64 { return s.reserved })
+	limited := ofAllocatable(func(s *resourceSum) float64 { return s.limit })
 	measures := []measure{
 		{header: "USED", cell: func(e *entry, r snapshot.Resource) table.Cell {
 			if e.nodes.lacking.count() == e.nodes.members {
@@ -100,10 +103,10 @@ func nodeColumns(r Request) columns {
 			return e.nodes.used[r].percent()
 		}},
 		reserved("request", "REQ", table.Secondary),
-		{"request-percent", "%REQ", table.Always, nearLimit(), ofAllocatable(func(s *resourceSum) float64 { return s.reserved })},
+		{"request-percent", "%REQ", table.Always, nearLimit(), requested},
 		limit(table.Extra),
 		// Limits may add up to more than a node has, which is what overcommitted means.
-		{"limit-percent", "%LIM", table.Always, table.Gauge{Warn: 100, Alarm: 200}, ofAllocatable(func(s *resourceSum) float64 { return s.limit })},
+		{"limit-percent", "%LIM", table.Always, table.Gauge{Warn: 100, Alarm: 200}, limited},
 		{name: "allocatable", header: "ALLOC", show: table.Wide, cell: func(e *entry, r snapshot.Resource) table.Cell {
 			return table.Number(e.nodes.allocatable[r])
 		}},

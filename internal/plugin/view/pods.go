@@ -30,7 +30,9 @@ func Containers() View {
 }
 
 func containerColumns(r Request) columns {
-	measures := []measure{used(), request(table.Secondary), utilization(table.Extra), limit(table.Always), nearestLimit(table.Always)}
+	measures := []measure{
+		used(), request(table.Secondary), utilization(table.Extra), limit(table.Always), nearestLimit(table.Always),
+	}
 	return slices.Concat(
 		columns{namespaceColumn(r), text("pod", table.Always, func(e *entry) string { return e.pod }), nameColumn()},
 		grouped(snapshot.CPU, measures...), columns{throttled(table.Always)},
@@ -64,7 +66,8 @@ func Pods() View {
 
 func podColumns(r Request) columns {
 	measures := []measure{
-		used(), request(table.Secondary), utilization(table.Always), unused(table.Wide), limit(table.Extra), nearestLimit(table.Always),
+		used(), request(table.Secondary), utilization(table.Always), unused(table.Wide),
+		limit(table.Extra), nearestLimit(table.Always),
 	}
 	return slices.Concat(
 		columns{namespaceColumn(r), nameColumn()},
