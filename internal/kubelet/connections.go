@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -37,7 +38,7 @@ func (s sender) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("%s was not requested through Client.Get", request.URL.Path)
 	}
 	files := s.trust.current()
-	if kept := s.kept(x.request, files); kept != nil {
+	if kept := s.kept(x.request, files); kept != nil && !x.request.Once {
 		// It is no failure if the kubelet has just given the connection up, in silence or with a 408.
 		response, err := x.send(kept, request)
 		if ctx.Err() != nil || err == nil && response.StatusCode != http.StatusRequestTimeout ||
@@ -48,13 +49,19 @@ func (s sender) RoundTrip(request *http.Request) (*http.Response, error) {
 			_ = response.Body.Close()
 		}
 	}
-	s.Disconnect(x.request.Node)
+	if !x.request.Once {
+		s.Disconnect(x.request.Node)
+	}
 	conn, failure := s.connect(ctx, x.request, files)
 	if failure != nil {
 		failure.NoConnection = true
 		return nil, failure
 	}
-	s.keep(x.request.Node, conn)
+	if x.request.Once {
+		context.AfterFunc(ctx, conn.close)
+	} else {
+		s.keep(x.request.Node, conn)
+	}
 	return x.send(conn, request)
 }
 

@@ -32,6 +32,8 @@ type Request struct {
 	Path, Query string
 	Accept      string
 	Deadline    time.Time
+	// Once gives the request a connection of its own, which ends with it. The node's kept one is left alone.
+	Once bool
 }
 
 // Response describes a request as far as it came, whether or not it failed.
@@ -51,7 +53,8 @@ type Response struct {
 type Validity struct{ NotBefore, NotAfter time.Time }
 
 // Get passes the body of a 200 response to read. Errors are of type *Error, except
-// that read's own are returned as they are. Requests for one node must not overlap.
+// that read's own are returned as they are. Requests for one node must not overlap,
+// unless they have Once.
 func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error) (Response, error) {
 	x := &exchange{request: r}
 	ctx, cancel := context.WithDeadline(context.WithValue(ctx, exchangeKey{}, x), r.Deadline)

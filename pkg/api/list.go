@@ -41,6 +41,7 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	if p.conversion != nil {
 		gate = r.gates.converted
 	}
+	p.query.WithoutPending = isAutoscaler(ctx)
 	list, missing := r.collect(p, func() bool { return gate.tryEnter(ctx) })
 	if list == nil {
 		// Begin again after the wait, so that waiting holds no items.

@@ -18,7 +18,7 @@ func fetchBeside(s *scraper.Scraper, kubelets *kubelet.Client) throttling.Fetch 
 			Node: node, Addresses: s.Addresses(node), Path: path, Query: query, Accept: "text/plain", Once: true,
 		}
 		if len(request.Addresses) == 0 {
-			return reason.NoAddress, errors.New(reason.NoAddress.Cause())
+			return reason.WaitingForScrape, errors.New("the scraper has no address for the node")
 		}
 		request.Deadline, _ = ctx.Deadline()
 		_, err := kubelets.Get(ctx, request, read)
