@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	dto "github.com/prometheus/client_model/go"
@@ -43,43 +42,63 @@ type counters struct {
 	periods, throttled int64
 }
 
-// keepFamilies returns the lines of the two families. A family's lines stand together, so it stops
-// reading once both have passed, which is within the first hundredth of a kubelet's response.
-func keepFamilies(response io.Reader) (*bytes.Buffer, error) {
-	kept, lines := new(bytes.Buffer), bufio.NewReaderSize(response, maxLineBytes)
+// reader holds the buffers for one response. It is reused, since collecting garbage is much of the cost.
+type reader struct {
+	lines *bufio.Reader
+	kept  bytes.Buffer
+}
+
+func newReader() *reader { return &reader{lines: bufio.NewReaderSize(nil, maxLineBytes)} }
+
+// keepFamilies keeps the lines of the two families. A family's lines stand together, so it stops
+// reading once both have passed, which is early in a kubelet's response.
+func (r *reader) keepFamilies(response io.Reader) error {
+	r.kept.Reset()
+	r.lines.Reset(response)
+	defer r.lines.Reset(nil)
 	var periods, throttled int
 	for isStart := true; ; {
-		line, err := lines.ReadSlice('\n')
+		line, err := r.lines.ReadSlice('\n')
 		isWhole := !errors.Is(err, bufio.ErrBufferFull)
 		if err != nil && isWhole && !errors.Is(err, io.EOF) {
-			return nil, err
+			return err
 		}
 		name, _, _ := bytes.Cut(line, []byte("{"))
 		switch isPeriods := string(name) == periodsFamily; {
 		case !isStart:
 		case isPeriods, string(name) == throttledFamily:
-			if !isWhole || periods+throttled == maxLines || kept.Len()+len(line) > maxKeptBytes {
-				return nil, errTooLarge
+			if !isWhole || periods+throttled == maxLines || r.kept.Len()+len(line) > maxKeptBytes {
+				return errTooLarge
 			}
-			if kept.Write(line); isPeriods {
+			if r.keep(line); isPeriods {
 				periods++
 			} else {
 				throttled++
 			}
 		case periods > 0 && throttled > 0:
-			return kept, nil
+			return nil
 		}
 		if errors.Is(err, io.EOF) {
-			return kept, nil
+			return nil
 		}
 		isStart = isWhole
 	}
 }
 
+// keep spares the parser the labels image and name, which are half of a line.
+func (r *reader) keep(line []byte) {
+	from, to := bytes.Index(line, []byte(`",image="`)), bytes.Index(line, []byte(`",namespace="`))
+	if 0 < from && from < to && bytes.Contains(line[:from], []byte(`,id="`)) {
+		r.kept.Write(line[:from])
+		line = line[to:]
+	}
+	r.kept.Write(line)
+}
+
 // parse reads what keepFamilies kept.
-func parse(lines io.Reader) (map[cgroup]counters, error) {
+func (r *reader) parse() (map[cgroup]counters, error) {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(lines)
+	families, err := parser.TextToMetricFamilies(&r.kept)
 	if err != nil {
 		return nil, fmt.Errorf("parsing the lines on throttling: %w", err)
 	}
@@ -106,8 +125,21 @@ func counterOf(metric *dto.Metric) int64 {
 	return sample.Absent
 }
 
-// podInPath finds a pod's UID, and what lies beneath the pod's cgroup. The systemd driver writes _ for -.
-var podInPath = regexp.MustCompile(`[/-]pod([0-9a-f_-]{32,36})(?:\.slice)?(.*)`)
+// podInPath returns the UID in a path such as /kubepods/burstable/podUID/ID, or none. The systemd driver
+// writes kubepods-burstable-podUID.slice, with _ for -.
+func podInPath(path string) (uid string, isPodsOwn bool) {
+	const shortestUID = 32
+	for rest, more := path, true; more; {
+		var part string
+		part, rest, more = strings.Cut(rest, "/")
+		if i := strings.LastIndex(part, "pod"); i == 0 || i > 0 && part[i-1] == '-' {
+			if uid := strings.TrimSuffix(part[i+len("pod"):], ".slice"); len(uid) >= shortestUID {
+				return strings.ReplaceAll(uid, "_", "-"), !more
+			}
+		}
+	}
+	return "", false
+}
 
 // cgroupOf refuses the cgroups of the node's own services, and sandboxes.
 func cgroupOf(metric *dto.Metric) (_ cgroup, isPods bool) {
@@ -120,13 +152,11 @@ func cgroupOf(metric *dto.Metric) (_ cgroup, isPods bool) {
 		return ""
 	}
 	path := label("id")
+	uid, isPodsOwn := podInPath(path)
 	key := sample.Key{
 		Pod:       sample.HashNamespaced(sample.HashOf(label("namespace")), sample.HashOf(label("pod"))),
 		Container: sample.HashOf(label("container")),
-	}
-	isPodsOwn := false
-	if match := podInPath.FindStringSubmatch(path); match != nil {
-		key.UID, isPodsOwn = sample.HashOf(strings.ReplaceAll(match[1], "_", "-")), match[2] == ""
+		UID:       sample.HashOf(uid),
 	}
 	return cgroup{key, sample.HashOf(path)}, key.Pod != 0 && isPodsOwn == (key.Container == 0)
 }

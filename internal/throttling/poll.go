@@ -1,7 +1,6 @@
 package throttling
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -77,19 +76,20 @@ func (s *Store) poll(ctx context.Context, nodes *inventory.Inventory, name strin
 	}
 	request, cancel := context.WithTimeout(ctx, s.interval/4)
 	defer cancel()
-	var kept *bytes.Buffer
+	r, reused := s.readers.Get().(*reader)
+	if !reused {
+		r = newReader()
+	}
+	defer s.readers.Put(r)
 	// Kubelets before 1.37 ignore the query.
 	query := url.Values{"name[]": {periodsFamily, throttledFamily}}.Encode()
-	why, err := fetch(request, name, path, query, func(body io.Reader) (err error) {
-		kept, err = keepFamilies(body)
-		return err
-	})
+	why, err := fetch(request, name, path, query, r.keepFamilies)
 	var samples map[cgroup]counters
 	if errors.Is(err, errTooLarge) {
 		why = reason.ReplyTooLarge
 	} else if err == nil {
 		why = reason.BadReply
-		samples, err = parse(kept)
+		samples, err = r.parse()
 	}
 	if err == nil {
 		s.record(name, samples, sample.Now())

@@ -26,6 +26,7 @@ type Value struct {
 // Store has the latest window of each cgroup. It is safe for concurrent use.
 type Store struct {
 	interval time.Duration
+	readers  sync.Pool
 
 	mu    sync.RWMutex
 	nodes map[string]nodeState

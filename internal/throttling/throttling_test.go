@@ -43,7 +43,7 @@ func app(second, periods, throttled int) line {
 func response(lines ...line) string {
 	var periods, throttled string
 	for _, l := range lines {
-		const format = "%s{container=%q,id=%q,namespace=\"ns\",pod=\"web\"} %d %d000\n"
+		const format = "%s{container=%q,id=%q,image=\"a\",name=\"b\",namespace=\"ns\",pod=\"web\"} %d %d000\n"
 		periods += fmt.Sprintf(format, periodsFamily, l.container, l.path, l.periods, epoch+l.second)
 		throttled += fmt.Sprintf(format, throttledFamily, l.container, l.path, l.throttled, epoch+l.second)
 	}
@@ -97,25 +97,26 @@ func TestAPodsRatio(t *testing.T) {
 		responses     [][]line
 		want          string
 	}{
-		"nothing yet":            {oneApp, atEpoch, nil, "waiting_for_scrape"},
-		"one sample":             {oneApp, atEpoch, [][]line{{first}}, waiting},
-		"two samples":            {oneApp, atEpoch, [][]line{{first}, {second}}, "0.86 in 1m0s"},
-		"the same sample again":  {oneApp, atEpoch, [][]line{{first}, {second}, {second}}, "0.86 in 1m0s"},
-		"idle":                   {oneApp, atEpoch, [][]line{{first}, {app(60, 100, 100)}}, "0 in 1m0s"},
-		"the systemd driver":     {oneApp, atEpoch, [][]line{{at(systemd, first)}, {at(systemd, second)}}, "0.86 in 1m0s"},
-		"no UID in the path":     {oneApp, atEpoch, [][]line{{at("abc", first)}, {at("abc", second)}}, "0.86 in 1m0s"},
-		"another pod of a name":  {oneApp, atEpoch, [][]line{{at(other, first)}, {at(other, second)}}, "not_reported"},
-		"a restart":              {oneApp, atEpoch, [][]line{{first}, {at(successor, second)}}, waiting},
-		"a restart in status":    {oneApp, atMinute, [][]line{{first}, {second}}, waiting},
-		"counters that fall":     {oneApp, atEpoch, [][]line{{first}, {app(60, 50, 10)}}, waiting},
-		"a clock set back":       {oneApp, atEpoch, [][]line{{app(90, 100, 100)}, {second}}, waiting},
-		"over 100%":              {oneApp, atEpoch, [][]line{{app(0, 100, 0)}, {second}}, "invalid_sample"},
-		"a negative counter":     {oneApp, atEpoch, [][]line{{first}, {app(60, 200, -1)}}, "invalid_sample"},
-		"no longer reported":     {oneApp, atEpoch, [][]line{{first}, {second}, {}}, "not_reported"},
-		"no limit":               {"containers: [{name: app}]", atEpoch, [][]line{{first}, {second}}, "no_cpu_limit"},
-		"one container is new":   {two, atEpoch, [][]line{{first}, {second, as("proxy", second)}}, waiting},
-		"the worse of two":       {two, atEpoch, [][]line{{first, as("proxy", first)}, {second, as("proxy", app(30, 200, 190))}}, "0.9 in 30s"},
-		"two instances that run": {oneApp, atEpoch, [][]line{{first, at(successor, first)}, {second, at(successor, second)}}, "ambiguous_sample"},
+		"nothing yet":               {oneApp, atEpoch, nil, "waiting_for_scrape"},
+		"one sample":                {oneApp, atEpoch, [][]line{{first}}, waiting},
+		"two samples":               {oneApp, atEpoch, [][]line{{first}, {second}}, "0.86 in 1m0s"},
+		"the same sample again":     {oneApp, atEpoch, [][]line{{first}, {second}, {second}}, "0.86 in 1m0s"},
+		"idle":                      {oneApp, atEpoch, [][]line{{first}, {app(60, 100, 100)}}, "0 in 1m0s"},
+		"the systemd driver":        {oneApp, atEpoch, [][]line{{at(systemd, first)}, {at(systemd, second)}}, "0.86 in 1m0s"},
+		"another pod, with systemd": {oneApp, atEpoch, [][]line{{at(strings.Replace(systemd, "0b", "ff", 1), first)}}, "not_reported"},
+		"no UID in the path":        {oneApp, atEpoch, [][]line{{at("abc", first)}, {at("abc", second)}}, "0.86 in 1m0s"},
+		"another pod of a name":     {oneApp, atEpoch, [][]line{{at(other, first)}, {at(other, second)}}, "not_reported"},
+		"a restart":                 {oneApp, atEpoch, [][]line{{first}, {at(successor, second)}}, waiting},
+		"a restart in status":       {oneApp, atMinute, [][]line{{first}, {second}}, waiting},
+		"counters that fall":        {oneApp, atEpoch, [][]line{{first}, {app(60, 50, 10)}}, waiting},
+		"a clock set back":          {oneApp, atEpoch, [][]line{{app(90, 100, 100)}, {second}}, waiting},
+		"over 100%":                 {oneApp, atEpoch, [][]line{{app(0, 100, 0)}, {second}}, "invalid_sample"},
+		"a negative counter":        {oneApp, atEpoch, [][]line{{first}, {app(60, 200, -1)}}, "invalid_sample"},
+		"no longer reported":        {oneApp, atEpoch, [][]line{{first}, {second}, {}}, "not_reported"},
+		"no limit":                  {"containers: [{name: app}]", atEpoch, [][]line{{first}, {second}}, "no_cpu_limit"},
+		"one container is new":      {two, atEpoch, [][]line{{first}, {second, as("proxy", second)}}, waiting},
+		"the worse of two":          {two, atEpoch, [][]line{{first, as("proxy", first)}, {second, as("proxy", app(30, 200, 190))}}, "0.9 in 30s"},
+		"two instances that run":    {oneApp, atEpoch, [][]line{{first, at(successor, first)}, {second, at(successor, second)}}, "ambiguous_sample"},
 		"an instance that lingers": {
 			oneApp, atEpoch, [][]line{{first, at(successor, first)}, {app(60, 100, 100), at(successor, second)}}, "0.86 in 1m0s",
 		},
@@ -158,10 +159,11 @@ func TestOnlyTheTwoFamiliesAreRead(t *testing.T) {
 	// The long line of another family goes on with what looks like one of ours.
 	long := strings.Repeat("x", maxLineBytes) + periodsFamily + "{} 1\n"
 	body := io.MultiReader(strings.NewReader(long+response(app(0, 1, 1))), iotest.ErrReader(errors.New("read too far")))
-	if kept, err := keepFamilies(body); err != nil || strings.Count(kept.String(), "\n") != 2 {
-		t.Errorf("got %v and %v", kept, err)
+	r := newReader()
+	if err := r.keepFamilies(body); err != nil || strings.Count(r.kept.String(), "\n") != 2 {
+		t.Errorf("got %v and %v", &r.kept, err)
 	}
-	if _, err := keepFamilies(strings.NewReader(periodsFamily + "{" + long)); !errors.Is(err, errTooLarge) {
+	if err := r.keepFamilies(strings.NewReader(periodsFamily + "{" + long)); !errors.Is(err, errTooLarge) {
 		t.Errorf("with too long a line, got %v", err)
 	}
 }
