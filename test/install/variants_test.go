@@ -47,6 +47,7 @@ func variants() map[string]variant {
 		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
 		"migration":         {"base", []string{"custom-metrics", "migration"}, customMetrics + "migration: {enabled: true}\n"},
 		"watch":             {"base", []string{"watch"}, watch},
+		"throttling":        {"base", []string{"throttling"}, "throttling: {enabled: true}\n"},
 		"external-metrics":  {"base", []string{"external-metrics"}, externalMetrics},
 		"kubelet-token":     {"base", []string{"kubelet-token"}, kubeletToken},
 		"verified-tls":      {"base", []string{"verified-tls"}, verifiedTLS},

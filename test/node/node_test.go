@@ -28,6 +28,7 @@ func TestRealNode(t *testing.T) {
 		{"a rolling restart has no gap", n.testRollingRestart},
 		{"failover moves the traffic", n.testFailover},
 		{"extras", n.testExtras},
+		{"kubectl usage", n.testPlugin},
 		{"replacing upstream's manifests", n.testReplacingManifests},
 		{"replacing upstream's release", n.testReplacingRelease},
 		{"upgrading the last release", n.testUpgradingTheRelease},

@@ -29,6 +29,7 @@ func dependencies(t *testing.T, pkg string) []string {
 func TestDataMovesOneWay(t *testing.T) {
 	for pkg, forbidden := range map[string]string{
 		"cmd/metrics-server": `^(test/|tools/|go\.etcd\.io/etcd/server|k8s\.io/kubelet|k8s\.io/kubernetes)`,
+		"cmd/kubectl-usage":  `^(pkg/|test/|internal/(inventory|usage|kubelet|decode|throttling)|k8s\.io/apiserver)`,
 		"pkg/api":            `^(pkg/(scraper|server)|internal/(kubelet|decode))`,
 		"pkg/scraper":        `^(pkg/(api|server)|internal/usage|k8s\.io/(apiserver|metrics))`,
 		"pkg/storage":        `^(pkg/|internal/inventory|net/http|k8s\.io/)`,
@@ -45,15 +46,15 @@ func TestDataMovesOneWay(t *testing.T) {
 // layers is the drawing in docs/architecture.md, from the bottom up.
 func layers() [][]string {
 	return [][]string{
-		{"internal/reason", "internal/panics", "internal/openapi"},
-		{"internal/sample"},
-		{"internal/inventory", "internal/kubelet", "internal/decode"},
-		{"internal/usage"},
+		{"internal/reason", "internal/panics", "internal/openapi", "internal/podresources", "internal/report"},
+		{"internal/sample", "internal/plugin/snapshot", "internal/plugin/table"},
+		{"internal/inventory", "internal/kubelet", "internal/decode", "internal/plugin/view"},
+		{"internal/usage", "internal/throttling", "internal/plugin"},
 		{"internal/wire", "internal/watchlog", "internal/custommetrics", "internal/doctor"},
 		{"pkg/storage"},
 		{"pkg/scraper", "pkg/api"},
 		{"pkg/server"},
-		{"cmd/metrics-server"},
+		{"cmd/metrics-server", "cmd/kubectl-usage"},
 	}
 }
 
