@@ -41,7 +41,7 @@ func TestOldValuesComeWithAWarning(t *testing.T) {
 	for _, config := range []Config{{}, {Watch: true}} {
 		f := newFixture(t, config).populate(6)
 		f.expect(v1Path+"/pods", http.StatusOK, "p1")
-		f.store.Node("b").Fail(reason.KubeletTimeout, "an address", sample.Now())
+		f.stored("b").Fail(reason.KubeletTimeout, "an address", sample.Now())
 		for path, want := range map[string]bool{"/nodes": true, "/nodes/b": true, "/nodes/a": false, "/pods": true, "/namespaces/x/pods/p1": true, "/namespaces/x/pods/p0": false} {
 			got := f.get(v1Path+path, "")
 			if warning := got.header.Get("Warning"); got.status != http.StatusOK || strings.Contains(warning, "old values, since the last scrape failed for b [kubelet_timeout]") != want {
@@ -70,7 +70,7 @@ func TestTheReportNamesEveryNodeAndAFewPods(t *testing.T) {
 	for i := range 50 {
 		name := fmt.Sprint("n", i)
 		f.addNode(name, nil)
-		f.store.Node(name).Fail(reason.Forbidden, "403", sample.Now())
+		f.stored(name).Fail(reason.Forbidden, "403", sample.Now())
 		f.inventory.SetPod(podOn(name, "z", name, "app"))
 	}
 	for path, want := range map[string]string{

@@ -20,7 +20,7 @@ func (f *fixture) setPoolNode(name, label, value string, ready corev1.ConditionS
 			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
 		},
 	})
-	if f.inventory.Node(name).Selected && f.store.Node(name) == nil {
+	if f.inventory.Node(name).Selected && f.stored(name) == nil {
 		f.store.Add(name)
 	}
 }

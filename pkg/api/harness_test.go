@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unique"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -81,6 +82,8 @@ func newFixture(t testing.TB, config Config) *fixture {
 	return f
 }
 
+func (f *fixture) stored(node string) *storage.Node { return f.store.NodeByHandle(unique.Make(node)) }
+
 func (f *fixture) addNode(name string, nodeLabels map[string]string) {
 	f.inventory.SetNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: nodeLabels}})
 	if f.inventory.Node(name).Selected {
@@ -127,7 +130,7 @@ func after(seconds int64, s sample.Sample) sample.Sample {
 }
 
 func (f *fixture) report(node string, samples ...sample.Sample) {
-	f.store.Node(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, sample.Now())
+	f.stored(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, sample.Now())
 	f.NodeChanged(node)
 }
 
@@ -138,7 +141,7 @@ func (f *fixture) summary(node, response string) {
 	if err := new(decode.Decoder).Summary(strings.NewReader(response), options, &report); err != nil {
 		f.t.Fatal(err)
 	}
-	f.store.Node(node).Record(&report, sample.Machine{}, sample.Now())
+	f.stored(node).Record(&report, sample.Machine{}, sample.Now())
 }
 
 type response struct {

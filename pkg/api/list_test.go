@@ -159,7 +159,7 @@ func TestTheWarningOnNodeListsIsBounded(t *testing.T) {
 	for i := range 500 {
 		name := fmt.Sprintf("n%03d-%s", i, strings.Repeat("x", 240))
 		f.addNode(name, nil)
-		f.store.Node(name).Fail(causes[i%len(causes)], "detail", sample.Now())
+		f.stored(name).Fail(causes[i%len(causes)], "detail", sample.Now())
 	}
 	warning := f.get(v1Path+"/nodes", "").header.Get("Warning")
 	for _, part := range []string{"500 of 502 nodes: n000-", "and 197 more [certificate_not_trusted]", "--kubelet-insecure-tls", "100 more for other reasons"} {

@@ -296,7 +296,7 @@ func TestEphemeralStorageIsServedOnlyWhenOn(t *testing.T) {
 		s := using(pod, "app", 1)
 		gauge := sample.Gauge{Key: sample.StatKey{Of: s.Key, Stat: sample.EphemeralStorage}, Time: sampled, Value: 2048}
 		f.inventory.SetPod(pod)
-		f.store.Node("a").Record(&sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}}, sample.Machine{}, sample.Now())
+		f.stored("a").Record(&sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}}, sample.Machine{}, sample.Now())
 		if body := f.expect(v1Path+"/pods", http.StatusOK, `"cpu":"1m"`).body; strings.Contains(body, `"ephemeral-storage":"2Ki"`) != on {
 			t.Errorf("with the flag %t, got %s", on, body)
 		}
@@ -306,7 +306,7 @@ func TestEphemeralStorageIsServedOnlyWhenOn(t *testing.T) {
 func TestAFailureIsExplainedAndCounted(t *testing.T) {
 	f := newFixture(t, Config{})
 	f.inventory.SetPod(podOn("a", "ns", "p", "app"))
-	f.store.Node("a").Fail(reason.KubeletUnreachable, "dial 192.0.2.7:10250", sample.Now())
+	f.stored("a").Fail(reason.KubeletUnreachable, "dial 192.0.2.7:10250", sample.Now())
 	f.expect(v1Path+"/nodes/a", http.StatusNotFound, "[kubelet_unreachable]", "192.0.2.7", `"reason":"NotFound"`)
 	if got := f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusNotFound, "[kubelet_unreachable]"); strings.Contains(got.body, "192.0.2.7") {
 		t.Errorf("a pod's reader is shown the node's address: %s", got.body)

@@ -55,7 +55,8 @@ func (s *scrape) conclude(r *result) status {
 	// Without the Summary's rates, nearly everything needs the second sample.
 	next.settled = !next.warming || next.hasValues && (r.summary.answered() || before.settled && before.hasValues)
 	failedTwice := next.failure != reason.None && before.failure != reason.None
-	next.covered = next.hasValues && values >= tally.Warming && !r.wrongNode && !failedTwice
+	// One container holds up nothing, but kubectl top nodes needs the node's own value.
+	next.covered = next.hasValues && values >= tally.Warming && !tally.NodeWarming && !r.wrongNode && !failedTwice
 	return next
 }
 

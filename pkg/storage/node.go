@@ -148,6 +148,8 @@ type Tally struct {
 	Nodes, Containers int
 	// Warming counts those of the first response, or the first after an outage, that still need a second sample.
 	Warming int
+	// NodeWarming is whether the node's own is among them.
+	NodeWarming bool
 }
 
 // Tally counts the node's series as they are at this moment.
@@ -163,6 +165,7 @@ func (n *Node) Tally(now sample.Instant) Tally {
 		switch why := e.reason(n.answeredAt, n.patience()); {
 		case why == reason.WaitingForSecondSample && e.firstSeen == n.firstAnsweredAt:
 			tally.Warming++
+			tally.NodeWarming = tally.NodeWarming || e.kind == sample.Node
 		case why == reason.None && e.kind == sample.Node:
 			tally.Nodes++
 		case why == reason.None:

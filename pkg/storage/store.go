@@ -41,9 +41,6 @@ func (s *Store) Remove(name string) {
 	delete(s.nodes, unique.Make(name))
 }
 
-// Node is NodeByHandle for a name that is not interned.
-func (s *Store) Node(name string) *Node { return s.NodeByHandle(unique.Make(name)) }
-
 // NodeByHandle returns the named node, or nil, which reads as not yet scraped.
 func (s *Store) NodeByHandle(name unique.Handle[string]) *Node {
 	s.mu.RLock()

@@ -46,7 +46,7 @@ func TestDataMovesOneWay(t *testing.T) {
 // layers is the drawing in docs/architecture.md, from the bottom up.
 func layers() [][]string {
 	return [][]string{
-		{"internal/reason", "internal/panics", "internal/openapi", "internal/podresources", "internal/report"},
+		{"internal/reason", "internal/panics", "internal/openapi", "internal/podresources", "internal/report", "internal/readiness", "internal/servingcert"},
 		{"internal/sample", "internal/plugin/snapshot", "internal/plugin/table"},
 		{"internal/inventory", "internal/kubelet", "internal/decode", "internal/plugin/view"},
 		{"internal/usage", "internal/throttling", "internal/plugin"},
