@@ -84,6 +84,9 @@ customMetrics:
 externalMetrics:
   # Serves external.metrics.k8s.io.
   enabled: false
+throttling:
+  # Measures CPU throttling, for kubectl usage and the custom metrics.
+  enabled: false
 watch:
   # Allows watches on node and pod metrics.
   enabled: false

@@ -17,6 +17,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/internal/readiness"
 	"github.com/metricsserver/metrics-server/internal/servingcert"
+	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
@@ -50,6 +51,9 @@ func (o *Options) Config(version string) (*Config, error) {
 		generic:   api.GenericConfig(version),
 		inventory: inventory.Options{NodeSelector: k.selector.selector, Claims: o.customMetrics},
 		api:       api.Config{EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics, ExternalMetrics: o.externalMetrics, Watch: o.watch},
+	}
+	if o.throttling {
+		c.api.Throttling = throttling.NewStore(o.resolution)
 	}
 	var err error
 	if c.cluster, err = clusterConfig(o.kubeconfig); err != nil {

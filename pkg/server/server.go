@@ -36,6 +36,9 @@ type Server struct {
 	replica   *readiness.Replica
 	generic   *genericapiserver.GenericAPIServer
 
+	// throttling is nil unless that is measured.
+	throttling func(context.Context)
+
 	events     *eventWriter
 	eventCheck time.Duration
 
@@ -61,6 +64,9 @@ func New(c *Config) (*Server, error) {
 	c.scraper.Client, c.scraper.Published = c.kubelets, s.api.NodeChanged
 	if s.scraper, err = scraper.New(c.scraper); err != nil {
 		return nil, err
+	}
+	if store := c.api.Throttling; store != nil {
+		s.throttling = func(ctx context.Context) { store.Run(ctx, s.inventory, fetchBeside(s.scraper, c.kubelets)) }
 	}
 	c.readiness.Prerequisites, c.readiness.Covered = s.checkPrerequisites, s.scraper.Covered
 	c.readiness.Progress = func() readiness.Progress { return readiness.Progress(s.scraper.Progress()) }
@@ -97,6 +103,9 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { stopServing(s.inventory.Run(background, s.cluster)) })
 	running.Go(func() { s.scraper.Run(background) })
 	running.Go(func() { s.api.Run(background) })
+	if s.throttling != nil {
+		running.Go(func() { s.throttling(background) })
+	}
 	running.Go(func() { wait.UntilWithContext(untilStopped, s.writeEvents, s.eventCheck) })
 	if s.tokens != nil {
 		running.Go(func() { s.tokens.Run(background) })

@@ -10,6 +10,7 @@
   "externalMetrics" "enabled"
   "kubeletToken" "enabled"
   "migration" "enabled"
+  "throttling" "enabled"
   "watch" "enabled"
   "tests" "enabled"
   "hostNetwork" "enabled"

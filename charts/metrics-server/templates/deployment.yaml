@@ -105,6 +105,9 @@ spec:
             {{- if (.Values.externalMetrics).enabled }}
             - --enable-external-metrics
             {{- end }}
+            {{- if (.Values.throttling).enabled }}
+            - --enable-throttling
+            {{- end }}
             {{- if (.Values.watch).enabled }}
             - --enable-watch
             {{- end }}

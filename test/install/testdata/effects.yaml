@@ -124,9 +124,10 @@ cases:
       defaultArgs: []
       customMetrics: {enabled: true}
       ephemeralStorage: {enabled: true}
+      throttling: {enabled: true}
       watch: {enabled: true}
     want:
-      Deployment/metrics-server: {"{..args[4:]}": --enable-custom-metrics --enable-ephemeral-storage --enable-watch}
+      Deployment/metrics-server: {"{..args[4:]}": --enable-custom-metrics --enable-ephemeral-storage --enable-throttling --enable-watch}
       APIService/v1beta2.custom.metrics.k8s.io: {"{.spec.group}/{.spec.version}": custom.metrics.k8s.io/v1beta2}
 
   - name: rollout
