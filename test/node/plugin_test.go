@@ -32,7 +32,8 @@ func (n realNode) testPlugin(t *testing.T) {
 	must(t, err)
 	manifest := filepath.Join(t.TempDir(), "questions.yaml")
 	must(t, os.WriteFile(manifest, []byte(strings.ReplaceAll(string(pods), "$BUSYBOX", busyboxImage)), 0o600))
-	n.kubectl(t, "apply", "--filename="+manifest)
+	// On the server, so as not to race the controller that also creates the ServiceAccount.
+	n.kubectl(t, "apply", "--server-side", "--filename="+manifest)
 	defer n.kubectl(t, "--namespace=questions", "delete", "pods", "--all")
 	n.kubectl(t, "--namespace=questions", "wait", "pod/throttled", "--for=condition=Ready", "--timeout="+patience.String())
 	n.deploy(t, "VARIANT=throttling,custom-metrics")
