@@ -58,7 +58,7 @@ func TestDrainingClosesOnlyEarlierConnections(t *testing.T) {
 		if time.Sleep(drainTime - 1); !isOpen(earlier) {
 			t.Error("a request that was under way got no time to end")
 		}
-		if time.Sleep(1); isOpen(earlier) || !isOpen(later) {
+		if time.Sleep(time.Nanosecond); isOpen(earlier) || !isOpen(later) {
 			t.Errorf("the earlier one is open: %t; the later one: %t", isOpen(earlier), isOpen(later))
 		}
 	})
