@@ -82,7 +82,10 @@ func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error)
 	}
 	wire := &limitedReader{source: response.Body}
 	err = c.readBody(response, wire, read)
-	x.response.WireBytes = wire.count
+	if x.response.WireBytes = wire.count; ctx.Err() != nil {
+		// A server that sees the connection closing may end its body early, and yet cleanly.
+		err = classify(fmt.Errorf("reading the response: %w", ctx.Err()), reason.BadReply)
+	}
 	return x.response, err
 }
 
