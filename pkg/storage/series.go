@@ -172,8 +172,8 @@ func (e *series) closeWindow(r *reading) {
 	}
 	e.idles = e.idles || rate == 0 && r.Rate != sample.Absent
 	// Only a second rate above the node's capacity shows that it has more than it says.
-	unconfirmed := r.exceedsCapacity(rate) && !r.exceedsCapacity(e.rate) && !(r.exceedsCapacity(r.Rate) && agree(rate, r.Rate, roughly))
-	if e.publish(r, rate, r.Time.Sub(e.anchor.time)); unconfirmed {
+	confirmed := r.exceedsCapacity(e.rate) || r.exceedsCapacity(r.Rate) && agree(rate, r.Rate, roughly)
+	if e.publish(r, rate, r.Time.Sub(e.anchor.time)); r.exceedsCapacity(rate) && !confirmed {
 		e.withheld = reason.InvalidSample
 	}
 	e.moveAnchor(r)
