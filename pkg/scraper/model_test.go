@@ -2,9 +2,11 @@ package scraper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/http"
 	"sort"
 	"strings"
 	"sync"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -81,6 +84,7 @@ type model struct {
 	// rateFactor distorts usageNanoCores, and zero leaves it out.
 	rateFactor           float64
 	summaries, resources int
+	forbidsResource      bool
 	*Scraper
 }
 
@@ -143,6 +147,9 @@ func (m *model) Get(_ context.Context, r kubelet.Request, read func(io.Reader) e
 		body = m.resource
 	}
 	text := body()
+	if r.Path == resourcePath && m.forbidsResource {
+		return kubelet.Response{}, &kubelet.Error{Reason: reason.Forbidden, Status: http.StatusForbidden, Err: errors.New("403")}
+	}
 	return kubelet.Response{Address: r.Addresses[0], Sent: sample.Now(), Received: sample.Now(), WireBytes: int64(len(text))}, read(strings.NewReader(text))
 }
 

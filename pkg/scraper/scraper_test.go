@@ -40,8 +40,6 @@ type rig struct {
 	registry *prometheus.Registry
 	// refusal is the status that the kubelets give to the next request, if set.
 	refusal atomic.Int32
-	// statsOnly takes away the permission for nodes/metrics.
-	statsOnly atomic.Bool
 }
 
 func must[T any](value T, err error) T {
@@ -62,9 +60,6 @@ func newRig(t *testing.T, configure func(*Config)) *rig {
 		Check: func(request *http.Request, subresource simkubelet.Subresource) int {
 			if status := r.refusal.Swap(0); status != 0 {
 				return int(status)
-			}
-			if r.statsOnly.Load() && subresource == simkubelet.Metrics {
-				return http.StatusForbidden
 			}
 			return allow(request, subresource)
 		},

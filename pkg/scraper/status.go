@@ -39,7 +39,7 @@ func (s *scrape) conclude(r *result) status {
 	if best.err != nil {
 		next.failure = s.blame(reasonOf(best.err))
 		detail := reason.Printable(best.err.Error(), maxDetail)
-		if t.values.Fail(next.failure, detail, sample.Now()); next.failure != before.failure {
+		if t.values.Fail(next.failure, detail, sample.Now()); next.failure != before.failure && s.ctx.Err() == nil {
 			klog.ErrorS(errors.New(detail), "Cannot scrape the node", "node", t.name, "reason", next.failure, "advice", next.failure.Advice())
 		}
 	} else {

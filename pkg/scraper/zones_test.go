@@ -64,20 +64,20 @@ func TestZonalKeepsTheSummaryForTheExtras(t *testing.T) {
 }
 
 func TestZonalPaysForTheSummaryRatherThanLoseANode(t *testing.T) {
-	r := newRig(t, inAnotherZone)
-	r.statsOnly.Store(true)
-	r.addNodeIn("a", "own", nil)
-	far := r.addNodeIn("b", "far", nil)
-	r.awaits("far", reason.None)
-	r.until("five Summaries were read", func() bool {
-		if why, detail := r.stored("far").Failure(); why != reason.None {
-			t.Fatalf("a scrape failed: %s", detail)
+	synctest.Test(t, func(t *testing.T) {
+		web := steady("web", 1)
+		m := newModel(web)
+		m.forbidsResource = true
+		m.start(t, nil, inAnotherZone)
+		m.watch(9*time.Minute, func() {
+			if why, detail := m.stored("node-0").Failure(); why != reason.None || m.value(web.key()).Reason != reason.None {
+				t.Fatalf("a scrape failed, or there is a gap: %s", detail)
+			}
+		})
+		if m.resources != 1 || m.summaries < 36 {
+			t.Errorf("there were %d requests for the Summary, and %d for /metrics/resource", m.summaries, m.resources)
 		}
-		return far.Requests(simkubelet.ReducedSummary) >= 5
 	})
-	if asked := far.Requests(simkubelet.Resource); asked != 1 {
-		t.Errorf("/metrics/resource was asked for %d times", asked)
-	}
 }
 
 func TestTheServerFindsItsZone(t *testing.T) {

@@ -75,10 +75,15 @@ func (e *series) classifyLater(r *reading) event {
 func (e *series) isTooCoarse(r *reading) bool {
 	window := r.Time.Sub(e.anchor.time)
 	if r.stamp == byResponse {
-		return (time.Duration(r.cut().least-e.anchorCut.least) * time.Millisecond).Abs() > window/10
+		return e.slowdown(r) > window/10
 	}
 	return window < minCoarseWindow && e.anchor.counter > 0 && min(e.anchorStamp, r.stamp) == wholeSeconds &&
 		!fitsWholeSeconds(r.Counter-e.anchor.counter, window, r.Rate)
+}
+
+// slowdown is how much longer r's response took than the anchor's, for samples that have no time.
+func (e *series) slowdown(r *reading) time.Duration {
+	return time.Duration(e.anchorCut.least-r.cut().least) * time.Millisecond
 }
 
 func (e *series) compareCounter(r *reading) (lower, higher bool) {
@@ -111,7 +116,9 @@ func (e *series) breaksWindow(r *reading) bool {
 	regained := e.latest.counter < e.peak && e.peak <= r.Counter
 	otherClock := e.anchorSeen < r.clockSettled || (e.anchorStamp == byResponse) != (r.stamp == byResponse) ||
 		r.Time.Sub(e.anchor.time) > r.now.Sub(e.anchorSeen)+maxWindowExcess
-	return regained || otherClock || e.mayBeOtherInstance(r)
+	// Waiting for the window to outgrow an anchor from a slow response would take longer than a new one.
+	slowAnchor := r.stamp == byResponse && -e.slowdown(r) > r.Time.Sub(e.anchor.time)/10
+	return regained || otherClock || slowAnchor || e.mayBeOtherInstance(r)
 }
 
 // mayBeOtherInstance judges a start time that changes or goes missing. The pod's status

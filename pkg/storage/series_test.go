@@ -255,12 +255,12 @@ func TestASlowResponseDoesNotDistortAWindowWithoutTimes(t *testing.T) {
 	// The sample is taken as the request begins, or as it ends.
 	for _, takenLate := range []int64{0, 1} {
 		k := newKubelet()
-		for i, took := range []int64{3, 0, 0, 4, 0, 2, 2, 2} {
+		for i, took := range []int64{7, 0, 0, 4, 0, 2, 2, 2} {
 			sent := int64(i) * 15
 			s := with(old(0, 250*(sent+takenLate*took), none), func(s *sample.Sample) { s.Time = 0 })
 			k.responds(sample.Report{Samples: []sample.Sample{s}, Sent: at(sent), Received: at(sent + took)})
 			got := k.node.Value(appKey(), k.now)
-			if i > 2 && got.Reason != reason.None || got.Reason == reason.None && (got.Rate < 235*millicore || got.Rate > 265*millicore) {
+			if i >= 2 && got.Reason != reason.None || got.Reason == reason.None && (got.Rate < 235*millicore || got.Rate > 265*millicore) {
 				t.Errorf("response %d gave %+v", i, got)
 			}
 		}
