@@ -143,9 +143,7 @@ func TestLosingTheRateCostsNoValueAndLittleAccuracy(t *testing.T) {
 		}
 		m.start(t, nil)
 		time.Sleep(2 * time.Minute)
-		m.Lock()
-		m.rateFactor = 0
-		m.Unlock()
+		m.change(func() { m.rateFactor = 0 })
 		m.watch(2*time.Minute, func() {
 			for _, c := range m.containers {
 				if v := m.value(c.key()); v.Reason != reason.None || c.errorOf(v) > 0.055 {

@@ -85,10 +85,12 @@ func TestAPodsValuesStayUnderItsUID(t *testing.T) {
 			}
 		})
 		// Now both run, and are sampled in turn.
-		for i := range old.samples {
-			old.samples[i].counter, old.samples[i].rate = 3*old.samples[i].counter, 3*old.samples[i].rate
-		}
-		m.containers = append(m.containers, successor)
+		m.change(func() {
+			for i := range old.samples {
+				old.samples[i].counter, old.samples[i].rate = 3*old.samples[i].counter, 3*old.samples[i].rate
+			}
+			m.containers = append(m.containers, successor)
+		})
 		if v := m.staysRight(t, successor.key(), 5*time.Minute); v.Reason != reason.None {
 			t.Errorf("beside its predecessor, the successor gets %s", v.Reason)
 		}
@@ -101,10 +103,12 @@ func TestAnotherNodeThatTakesOverTheAddressIsNoticed(t *testing.T) {
 			m := newModel(slices.Clone(pods)...)
 			m.start(t, nil, where)
 			m.staysRight(t, sample.Key{}, time.Minute)
-			m.name, m.containers = "own", nil
-			for i := range m.node.samples {
-				m.node.samples[i].counter, m.node.samples[i].rate = 1.01*m.node.samples[i].counter, 1
-			}
+			m.change(func() {
+				m.name, m.containers = "own", nil
+				for i := range m.node.samples {
+					m.node.samples[i].counter, m.node.samples[i].rate = 1.01*m.node.samples[i].counter, 1
+				}
+			})
 			if v := m.staysRight(t, sample.Key{}, 5*time.Minute); v.Reason != reason.WrongNode {
 				t.Errorf("got %+v", v)
 			}
@@ -126,7 +130,7 @@ func TestNoRateSpansARebootThatTheCounterDoesNotShow(t *testing.T) {
 		m.node = bootedAt(time.Now().Add(-4*time.Second), time.Second)
 		m.start(t, nil, where)
 		// It is back, and its counter is higher than before, when the next scrape comes.
-		m.node = bootedAt(time.Now().Add(-time.Second), time.Second)
+		m.change(func() { m.node = bootedAt(time.Now().Add(-time.Second), time.Second) })
 		if v := m.staysRight(t, sample.Key{}, 5*time.Minute); v.Reason != reason.None {
 			t.Errorf("got %s", v.Reason)
 		}

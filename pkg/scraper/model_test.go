@@ -75,7 +75,7 @@ func (c *modelContainer) key() sample.Key {
 	return sample.Key{Pod: sample.HashNamespaced(sample.HashOf("ns"), sample.HashOf(c.pod)), Container: sample.HashOf("app"), UID: sample.HashOf(c.uid)}
 }
 
-// model is the kubelet of node-0. Its user locks it to change it.
+// model is the kubelet of node-0. Once it is started, only change may alter it.
 type model struct {
 	sync.Mutex
 	name       string
@@ -119,6 +119,12 @@ func runningPod(namespace, name, uid, node string) *corev1.Pod {
 		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "app"}}},
 		Status:     corev1.PodStatus{Phase: corev1.PodRunning},
 	}
+}
+
+func (m *model) change(alter func()) {
+	m.Lock()
+	defer m.Unlock()
+	alter()
 }
 
 // watch calls look once a second.
