@@ -111,7 +111,9 @@ func (s *scrape) run() status {
 	}); panicked != nil {
 		r = &result{boot: r.boot, summary: attempt{sent: true, err: &kubelet.Error{Reason: reason.InternalError, Err: panicked}}}
 	}
-	if s.config.Resolution > maxIdle {
+	// crypto/tls never shrinks the buffer that a Summary has grown, and this node is to send no more.
+	leavesSummary := !t.status.hasValues && r.summary.answered() && r.resource.answered() && r.resource.when == unasked
+	if leavesSummary || s.config.Resolution > maxIdle {
 		s.config.Client.Disconnect(t.name)
 	}
 	next := s.conclude(r)
