@@ -112,6 +112,18 @@ func TestRemember(t *testing.T) {
 	}
 }
 
+func TestATimeoutDoesNotHideTheOtherSourcesFailure(t *testing.T) {
+	failure := func(why reason.Reason) attempt {
+		return attempt{sent: true, flaws: failed, err: &kubelet.Error{Reason: why}}
+	}
+	late, large := failure(reason.KubeletTimeout), failure(reason.ReplyTooLarge)
+	for _, r := range []result{{summary: late, resource: large}, {summary: large, resource: late}} {
+		if got := reasonOf(r.best().err); got != reason.ReplyTooLarge {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
 func TestAPauseDoublesAndStartsOver(t *testing.T) {
 	var b backoff
 	now := time.Now()

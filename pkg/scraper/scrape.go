@@ -93,9 +93,12 @@ func (a *attempt) rank() int {
 	case !a.sent:
 		return 0
 	case a.err == nil:
-		return 4
-	case a.flaws&refused == 0:
+		return 5
+	case reasonOf(a.err) == reason.KubeletTimeout:
+		// It may only have had what time the other left.
 		return 3
+	case a.flaws&refused == 0:
+		return 4
 	case reasonOf(a.err) == reason.Forbidden:
 		return 2
 	}
