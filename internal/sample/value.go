@@ -14,7 +14,9 @@ type Value struct {
 	Time   Time
 	Window time.Duration
 	// Rate is in nanocores.
-	Rate       int64
+	Rate int64
+	// Counter is the CPU time used between Start and about Time, in nanoseconds. It may be Absent.
+	Counter    int64
 	WorkingSet int64
 	// Swap may be Absent.
 	Swap int64

@@ -9,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	genericapiserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -21,7 +20,6 @@ import (
 	"github.com/metricsserver/metrics-server/internal/readiness"
 	"github.com/metricsserver/metrics-server/internal/self"
 	"github.com/metricsserver/metrics-server/internal/servingcert"
-	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
@@ -52,15 +50,9 @@ func (o *Options) Config(version string) (*Config, error) {
 	c := &Config{
 		version:   version,
 		generic:   api.GenericConfig(version),
-		inventory: inventory.Options{NodeSelector: k.selector.selector, Claims: o.customMetrics},
-		api: api.Config{
-			EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics,
-			ExternalMetrics: o.externalMetrics, Watch: o.watch,
-		},
+		inventory: inventory.Options{NodeSelector: k.selector.selector},
 	}
-	if o.throttling {
-		c.api.Throttling = throttling.NewStore(o.patience())
-	}
+	o.applyExtras(c)
 	var err error
 	if c.cluster, err = clusterConfig(o.kubeconfig); err != nil {
 		return nil, err
@@ -134,38 +126,6 @@ func servesCertificate(server *genericapiserver.SecureServingInfo, certificate [
 	chain, _ := server.Cert.CurrentCertKeyContent()
 	leaf, _ := pem.Decode(chain)
 	return leaf != nil && bytes.Equal(leaf.Bytes, certificate)
-}
-
-// readinessConfig has its own client, so that no other request delays a Lease.
-func (o *Options) readinessConfig(cluster *rest.Config, namespace string) (readiness.Config, error) {
-	client, err := kubernetes.NewForConfig(cluster)
-	return readiness.Config{
-		Client: client, Patience: o.patience(), Service: o.serviceName, NodeSelector: o.kubelet.selector.String(),
-		LeaseNamespace: cmp.Or(o.leaseNamespace, namespace), LeaseName: o.leaseName,
-	}, err
-}
-
-// applyServingCertificate takes the place of the library's self-signed certificate.
-func (o *Options) applyServingCertificate(c *Config, namespace string) error {
-	cluster := rest.CopyConfig(c.cluster)
-	cluster.QPS, cluster.Burst = 20, 40
-	client, err := dynamic.NewForConfig(cluster)
-	if err != nil {
-		return fmt.Errorf("creating the client for the serving certificate: %w", err)
-	}
-	var extra []string
-	if o.customMetrics {
-		extra = append(extra, "v1beta1.custom.metrics.k8s.io", "v1beta2.custom.metrics.k8s.io")
-	}
-	if o.externalMetrics {
-		extra = append(extra, "v1beta1.external.metrics.k8s.io")
-	}
-	c.tls = servingcert.New(servingcert.Config{
-		Client: client, Namespace: cmp.Or(o.tlsSecret.Namespace, namespace), Secret: o.tlsSecret.Name,
-		Service: o.serviceName, ExtraAPIServices: extra, Initial: c.generic.SecureServing.Cert,
-	})
-	c.generic.SecureServing.Cert = c.tls.Certificate()
-	return nil
 }
 
 // applyGeneric sets up what every aggregated API server has. Authentication and

@@ -13,6 +13,12 @@ const authenticationPatience = 15 * time.Second
 
 var errNotSynced = errors.New("nodes and pods are still being listed")
 
+// prerequisite is a readiness check of an optional part.
+type prerequisite struct {
+	name  string
+	check func() error
+}
+
 func (s *Server) checkSynced() error {
 	if !s.inventory.Synced() {
 		return errNotSynced
@@ -22,10 +28,15 @@ func (s *Server) checkSynced() error {
 
 // checkPrerequisites passes once scrapes are all that the replica waits for.
 func (s *Server) checkPrerequisites() error {
-	if err := s.checkSynced(); err != nil || s.tls == nil {
+	if err := s.checkSynced(); err != nil {
 		return err
 	}
-	return s.tls.Check()
+	for _, p := range s.prerequisites {
+		if err := p.check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Server) addHealthChecks(config *genericapiserver.Config) {
@@ -38,8 +49,8 @@ func (s *Server) addHealthChecks(config *genericapiserver.Config) {
 		check("metric-informer-sync", s.checkSynced), check("metadata-informer-sync", s.checkSynced),
 		check("authentication-sync", authenticationLoaded(config)),
 	}
-	if s.tls != nil {
-		ready = append(ready, check("tls-secret", s.tls.Check))
+	for _, p := range s.prerequisites {
+		ready = append(ready, check(p.name, p.check))
 	}
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
 	config.HealthzChecks = append(append(config.HealthzChecks, ready...), timely)

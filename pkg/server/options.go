@@ -149,11 +149,6 @@ func (o *Options) complete(set *pflag.FlagSet) {
 	}
 }
 
-// keepsCertificate gives way to a file, since the plain install has --tls-secret and a user may add one.
-func (o *Options) keepsCertificate() bool {
-	return o.tlsSecret.IsSet() && o.serving.ServerCert.CertKey.CertFile == ""
-}
-
 func (o *Options) patience() time.Duration { return scraper.Patience(o.resolution) }
 
 func (o *Options) longestTimeout() time.Duration { return o.patience() / 10 * 9 }

@@ -291,7 +291,7 @@ func (e *series) value(lastResponse sample.Instant, maxWait time.Duration) sampl
 	return sample.Value{
 		Reason: e.reason(lastResponse, maxWait),
 		Time:   e.valueTime, Window: time.Duration(e.windowMillis) * time.Millisecond,
-		Rate: e.rate, WorkingSet: e.workingSet, Swap: e.swap,
+		Rate: e.rate, Counter: e.anchor.counter, WorkingSet: e.workingSet, Swap: e.swap,
 		Start: e.valueStart, HasUID: e.hasUID, FirstSeen: e.firstSeen, Updated: e.updated, MemorySince: e.memorySince,
 	}
 }
