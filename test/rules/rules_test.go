@@ -47,15 +47,16 @@ func TestDataMovesOneWay(t *testing.T) {
 // layers is the drawing in docs/architecture.md, from the bottom up.
 func layers() [][]string {
 	return [][]string{
-		{"internal/reason", "internal/panics", "internal/openapi", "internal/podresources", "internal/report",
+		{"internal/reason", "internal/panics", "internal/openapi", "internal/podresources",
 			"internal/self", "internal/connections"},
-		{"internal/readiness", "internal/servingcert", "internal/flags"},
+		{"internal/readiness", "internal/servingcert", "internal/flags", "internal/report"},
 		{"internal/sample", "internal/plugin/snapshot", "internal/plugin/table", "internal/doctor"},
 		{"internal/inventory", "internal/kubelet", "internal/decode", "internal/plugin/view"},
-		{"internal/usage", "internal/throttling", "internal/plugin"},
-		{"internal/wire", "internal/watchlog", "internal/custommetrics", "internal/gaps"},
+		{"internal/usage", "internal/match", "internal/throttling", "internal/plugin"},
+		{"internal/wire", "internal/watchlog", "internal/custommetrics", "internal/gaps",
+			"internal/extras/sizing", "internal/extras/volumes"},
 		{"pkg/storage"},
-		{"pkg/scraper", "pkg/api"},
+		{"pkg/scraper", "pkg/api", "internal/extras/fullsummary"},
 		{"pkg/server"},
 		{"cmd/metrics-server", "cmd/kubectl-usage"},
 	}
