@@ -175,6 +175,13 @@ func (p *Pod) succeed(old *Pod, now sample.Instant) (changed bool) {
 		!slices.Equal(p.Claims, old.Claims)
 }
 
+// Pod returns the pod at a position, or nil.
+func (inv *Inventory) Pod(at Position) *Pod {
+	inv.podsMu.RLock()
+	defer inv.podsMu.RUnlock()
+	return inv.pods.get(at)
+}
+
 // SetPod adds or updates a pod, as a watch event does. It is for tests.
 func (inv *Inventory) SetPod(pod *corev1.Pod) { inv.putPod(inv.slimPod(pod)) }
 

@@ -32,8 +32,10 @@ type Address struct {
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
 
 type attempt struct {
-	conn *connection
-	err  *Error
+	// place is the address's, in the order of preference.
+	place int
+	conn  *connection
+	err   *Error
 }
 
 // connect tries the addresses in order.
@@ -50,17 +52,14 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 
 	attempts := make(chan attempt)
 	var won *connection
-	var failures []*Error
-	for pending := 0; pending > 0 || len(addresses) > 0; {
+	failures := make([]*Error, len(addresses))
+	for started, pending := 0, 0; pending > 0 || won == nil && started < len(addresses); {
 		var slow <-chan time.Time
-		if len(addresses) > 0 {
-			go func(address Address) {
-				if err := panics.Contain("connecting to a kubelet",
-					func() { attempts <- c.open(ctx, address, r.Node, files) }); err != nil {
-					attempts <- attempt{err: &Error{Reason: reason.InternalError, Err: err}}
-				}
-			}(addresses[0])
-			pending, addresses, slow = pending+1, addresses[1:], time.After(headStart)
+		if won == nil && started < len(addresses) {
+			go func(place int) { attempts <- c.try(ctx, r, place, files) }(started)
+			started++
+			pending++
+			slow = time.After(headStart)
 		}
 		select {
 		case <-slow:
@@ -68,11 +67,11 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 			pending--
 			switch {
 			case result.err != nil:
-				failures = append(failures, result.err)
+				failures[result.place] = result.err
 			case won != nil:
 				result.conn.close()
 			default:
-				won, addresses = result.conn, nil
+				won = result.conn
 				cancel()
 			}
 		}
@@ -83,7 +82,18 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 	return won, nil
 }
 
+// try connects to one of a request's addresses.
+func (c *Client) try(ctx context.Context, r Request, place int, files *tlsFiles) (result attempt) {
+	err := panics.Contain("connecting to a kubelet", func() { result = c.open(ctx, r.Addresses[place], r.Node, files) })
+	if err != nil {
+		result.err = &Error{Reason: reason.InternalError, Err: err}
+	}
+	result.place = place
+	return result
+}
+
 // mostTelling prefers a failure of our own, and then one at an address where something answered.
+// Otherwise it gives all failures, with the preferred address's first.
 func mostTelling(failures []*Error) *Error {
 	for _, why := range []reason.Reason{
 		reason.InternalError, reason.OutOfResources, reason.NoCredentials,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -249,4 +251,27 @@ func TestANodeDoesNotInheritAConnectionToItsAddress(t *testing.T) {
 	}); why != reason.CertificateNotTrusted {
 		t.Errorf("got %s: %s", why, detail)
 	}
+}
+
+func TestThePreferredAddressesErrorComesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := must.Get(NewClient(Config{REST: &rest.Config{
+			Dial: func(ctx context.Context, _, address string) (net.Conn, error) {
+				if address == "127.0.0.1:10250" {
+					<-ctx.Done()
+					return nil, errors.New("the port is blocked")
+				}
+				return nil, errors.New("no such host")
+			},
+		}}))
+		request := Request{
+			Node: "n", Deadline: time.Now().Add(10 * time.Second),
+			Addresses: []Address{{Host: "127.0.0.1", Port: 10250}, {Host: "localhost", Port: 10250}},
+		}
+		_, err := client.Get(t.Context(), request, nil)
+		if err == nil || !strings.HasPrefix(err.Error(), "connecting to 127.0.0.1:10250") ||
+			!strings.Contains(err.Error(), "no such host") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -49,6 +49,9 @@ const (
 	UnstableCounter
 	SandboxedRuntime
 	NoCPULimit
+	NoThrottlingStats
+	NoVolumeStats
+	UnstableClock
 
 	// Count is the length of an array indexed by Reason.
 	Count
@@ -147,6 +150,14 @@ var wordings = [Count]wording{
 		"upgrade or configure that runtime until crictl stats on the node shows them, or use another RuntimeClass"},
 	NoCPULimit: {"no_cpu_limit", "no container has a CPU limit, so none can be throttled",
 		"set a CPU limit, or scale on another metric"},
+	NoThrottlingStats: {"no_throttling_stats", "the kubelet gives no throttling counters for the container",
+		"there are none on Windows, with exclusive CPUs, with cpuCFSQuota: false, " +
+			"or from some runtimes with PodAndContainerStatsFromCRI"},
+	NoVolumeStats: {"no_volume_stats", "the kubelet gives no usage for the volume",
+		"a new volume takes about two minutes; hostPath volumes, block devices and some CSI drivers have none"},
+	UnstableClock: {"unstable_clock",
+		"the node's clock keeps jumping, so the time between two samples is not known",
+		"correct the node's time synchronization, or let metrics-server read the Summary, which has a CPU rate"},
 }
 
 // String returns the reason's code, such as "kubelet_unreachable".

@@ -120,7 +120,7 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 			if !query.matchesFields(item) || query.WithoutPending && pod.Pending {
 				continue
 			}
-			absence := j.fillPod(item, pod, now)
+			absence := j.FillPod(item, pod, now)
 			if absence.Reason != reason.None {
 				absence.Reason, absence.Node = j.TrueReason(absence.Reason), pod.Node.Value()
 			}
@@ -146,7 +146,8 @@ func (j *Join) ValuesOfPod(pod *inventory.Pod) (NodeValues, sample.Key, reason.R
 	return values, key, why
 }
 
-func (j *Join) fillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absence {
+// FillPod puts a pod's values into item, or says why the pod has none.
+func (j *Join) FillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absence {
 	item.Usages, item.ScrapeFailure = item.Usages[:0], reason.None
 	values, key, why := j.ValuesOfPod(pod)
 	if why != reason.None {

@@ -15,7 +15,7 @@ import (
 const otherFiles = 100
 
 // watchOpenFiles warns once: as soon as the nodes are listed, or when the cluster outgrows the limit.
-func (s *Server) watchOpenFiles(ctx context.Context) {
+func (s *Server) watchOpenFiles(ctx context.Context, throttling bool) {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return
@@ -24,7 +24,7 @@ func (s *Server) watchOpenFiles(ctx context.Context) {
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true,
 		func(context.Context) (bool, error) { return s.inventory.Synced() || s.selectedNodes() > 0, nil })
 	_ = wait.PollUntilContextCancel(ctx, time.Minute, true, func(context.Context) (bool, error) {
-		warning := tooFewFiles(int(min(limit.Cur, math.MaxInt32)), s.selectedNodes(), s.throttling != nil)
+		warning := tooFewFiles(int(min(limit.Cur, math.MaxInt32)), s.selectedNodes(), throttling)
 		if warning != "" {
 			klog.Warning(warning)
 		}

@@ -80,7 +80,9 @@ func (s *Server) addMainPath(c *Config) error {
 		return err
 	}
 	s.untilExit = append(s.untilExit, s.scraper.Run, s.api.Run)
-	s.untilShutdown = append(s.untilShutdown, s.watchOpenFiles)
+	s.untilShutdown = append(s.untilShutdown, func(ctx context.Context) {
+		s.watchOpenFiles(ctx, c.api.Throttling != nil)
+	})
 	if c.tokens != nil {
 		s.untilExit = append(s.untilExit, c.tokens.Run)
 	}
