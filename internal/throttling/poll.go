@@ -69,9 +69,9 @@ func pause(ctx context.Context, length time.Duration) (goOn bool) {
 }
 
 func (s *Store) poll(ctx context.Context, nodes *inventory.Inventory, name string, fetch Fetch) {
-	// Windows has no such counters.
-	if node := nodes.Node(name); node == nil || !node.Selected || node.Machine.Windows || !hasCPULimit(nodes, name) {
-		s.record(name, nil, sample.Now())
+	why := whyNotAsked(nodes, name)
+	if why != reason.None {
+		s.skip(name, why)
 		return
 	}
 	request, cancel := context.WithTimeout(ctx, s.interval/4)
@@ -100,6 +100,21 @@ func (s *Store) poll(ctx context.Context, nodes *inventory.Inventory, name strin
 			"detail", reason.Printable(err.Error(), 300))
 	}
 	s.fail(name, why)
+}
+
+// whyNotAsked returns the reason that a pod with a limit gets, until the next round.
+func whyNotAsked(nodes *inventory.Inventory, name string) reason.Reason {
+	switch node := nodes.Node(name); {
+	case node == nil:
+		return reason.NodeUnknown
+	case !node.Selected:
+		return reason.OutsideSelector
+	case node.Machine.Windows:
+		return reason.NoThrottlingStats
+	case !hasCPULimit(nodes, name):
+		return reason.WaitingForScrape
+	}
+	return reason.None
 }
 
 func hasCPULimit(nodes *inventory.Inventory, node string) bool {

@@ -1,11 +1,15 @@
 // Package throttling measures the share of CPU periods in which containers were throttled.
 //
 // Only /metrics/cadvisor has that. It is large, so it is read seldom, by a loop that shares no state with the
-// scraper: whatever happens here, CPU and memory are served. poll.go asks the kubelets, parse.go reads a
-// response, and store.go turns two samples into a pod's ratios.
+// scraper: whatever happens here, CPU and memory are served.
+//
+// A quota is the CPU time that a cgroup may use in each period. A container with a limit has one. So has its pod's
+// cgroup, if all containers have limits or the pod has its own. A series is the samples of one such cgroup, and a
+// container's ratio is the higher of those of the two series.
 package throttling
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -37,6 +41,8 @@ type nodeState struct {
 	series []series
 	// failure is why the last request failed, if it did.
 	failure reason.Reason
+	// firstAnswer and lastAnswer are when the kubelet's responses came.
+	firstAnswer, lastAnswer sample.Instant
 }
 
 type series struct {
@@ -82,7 +88,7 @@ func (s *Store) record(node string, samples map[cgroup]counters, now sample.Inst
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.nodes[node] = nodeState{series: next}
+	s.nodes[node] = nodeState{series: next, firstAnswer: cmp.Or(old.firstAnswer, now), lastAnswer: now}
 }
 
 // advance returns a cgroup's series after a sample. old is nil for a new one.
@@ -117,7 +123,16 @@ func (c counters) isValid() bool {
 func (s *Store) fail(node string, why reason.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.nodes[node] = nodeState{s.nodes[node].series, why}
+	state := s.nodes[node]
+	state.failure = why
+	s.nodes[node] = state
+}
+
+// skip says why a node is not asked.
+func (s *Store) skip(node string, why reason.Reason) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.nodes[node] = nodeState{failure: why}
 }
 
 // forgetAllBut takes names in order.
@@ -133,8 +148,7 @@ func (s *Store) forgetAllBut(nodes []string) {
 
 // Pod is the throttling of a pod.
 type Pod struct {
-	// Worst is the highest ratio of its containers, and of the pod's cgroup if that has a limit of its own.
-	// It is absent if any of those is.
+	// Worst is the highest ratio of its containers. It is absent if any of those is.
 	Worst Value
 	// Containers has those that run under a CPU limit.
 	Containers []Container
@@ -156,17 +170,40 @@ func (s *Store) Of(pod *inventory.Pod, now sample.Instant) Pod {
 		state.failure = reason.WaitingForScrape
 	}
 	result, resources := Pod{Worst: Value{Reason: reason.NoCPULimit}}, pod.Resources.Value()
+	ofPod, podHasQuota := s.find(state, pod, inventory.Container{}, now)
 	for _, c := range pod.Running {
-		// The kubelet may give a container the pod's limit, and then the kernel throttles either cgroup.
-		v := s.valueOf(state, pod, c, now)
-		if resources.LimitsOf(c.Name).CPU > 0 || resources.PodLimits.CPU > 0 && v.Reason == reason.None {
-			result.Worst, result.Containers = worse(result.Worst, v), append(result.Containers, Container{c.Name, v})
+		hasOwnLimit := resources.LimitsOf(c.Name).CPU > 0
+		if !hasOwnLimit && resources.PodLimits.CPU <= 0 {
+			continue
 		}
-	}
-	if resources.PodLimits.CPU > 0 {
-		result.Worst = worse(result.Worst, s.valueOf(state, pod, inventory.Container{}, now))
+		own, hasQuota := s.find(state, pod, c, now)
+		v := own.value
+		switch {
+		case hasQuota && podHasQuota && own.ran:
+			// Either quota stops the container, and the kernel counts a period only for the cgroup whose quota ran out.
+			v = worse(own.value, ofPod.value)
+		case hasQuota:
+		case podHasQuota && !hasOwnLimit:
+			v = ofPod.value
+		default:
+			v = Value{Reason: state.whyMissing(c)}
+		}
+		result.Worst = worse(result.Worst, v)
+		result.Containers = append(result.Containers, Container{c.Name, v})
 	}
 	return result
+}
+
+// whyMissing explains a container that has a limit and no series.
+func (state nodeState) whyMissing(c inventory.Container) reason.Reason {
+	if state.failure != reason.None {
+		return state.failure
+	}
+	// A kubelet needs some time to find a new container.
+	if state.lastAnswer.Sub(max(c.Seen, state.firstAnswer)) < sample.Period {
+		return reason.WaitingForScrape
+	}
+	return reason.NoThrottlingStats
 }
 
 // worse takes a missing value for the worst, since it might be.
@@ -177,34 +214,39 @@ func worse(a, b Value) Value {
 	return a
 }
 
-// valueOf takes the zero Container for the pod's own cgroup.
-func (s *Store) valueOf(state nodeState, pod *inventory.Pod, c inventory.Container, now sample.Instant) Value {
-	var found *series
+// find returns the series of a container, or with the zero Container that of the pod's own cgroup. The kubelet has
+// one for each cgroup with a quota.
+func (s *Store) find(
+	state nodeState, pod *inventory.Pod, c inventory.Container, now sample.Instant,
+) (found series, exists bool) {
 	instances, running := 0, 0
 	for i := range state.series {
 		e := &state.series[i]
 		isIts := e.key.Pod == pod.Key && e.key.Container == c.Key && (e.key.UID == 0 || pod.HasUID(e.key.UID))
-		if !isIts || s.hasExpired(e, now) {
+		if !isIts {
 			continue
 		}
-		if instances++; e.ran {
+		exists = true
+		if s.hasExpired(e, now) {
+			continue
+		}
+		instances++
+		if e.ran {
 			running++
 		}
-		if found == nil || e.ran {
-			found = e
+		if instances == 1 || e.ran {
+			found = *e
 		}
 	}
 	switch {
-	case found == nil && state.failure != reason.None:
-		return Value{Reason: state.failure}
-	case found == nil:
-		return Value{Reason: reason.NotReported}
+	case instances == 0:
+		found.value = Value{Reason: cmp.Or(state.failure, reason.StaleSample)}
 	case instances > 1 && running != 1:
 		// The cgroup of an instance that has ended can linger, and then stands still.
-		return Value{Reason: reason.AmbiguousSample}
+		found.value = Value{Reason: reason.AmbiguousSample}
 	case found.value.Reason == reason.None && found.value.Time.Sub(c.Started) < found.value.Window:
 		// The window began before this instance did, so it is an earlier one's.
-		return Value{Reason: reason.WaitingForSecondSample}
+		found.value = Value{Reason: reason.WaitingForSecondSample}
 	}
-	return found.value
+	return found, exists
 }

@@ -105,18 +105,18 @@ func TestAPodsRatio(t *testing.T) {
 		"the systemd driver": {oneApp, atEpoch,
 			[][]line{{at(systemd, first)}, {at(systemd, second)}}, "0.86 in 1m0s"},
 		"another pod, with systemd": {oneApp, atEpoch,
-			[][]line{{at(strings.Replace(systemd, "0b", "ff", 1), first)}}, "not_reported"},
+			[][]line{{at(strings.Replace(systemd, "0b", "ff", 1), first)}}, "waiting_for_scrape"},
 		"no UID in the path": {oneApp, atEpoch,
 			[][]line{{at("abc", first)}, {at("abc", second)}}, "0.86 in 1m0s"},
 		"another pod of a name": {oneApp, atEpoch,
-			[][]line{{at(other, first)}, {at(other, second)}}, "not_reported"},
+			[][]line{{at(other, first)}, {at(other, second)}}, "waiting_for_scrape"},
 		"a restart":           {oneApp, atEpoch, [][]line{{first}, {at(successor, second)}}, waiting},
 		"a restart in status": {oneApp, atMinute, [][]line{{first}, {second}}, waiting},
 		"counters that fall":  {oneApp, atEpoch, [][]line{{first}, {app(60, 50, 10)}}, waiting},
 		"a clock set back":    {oneApp, atEpoch, [][]line{{app(90, 100, 100)}, {second}}, waiting},
 		"over 100%":           {oneApp, atEpoch, [][]line{{app(0, 100, 0)}, {second}}, "invalid_sample"},
 		"a negative counter":  {oneApp, atEpoch, [][]line{{first}, {app(60, 200, -1)}}, "invalid_sample"},
-		"no longer reported":  {oneApp, atEpoch, [][]line{{first}, {second}, {}}, "not_reported"},
+		"no longer reported":  {oneApp, atEpoch, [][]line{{first}, {second}, {}}, "waiting_for_scrape"},
 		"no limit": {"containers: [{name: app}]", atEpoch,
 			[][]line{{first}, {second}}, "no_cpu_limit"},
 		"one container is new": {two, atEpoch, [][]line{{first}, {second, as("proxy", second)}}, waiting},
@@ -128,6 +128,18 @@ func TestAPodsRatio(t *testing.T) {
 			oneApp, atEpoch,
 			[][]line{{first, at(successor, first)}, {app(60, 100, 100), at(successor, second)}}, "0.86 in 1m0s",
 		},
+		"the pod's cgroup takes all the throttling": {oneApp, atEpoch, [][]line{
+			{app(0, 0, 0), {"", podPath, 0, 0, 0}}, {app(60, 600, 0), {"", podPath, 60, 600, 594}},
+		}, "0.99 in 1m0s"},
+		"the container's cgroup takes most of the throttling": {oneApp, atEpoch, [][]line{
+			{app(0, 0, 0), {"", podPath, 0, 0, 0}}, {app(60, 600, 540), {"", podPath, 60, 600, 60}},
+		}, "0.9 in 1m0s"},
+		"an idle container does not suffer from its pod's throttling": {oneApp, atEpoch, [][]line{
+			{app(0, 5, 0), {"", podPath, 0, 0, 0}}, {app(60, 5, 0), {"", podPath, 60, 600, 600}},
+		}, "0 in 1m0s"},
+		"the pod's cgroup has only one sample": {oneApp, atEpoch, [][]line{
+			{app(0, 0, 0)}, {app(60, 600, 0), {"", podPath, 60, 600, 600}},
+		}, waiting},
 		"a pod-level limit, and a sandbox": {"containers: [{name: app}], " + limited, atEpoch, [][]line{
 			{first, {"", podPath, 0, 0, 0}, {"", podPath + "/pause", 0, 0, 0}},
 			{second, {"", podPath, 60, 100, 95}, {"", podPath + "/pause", 60, 10, 10}},
@@ -161,6 +173,21 @@ func TestAValueOutlastsOneFailureAndThenGivesItsReason(t *testing.T) {
 		soon, later := store.Of(pod, sample.Now().Add(2*time.Minute)), store.Of(pod, sample.Now().Add(3*time.Minute))
 		if describe(soon.Containers[0].Value) != "0.5 in 1m0s" || describe(later.Worst) != want {
 			t.Errorf("got %+v and then %+v, want %s", soon, later, want)
+		}
+	}
+}
+
+func TestAKubeletWithoutCountersIsNotBlamed(t *testing.T) {
+	// With PodAndContainerStatsFromCRI, some runtimes give a container only its ID.
+	const onlyIDs = periodsFamily + `{id="abc"} 1 1800000000000` + "\n"
+	for name, body := range map[string]string{"no quotas": response(), "no names": onlyIDs} {
+		inv, pod := clusterWith(t, oneApp, atEpoch)
+		store := NewStore(time.Minute)
+		store.record("a", nil, sample.Now().Add(-time.Minute))
+		store.poll(t.Context(), inv, "a", answering(strings.NewReader(body)))
+		got := describe(store.Of(pod, sample.Now()).Worst)
+		if got != "no_throttling_stats" {
+			t.Errorf("%s: got %s", name, got)
 		}
 	}
 }
