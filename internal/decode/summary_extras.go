@@ -1,50 +1,58 @@
 package decode
 
 import (
+	"github.com/metricsserver/metrics-server/internal/report"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // This file reads what the Summary holds beyond CPU, memory and swap. Garbage in
 // any of it costs that stat alone.
 
+// wantsFilesystems is true for any extra, since each turns on the report on volumes.
+func (r *summaryReader) wantsFilesystems() bool { return r.options.Storage || r.options.Custom }
+
 // nodeExtra reads the current member of the node, if it is wanted.
 func (r *summaryReader) nodeExtra() bool {
-	if (r.options.Storage || r.options.Custom) && string(r.key) == "fs" {
+	switch member := string(r.key); {
+	case member == "fs" && r.wantsFilesystems():
 		root := r.filesystem()
 		if r.options.Storage {
 			r.addAmount(sample.StatKey{Stat: sample.EphemeralStorage}, root.time, root.used)
 		}
-		if r.options.Custom {
-			r.addFullness(sample.RootFilesystemShare, root)
-		}
-		return true
-	}
-	if !r.options.Custom {
-		return false
-	}
-	switch string(r.key) {
-	case "io":
+		r.addNodeFilesystem(report.NodeFS, sample.RootFilesystemShare, root)
+	case member == "runtime" && r.wantsFilesystems():
+		r.runtimeFilesystems()
+	case member == "io" && r.options.Custom:
 		r.stallsOnly(sample.IOWaiting)
-	case "network":
+	case member == "network" && r.options.Custom:
 		r.network(true)
-	case "systemContainers":
+	case member == "systemContainers" && r.options.Custom:
 		r.systemContainers()
-	case "runtime":
-		for ok := r.enter('{') == present; ok && r.member(); {
-			if string(r.key) == "imageFs" {
-				r.addFullness(sample.ImageFilesystemShare, r.filesystem())
-			} else {
-				r.skip()
-			}
-		}
 	default:
 		return false
 	}
 	return true
 }
 
+// runtimeFilesystems leaves out containerFs, which is always on the same disk as one of the other two.
+func (r *summaryReader) runtimeFilesystems() {
+	for ok := r.enter('{') == present; ok && r.member(); {
+		if string(r.key) == "imageFs" {
+			r.addNodeFilesystem(report.ImageFS, sample.ImageFilesystemShare, r.filesystem())
+		} else {
+			r.skip()
+		}
+	}
+}
+
 // podExtra reads the current member of a pod, if it is wanted.
 func (r *summaryReader) podExtra(whole *sample.Sample) bool {
+	if r.wantsFilesystems() && string(r.key) == "volume" {
+		for ok := r.enter('[') == present; ok && r.more(']'); {
+			r.addVolume(r.filesystem())
+		}
+		return true
+	}
 	if !r.options.Custom {
 		return false
 	}
@@ -60,10 +68,6 @@ func (r *summaryReader) podExtra(whole *sample.Sample) bool {
 	case "ephemeral-storage":
 		storage := r.filesystem()
 		r.addAmount(sample.StatKey{Stat: sample.EphemeralStorage}, storage.time, storage.used)
-	case "volume":
-		for ok := r.enter('[') == present; ok && r.more(']'); {
-			r.addVolume(r.filesystem())
-		}
 	case "process_stats":
 		r.processes()
 	default:
@@ -173,16 +177,19 @@ func systemContainerName(name []byte) sample.Hash {
 }
 
 type filesystem struct {
-	given                                         bool
-	time                                          sample.Time
-	used, available, capacity, inodes, inodesUsed int64
+	given                          bool
+	time                           sample.Time
+	used, available, capacity      int64
+	inodes, inodesUsed, inodesFree int64
 	// claim is set for a volume that comes from a PersistentVolumeClaim.
 	claim sample.Hash
 }
 
 func (r *summaryReader) filesystem() filesystem {
 	const absent = sample.Absent
-	fs := filesystem{used: absent, available: absent, capacity: absent, inodes: absent, inodesUsed: absent}
+	fs := filesystem{
+		used: absent, available: absent, capacity: absent, inodes: absent, inodesUsed: absent, inodesFree: absent,
+	}
 	for fs.given = r.enter('{') == present; fs.given && r.member(); {
 		switch string(r.key) {
 		case "time":
@@ -197,6 +204,8 @@ func (r *summaryReader) filesystem() filesystem {
 			r.amount(&fs.inodes)
 		case "inodesUsed":
 			r.amount(&fs.inodesUsed)
+		case "inodesFree":
+			r.amount(&fs.inodesFree)
 		case "pvcRef":
 			fs.claim, _ = r.reference()
 		default:
@@ -206,21 +215,48 @@ func (r *summaryReader) filesystem() filesystem {
 	return fs
 }
 
-// addFullness goes by what is left, as eviction does. The image filesystem's
-// usedBytes counts only the images on it.
-func (r *summaryReader) addFullness(stat sample.Stat, fs filesystem) {
-	if fs.available != sample.Absent {
-		r.addShare(sample.StatKey{Stat: stat}, fs.time, fs.capacity-fs.available, fs.capacity)
+// addNodeFilesystem takes all that is not available for used, as eviction does. The image filesystem's usedBytes
+// counts only the images on it, and so does its inodesUsed.
+func (r *summaryReader) addNodeFilesystem(name string, share sample.Stat, fs filesystem) {
+	if fs.available == sample.Absent {
+		return
+	}
+	fs.used = fs.capacity - fs.available
+	fs.inodesUsed = sample.Absent
+	if fs.inodesFree != sample.Absent {
+		fs.inodesUsed = fs.inodes - fs.inodesFree
+	}
+	r.addAmount(sample.StatKey{Claim: sample.HashOf(name), Stat: sample.VolumeUsed}, fs.time, fs.used)
+	r.addSpace(sample.HashOf(name), fs)
+	if r.options.Custom {
+		r.addShare(sample.StatKey{Stat: share}, fs.time, fs.used, fs.capacity)
 	}
 }
 
 func (r *summaryReader) addVolume(volume filesystem) {
-	if volume.claim != 0 {
-		r.addAmount(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeUsed}, volume.time, volume.used)
+	if volume.claim == 0 {
+		return
+	}
+	r.addAmount(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeUsed}, volume.time, volume.used)
+	r.addSpace(volume.claim, volume)
+	if r.options.Custom {
 		r.addShare(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeUsedShare}, volume.time,
 			volume.used, volume.capacity)
 		r.addShare(sample.StatKey{Claim: volume.claim, Stat: sample.VolumeInodesShare}, volume.time,
 			volume.inodesUsed, volume.inodes)
+	}
+}
+
+// addSpace adds nothing for a block device, of which the kubelet gives the capacity and zeros.
+func (r *summaryReader) addSpace(name sample.Hash, fs filesystem) {
+	if fs.used <= 0 && fs.available <= 0 || fs.used > fs.capacity || fs.available > fs.capacity {
+		return
+	}
+	r.addAmount(sample.StatKey{Claim: name, Stat: sample.VolumeCapacity}, fs.time, fs.capacity)
+	r.addAmount(sample.StatKey{Claim: name, Stat: sample.VolumeAvailable}, fs.time, fs.available)
+	if fs.inodes > 0 && fs.inodesUsed <= fs.inodes {
+		r.addAmount(sample.StatKey{Claim: name, Stat: sample.VolumeInodes}, fs.time, fs.inodes)
+		r.addAmount(sample.StatKey{Claim: name, Stat: sample.VolumeInodesUsed}, fs.time, fs.inodesUsed)
 	}
 }
 

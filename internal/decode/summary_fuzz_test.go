@@ -200,6 +200,10 @@ func referenceExtras(pod *stats.PodStats, known map[sample.StatKey][]float64) {
 		if v.PVCRef != nil {
 			claim := sample.HashNamespaced(sample.HashOf(v.PVCRef.Namespace), sample.HashOf(v.PVCRef.Name))
 			add(sample.StatKey{Claim: claim, Stat: sample.VolumeUsed}, number(v.UsedBytes))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeCapacity}, number(v.CapacityBytes))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeAvailable}, number(v.AvailableBytes))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeInodes}, number(v.Inodes))
+			add(sample.StatKey{Claim: claim, Stat: sample.VolumeInodesUsed}, number(v.InodesUsed))
 			add(sample.StatKey{Claim: claim, Stat: sample.VolumeUsedShare}, number(v.UsedBytes)/number(v.CapacityBytes))
 			add(sample.StatKey{Claim: claim, Stat: sample.VolumeInodesShare}, number(v.InodesUsed)/number(v.Inodes))
 		}

@@ -1,8 +1,7 @@
 // Package plugin is the command line of kubectl usage.
 //
-// command.go has the commands and options.go their flags. run.go reads a view (package view, from package
-// snapshot) and prints it (package table). failure.go words errors, terminal.go has what only a terminal
-// gets, and completion.go serves the shell.
+// Each command but the doctor shows a view. A reading is that view at one time: package snapshot reads the cluster,
+// package view makes a table of it, and package table prints that.
 package plugin
 
 import (
@@ -10,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -41,6 +41,12 @@ Columns that do not fit are left out; -o wide has all of them. With no view, it 
   # What reserves far more than it uses?
   kubectl usage workloads -A --sort-by cpu-unused
 
+  # What should the requests be?
+  kubectl usage sizing -A
+
+  # Which disk is full?
+  kubectl usage volumes -A
+
   # What is throttled?
   kubectl usage containers -A --sort-by throttled
 
@@ -50,7 +56,18 @@ Columns that do not fit are left out; -o wide has all of them. With no view, it 
   # Why are metrics missing?
   kubectl usage doctor`
 
+	sizingDescription = `Suggest the requests of each workload's containers, from what the metrics server has observed.
+
+CPU is the 95th percentile (P95) of the busiest replica. Memory is the highest working set (PEAK)
+of any replica, plus 15%. FREED is what the suggestion would free over all replicas; below zero,
+it is what it would add. It never suggests less memory after an OOM kill, or less CPU for a
+container that is throttled. Nothing in the cluster is changed.
+
+The server remembers a container until its pod is deleted, or the server restarts.`
+
 	maxMessage = 1000
+	// stopWithin is how long a command may take to end after Ctrl-C. It takes longer if it is writing to a full pipe.
+	stopWithin = 500 * time.Millisecond
 	// interrupted is what a shell reports after Ctrl-C.
 	interrupted = 130
 )
@@ -64,7 +81,7 @@ func Main(ctx context.Context, version string, args []string, streams genericioo
 	if strings.HasPrefix(filepath.Base(args[0]), completerName) {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
 	}
-	switch err := root.ExecuteContext(ctx); {
+	switch err := execute(ctx, root); {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
@@ -72,6 +89,23 @@ func Main(ctx context.Context, version string, args []string, streams genericioo
 	default:
 		_, _ = fmt.Fprintln(streams.ErrOut, errorLine(err))
 		return 1
+	}
+}
+
+// execute returns soon after ctx ends, even if the command is blocked.
+func execute(ctx context.Context, command *cobra.Command) error {
+	ended := make(chan error, 1)
+	go func() { ended <- command.ExecuteContext(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(stopWithin):
+		return ctx.Err()
 	}
 }
 
@@ -85,6 +119,8 @@ const (
 	ofWorkloads
 	ofNamespaces
 	ofNodes
+	ofSizing
+	ofVolumes
 )
 
 func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Command {
@@ -123,6 +159,8 @@ func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 		_, err := restConfig(kube)
 		return err
 	}
+	sizing := newView("sizing [WORKLOAD]", "Suggested requests, and what they would free", view.Sizing(), ofSizing)
+	sizing.Long = sizingDescription
 	root.AddCommand(
 		newView("containers [POD]", "Containers against their requests and limits",
 			view.Containers(), ofPods, "container"),
@@ -134,6 +172,9 @@ func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 			view.Namespaces(), ofNamespaces, "namespace", "ns"),
 		newView("nodes [NAME]", "Nodes or pools against what is allocatable",
 			view.Nodes(), ofNodes, "node", "no"),
+		newView("volumes [NAME]", "Claims and the filesystems of nodes, the fullest first",
+			view.Volumes(), ofVolumes, "volume"),
+		sizing,
 		diagnose,
 	)
 	return root

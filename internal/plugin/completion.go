@@ -86,7 +86,7 @@ func (o *options) addCompletions(command *cobra.Command) {
 	switch o.subject {
 	case ofPods:
 		command.ValidArgsFunction = namesOf(o.kube, "pods")
-	case ofWorkloads:
+	case ofWorkloads, ofSizing, ofVolumes:
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	case ofNamespaces:
 		command.ValidArgsFunction = namesOf(o.kube, "namespaces")

@@ -11,9 +11,16 @@ import (
 	"github.com/metricsserver/metrics-server/internal/plugin/snapshot"
 )
 
-// withHint adds the way out for someone who may read only some namespaces.
+// withHint says what to do about a missing report, and to someone who may read only some namespaces.
 func (o *options) withHint(err error) error {
-	if apierrors.IsForbidden(err) && o.subject != ofNodes && strings.Contains(err.Error(), "cluster scope") {
+	switch {
+	case errors.Is(err, snapshot.ErrUnknownReport):
+		return fmt.Errorf("the cluster's metrics server has no report on %s: this view needs the server that "+
+			"comes with this plugin, in the same release or a later one", o.rows)
+	case errors.Is(err, snapshot.ErrReportIsOff):
+		return errors.New("the metrics server does not read volumes: give it --enable-ephemeral-storage " +
+			"(the chart value ephemeralStorage.enabled, or the component ephemeral-storage)")
+	case apierrors.IsForbidden(err) && o.subject != ofNodes && strings.Contains(err.Error(), "cluster scope"):
 		return fmt.Errorf("%w; name a namespace that you may read with -n", err)
 	}
 	return err

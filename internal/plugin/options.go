@@ -56,6 +56,9 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		selected = "nodes"
 		flags.StringVar(&o.request.GroupBy, "group-by", "", "Add nodes up by the value of this `label`")
 	}
+	if o.subject == ofSizing {
+		o.addRuleFlags(flags)
+	}
 	flags.StringVarP(&o.request.Labels, "selector", "l", "",
 		"Count only the "+selected+" that match this label selector")
 	flags.StringVar(&o.request.Node, "node", "", "Count only what is on this node")
@@ -65,6 +68,17 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.noHeaders, "no-headers", false, "Print only the rows, without headers or total")
 	flags.BoolVarP(&o.watch, "watch", "w", false, "Print again and again; on a terminal, redraw")
 	flags.DurationVar(&o.interval, "interval", 15*time.Second, "The pause between two readings of --watch")
+}
+
+func (o *options) addRuleFlags(flags *pflag.FlagSet) {
+	rule := &o.request.Rule
+	*rule = view.DefaultRule()
+	flags.UintVar(&rule.CPUMargin, "cpu-margin", rule.CPUMargin, "Add this `percentage` to the 95th percentile of CPU")
+	flags.UintVar(&rule.MemoryMargin, "memory-margin", rule.MemoryMargin, "Add this `percentage` to the peak of memory")
+	flags.Var(&rule.MinCPU, "min-cpu", "Suggest at least this much CPU")
+	flags.Var(&rule.MinMemory, "min-memory", "Suggest at least this much memory")
+	flags.DurationVar(&rule.MinObserved, "min-observed", rule.MinObserved,
+		"Suggest nothing for a container that was observed for less than this")
 }
 
 func (o *options) columnNames() (names []string) {
@@ -116,5 +130,5 @@ func (o *options) validate() error {
 	if o.interval < time.Second {
 		return errors.New("--interval must be at least 1s")
 	}
-	return nil
+	return o.request.Rule.Validate()
 }

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,6 +25,8 @@ type cluster struct {
 	answers map[string]json.RawMessage
 	// failure, unless zero, is the status with which the metrics API answers.
 	failure atomic.Int32
+	// refusals has the statuses that replace single answers.
+	refusals map[string]int
 }
 
 func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -37,6 +40,7 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, name, found := strings.Cut(r.URL.Query().Get("fieldSelector"), "report="); found {
 		key += ", " + name
 	}
+	status = cmp.Or(status, c.refusals[key])
 	if status == 0 && c.answers[key] == nil {
 		status = http.StatusBadRequest
 	}
@@ -49,8 +53,13 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func startCluster(t *testing.T) (c *cluster, flags string) {
 	t.Helper()
+	return startClusterOf(t, "testdata/cluster.yaml")
+}
+
+func startClusterOf(t *testing.T, file string) (c *cluster, flags string) {
+	t.Helper()
 	c = &cluster{}
-	content, err := os.ReadFile("testdata/cluster.yaml")
+	content, err := os.ReadFile(file)
 	if err == nil {
 		err = yaml.Unmarshal(content, &c.answers)
 	}
@@ -64,39 +73,36 @@ func startCluster(t *testing.T) (c *cluster, flags string) {
 
 var spaces = regexp.MustCompile(` +`)
 
-// run returns the exit code and both streams, with one space between columns.
+// run returns the exit code and both streams.
 func run(t *testing.T, command string) (code int, output string) {
 	t.Helper()
 	var out strings.Builder
 	code = Main(t.Context(), "test", strings.Fields("kubectl-usage "+command),
 		genericiooptions.IOStreams{Out: &out, ErrOut: &out})
-	for line := range strings.Lines(out.String()) {
-		if code == 0 && !strings.Contains(command, "-o") && len(line) > usualWidth+1 {
-			t.Errorf("%s: this line is too wide: %s", command, line)
-		}
-	}
-	return code, spaces.ReplaceAllString(out.String(), " ")
+	return code, out.String()
 }
 
+// expect takes parts of the output with one space between columns.
 func expect(t *testing.T, command string, wantCode int, parts ...string) string {
 	t.Helper()
-	code, output := run(t, command)
+	code, printed := run(t, command)
+	output := spaces.ReplaceAllString(printed, " ")
 	for _, part := range parts {
 		if code != wantCode || !strings.Contains(output, part) {
 			t.Errorf("%s: got %d and\n%swant %d and\n%s", command, code, output, wantCode, part)
 		}
 	}
-	return output
+	return printed
 }
 
 func TestViews(t *testing.T) {
 	_, flags := startCluster(t)
 	for command, parts := range map[string][]string{
 		"containers -n shop -o wide": {
-			"\nweb-5d-a app 205m 250m 82% 500m 41% 86% 100Mi 512Mi 19% 2048Mi 4% 0 container a\n",
-			"\nweb-5d-a proxy 20m 50m 40% - - - 61Mi 64Mi 95% 64Mi 95% 3(OOM) sidecar a\n",
-			"\nweb-5d-b app - 250m - 500m - - - 512Mi - 2048Mi - 0 container b (kubelet_timeout)\n",
-			"\nmigrating migrate 900m 1000m 90% 1000m 90% ? 10Mi - - - - 0 init a\n",
+			"\nweb-5d-a app 205m 250m 82% 45m 500m 41% 86% 100Mi 512Mi 19% 412Mi 2048Mi 4% 0 container a\n",
+			"\nweb-5d-a proxy 20m 50m 40% 31m - - - 61Mi 64Mi 95% 3Mi 64Mi 95% 3(OOM) sidecar a\n",
+			"\nweb-5d-b app - 250m - - 500m - - - 512Mi - - 2048Mi - 0 container b (kubelet_timeout)\n",
+			"\nmigrating migrate 900m 1000m 90% 100m 1000m 90% ? 10Mi - - 0Mi - - 0 init a\n",
 			"\nmigrating app - ", "(PodInitializing)\n",
 			"\nkubelet_timeout: the kubelet's response timed out\n",
 		},
@@ -104,13 +110,13 @@ func TestViews(t *testing.T) {
 			// The init container reserves 1000m, while the HPA goes by 300m.
 			"\nweb-5d-a 225m 300m 75% 776m 500m+ 41% 86% 161Mi 576Mi 27% 415Mi 2112Mi 95% 3(OOM) a proxy\n",
 			"\nshared 30m 100m 30% 70m 200m 15% - 90Mi 100Mi 90% 10Mi 100Mi 90% 0 a whole-pod\n",
-			"\ncrashing - ", " 7(OOM) a (CrashLoopBackOff)\n", "(Unschedulable)\n",
+			"\ncrashing - ", " 7(OOM) a app (CrashLoopBackOff)\n", "(Unschedulable)\n",
 			// Its metrics lack a container, or are those of an earlier pod of its name.
 			"\npartial - ", "\nreplaced - ",
 			// The pods that have metrics request 700m.
 			"\nTOTAL 1255m 1000m 179% ", "(lacks 5 of 9 pods)\n",
 		},
-		"-n shop --sort-by memory-limit-percent": {"NEAREST\nweb-5d-a "},
+		"-n shop --sort-by memory-limit-percent": {"NEAREST\ncrashing ", "(CrashLoopBackOff)\nweb-5d-a "},
 		"workloads -n shop -o wide": {
 			"\nweb Deployment 3 325m 100m 225m 900m 54% 3000m 1676m ", "(lacks 1 of 3 pods: kubelet_timeout)\n",
 			"\nmigrating Pod 1 900m ", "\ndb StatefulSet 1 - ",
@@ -127,10 +133,14 @@ func TestViews(t *testing.T) {
 			"\n'1.30,1,2000,50,3100,77.5,", "\n<none>,1,,,1000,"},
 		"-n shop -o json": {
 			`"name": "web-5d-a", "cpuMillicores": 224.5, "cpuRequestMillicores": 300, "cpuRequestPercent": 75,`,
-			`"throttledPercent": 86,`, `"withoutMetrics": 1, "reason": "kubelet_timeout"}`,
+			`"throttledPercent": 86,`, `"withoutMetrics": 1, "reason": "kubelet_timeout",`,
 		},
 	} {
-		expect(t, command+flags, 0, parts...)
+		for line := range strings.Lines(expect(t, command+flags, 0, parts...)) {
+			if !strings.Contains(command, "-o") && len(line) > usualWidth+1 {
+				t.Errorf("%s: this line is too wide: %s", command, line)
+			}
+		}
 	}
 	if output := expect(t, "containers -A"+flags, 0, "NAMESPACE POD NAME"); strings.Contains(output, "setup") {
 		t.Errorf("an init container that has finished has a row:\n%s", output)
@@ -161,7 +171,7 @@ func TestAFailureIsOneLine(t *testing.T) {
 		{http.StatusServiceUnavailable, "nodes" + flags, "the metrics server is not available"},
 		{http.StatusUnauthorized, flags, "log in again"},
 		{0, flags + " --server=" + closed.URL, "no answer from the cluster at 127.0.0.1"},
-		{0, "deployments" + flags, "choose from containers, doctor, namespaces, nodes, pods, workloads"},
+		{0, "deployments" + flags, "choose from containers, doctor, namespaces, nodes, pods, sizing, volumes, workloads"},
 		{0, "workloads nothing" + flags, `found no workloads named "nothing" in namespace "default"`},
 		{0, "--sort-by size" + flags, "choose from namespace, name, cpu,"},
 		{0, "-o table" + flags, "choose from wide, json, yaml, csv"},

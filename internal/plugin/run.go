@@ -66,6 +66,13 @@ func (o *options) read(ctx context.Context, progress *progress) (*reading, error
 	if r.Result, err = o.view.Read(ctx, reader, o.request); err != nil {
 		return nil, o.withHint(err)
 	}
+	// An optional list that was interrupted is no failure in itself.
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	for _, warning := range reader.Warnings {
+		warned = append(warned, "Warning: "+warning)
+	}
 	if len(r.Rows) == 0 && o.request.Name != "" && o.subject != ofNamespaces && !o.watch {
 		return nil, fmt.Errorf("found no %s", o.asked())
 	}
@@ -88,6 +95,9 @@ func (o *options) asked() string {
 	asked, named := o.rows, "named"
 	if o.rows == "containers" {
 		named = "of pod"
+	}
+	if o.subject == ofSizing {
+		asked = "workloads"
 	}
 	for _, part := range [][2]string{
 		{named, o.request.Name}, {"in namespace", o.request.Namespace},
@@ -113,10 +123,7 @@ func (o *options) remarks(result *view.Result, explanations map[string]string) (
 			remarks = append(remarks, line)
 		}
 	}
-	if result.Remark != "" && o.output != wide {
-		remarks = append(remarks, result.Remark)
-	}
-	return remarks
+	return append(remarks, result.Remarks...)
 }
 
 func (o *options) print(r *reading) (err error) {
@@ -132,13 +139,19 @@ func (o *options) print(r *reading) (err error) {
 			err = r.WriteText(o.Out, o.style())
 		}
 	}
-	r.writeRemarks(o.ErrOut)
+	r.writeRemarks(o.ErrOut, o.ErrOut)
 	return err
 }
 
-func (r *reading) writeRemarks(w io.Writer) {
+// writeRemarks breaks lines between words if they are for a screen.
+func (r *reading) writeRemarks(w, destination io.Writer) {
 	for _, remark := range r.remarks {
-		_, _ = fmt.Fprintln(w, reason.Printable(remark, maxMessage))
+		remark = reason.Printable(remark, maxMessage)
+		if isScreen(destination) {
+			width, _ := sizeOf(destination)
+			remark = table.Wrap(remark, width, "\n")
+		}
+		_, _ = fmt.Fprintln(w, remark)
 	}
 }
 
@@ -190,7 +203,8 @@ func (o *options) redraw(r *reading, failure error) error {
 		if len(r.Rows) > 0 {
 			_ = r.WriteText(&frame, style)
 		}
-		if r.writeRemarks(&frame); linesOn(style.Width, frame.String()) < height {
+		r.writeRemarks(&frame, o.Out)
+		if linesOn(style.Width, frame.String()) < height {
 			break
 		}
 	}

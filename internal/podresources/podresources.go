@@ -109,11 +109,30 @@ func Request(pod *corev1.Pod, name corev1.ResourceName) (amount int64, complete 
 }
 
 // Reserved returns the requests and limits that the scheduler holds against the pod's node: with init
-// containers and overhead, and during a resize the larger of the old and the new.
+// containers, overhead and DRA claims, and during a resize the larger of the old and the new.
 func Reserved(pod *corev1.Pod) (requests, limits corev1.ResourceList) {
 	options := resourcehelpers.PodResourcesOptions{
-		UseStatusResources: true,
+		UseStatusResources:                             true,
+		UseDRANodeAllocatableResourceClaimStatus:       true,
 		InPlacePodLevelResourcesVerticalScalingEnabled: resourcehelpers.IsPodLevelResourcesSet(pod),
 	}
 	return resourcehelpers.PodRequests(pod, options), resourcehelpers.PodLimits(pod, options)
+}
+
+// LimitInForce returns the pod's own limit, or else the sum of its containers' as Reserved adds them up. During a
+// resize it goes by the status.
+func LimitInForce(pod *corev1.Pod, name corev1.ResourceName) int64 {
+	if own := PodLimit(pod, name); own > 0 {
+		return own + Amount(pod.Spec.Overhead[name], name)
+	}
+	resized := *pod
+	resized.Spec.Containers = slices.Clone(pod.Spec.Containers)
+	resized.Spec.InitContainers = slices.Clone(pod.Spec.InitContainers)
+	for c := range Containers(&resized) {
+		if c.Status != nil && c.Status.Resources != nil {
+			c.Resources.Limits = c.Status.Resources.Limits
+		}
+	}
+	limits := resourcehelpers.PodLimits(&resized, resourcehelpers.PodResourcesOptions{})
+	return Amount(limits[name], name)
 }

@@ -1,46 +1,106 @@
-// Package report defines what the server tells the kubectl plugin beyond the types of metrics.k8s.io.
+// Package report defines what the server tells the kubectl plugin and the doctor beyond the types of metrics.k8s.io.
 //
-// A list of nodes or pods with the field selector report=NAME is answered with a Page, as JSON, in place
-// of its items. So a report needs only the permission to list, and no APIService of its own. Other metrics
-// servers refuse the selector. A plugin of one release reads servers of others, so fields are only ever added.
+// A report is the answer to a list of nodes or pods that has the field selector report=NAME. So it needs only the
+// permission to list, and no APIService of its own. Other metrics servers refuse the selector.
+//
+// Every report is a series of Pages, as JSON. A plugin of one release reads servers of other releases, so fields are
+// only ever added.
 package report
+
+import (
+	"github.com/metricsserver/metrics-server/internal/reason"
+)
 
 // Name is a value of the field selector.
 type Name string
 
 const (
+	// Gaps counts the objects that lack metrics. It has a Summary and no items.
+	Gaps Name = "gaps"
 	// Absences has every object that lacks metrics.
 	Absences Name = "absences"
 	// Throttling has every running pod with a CPU limit.
 	Throttling Name = "throttling"
+	// Sizing has every pod whose containers the server has observed.
+	Sizing Name = "sizing"
+	// Volumes has every running pod with a PersistentVolumeClaim, or every node.
+	Volumes Name = "volumes"
 )
 
-// Kind tells a Page from the list that a server might send if it ignored the selector.
-const Kind = "UsageReport"
+// Kind tells a Page from the list that a server would send if it ignored the selector.
+func (n Name) Kind() string {
+	if n == Gaps {
+		return reason.ReportKind
+	}
+	return "UsageReport"
+}
 
-// Page is a part of a report. It takes limit and continue as a list does, but is never longer than MaxItems.
+// TurnedOff is the cause in the server's refusal of a report that needs a flag. The message names the flag.
+const TurnedOff = "ReportTurnedOff"
+
+// Page is a part of a report. It takes limit and continue as a list does.
 type Page struct {
 	Kind     string `json:"kind"`
+	Version  string `json:"serverVersion,omitempty"`
 	Continue string `json:"continue,omitempty"`
 	Items    []Item `json:"items"`
 	// Explanations has the cause of, and advice on, each reason in Items.
 	Explanations map[string]string `json:"explanations,omitempty"`
+	*Summary
 }
 
-// MaxItems bounds the memory that a Page takes.
-const MaxItems = 2000
+// Summary is what a report says of all the selected objects together.
+type Summary = reason.Report
 
-// Item is a node or a pod. In a report on throttling, its Value is that of its worst container.
+// MaxValues bounds the memory that a Page takes. A Page ends with the item that brings it to this many Values.
+const MaxValues = 2000
+
+// Item is a node or a pod. In the report on throttling, its own Value is that of its worst container.
 type Item struct {
 	Namespace string `json:"namespace,omitempty"`
 	Value
+	// Node is a pod's, in the report on volumes.
+	Node       string  `json:"node,omitempty"`
 	Containers []Value `json:"containers,omitempty"`
+	// Volumes has a pod's claims, or a node's filesystems.
+	Volumes []Value `json:"volumes,omitempty"`
 }
 
-// Value has either a reason or a ratio.
+// Value describes an object, a container or a volume. It has either a reason or the field of its report.
 type Value struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason,omitempty"`
 	// ThrottledRatio is the share of CPU periods that were throttled, from 0 to 1.
-	ThrottledRatio *float64 `json:"throttledRatio,omitempty"`
+	ThrottledRatio *float64    `json:"throttledRatio,omitempty"`
+	Observed       *Observed   `json:"observed,omitempty"`
+	Filesystem     *Filesystem `json:"filesystem,omitempty"`
 }
+
+// Observed is what the server remembers of a container, over all its restarts.
+type Observed struct {
+	// Seconds is how long its values have been served.
+	Seconds int64 `json:"seconds"`
+	// P95NanoCores is the 95th percentile of its CPU.
+	P95NanoCores int64 `json:"p95NanoCores"`
+	// MeanNanoCores covers the time since it last started. It is nil unless the container has metrics now.
+	MeanNanoCores *int64 `json:"meanNanoCores,omitempty"`
+	// PeakBytes is its highest working set.
+	PeakBytes int64 `json:"peakBytes"`
+}
+
+// Filesystem is the space on a volume or on a node's disk. Used and available bytes can add up to less than the
+// capacity, since some filesystems keep a part for root.
+type Filesystem struct {
+	CapacityBytes  int64 `json:"capacityBytes"`
+	UsedBytes      int64 `json:"usedBytes"`
+	AvailableBytes int64 `json:"availableBytes"`
+	// Inodes is zero if the filesystem does not count them.
+	Inodes     int64 `json:"inodes,omitempty"`
+	InodesUsed int64 `json:"inodesUsed,omitempty"`
+}
+
+// The names of a node's filesystems are those of the kubelet's eviction signals.
+const (
+	NodeFS  = "nodefs"
+	ImageFS = "imagefs"
+)

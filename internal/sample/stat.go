@@ -23,6 +23,11 @@ const (
 	RootFilesystemShare
 	ImageFilesystemShare
 	RSS
+	// These and VolumeUsed describe a pod's volume or a node's filesystem.
+	VolumeCapacity
+	VolumeAvailable
+	VolumeInodes
+	VolumeInodesUsed
 )
 
 // IsPressure reports whether s is pressure stall information (PSI).
@@ -31,7 +36,7 @@ func (s Stat) IsPressure() bool { return CPUWaiting <= s && s <= IOStalled }
 // StatKey names one stat of a node, a pod, a container, or a pod's volume.
 type StatKey struct {
 	Of Key
-	// Claim is the PersistentVolumeClaim of a volume.
+	// Claim is the PersistentVolumeClaim of a volume, or the name of a node's filesystem.
 	Claim Hash
 	Stat  Stat
 }

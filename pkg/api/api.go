@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,9 +15,13 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/connections"
 	"github.com/metricsserver/metrics-server/internal/custommetrics"
+	"github.com/metricsserver/metrics-server/internal/extras/sizing"
+	"github.com/metricsserver/metrics-server/internal/extras/volumes"
 	"github.com/metricsserver/metrics-server/internal/gaps"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/report"
+	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/internal/wire"
@@ -28,14 +33,19 @@ type Config struct {
 	Inventory  *inventory.Inventory
 	Store      *storage.Store
 	Registerer prometheus.Registerer
+	// Resolution is the usual time between two scrapes of a node.
+	Resolution time.Duration
 	// Throttling is nil unless that is measured.
 	Throttling *throttling.Store
 
 	EphemeralStorage, CustomMetrics, ExternalMetrics, Watch bool
-	// Version and Status, if set, go into reports on gaps.
+	// Version and Status, if set, go into reports.
 	Version string
 	Status  func() reason.Status
 }
+
+// HasVolumes reports whether any extra reads the full Summary, which has them.
+func (c *Config) HasVolumes() bool { return c.EphemeralStorage || c.CustomMetrics || c.ExternalMetrics }
 
 // provider is all that metrics.k8s.io knows of usage. *usage.Join implements it.
 type provider interface {
@@ -56,6 +66,7 @@ type API struct {
 	provider    provider
 	metrics     *ownMetrics
 	nodes, pods *resource
+	sizing      *sizing.Store
 	// external is nil unless external metrics are on.
 	external *custommetrics.Provider
 	// otherGroups installs those that are on, of custom and external metrics.
@@ -81,9 +92,7 @@ func New(config Config) (*API, error) {
 	if config.Watch {
 		a.enableWatch(config.Inventory)
 	}
-	if config.Throttling != nil {
-		a.pods.throttling = throttlingFrom(config.Throttling, config.Inventory)
-	}
+	a.addReports(config, join)
 	if config.CustomMetrics {
 		a.otherGroups = append(a.otherGroups, custommetrics.NewProvider(join, config.Throttling).InstallCustom)
 	}
@@ -93,6 +102,23 @@ func New(config Config) (*API, error) {
 		a.otherGroups = append(a.otherGroups, a.external.InstallExternal)
 	}
 	return a, nil
+}
+
+// addReports adds the reports that have items, as far as their extras are on.
+func (a *API) addReports(config Config, join *usage.Join) {
+	a.sizing = sizing.NewStore(join, config.Resolution)
+	a.nodes.describers = describers{report.Absences: describeAbsence}
+	a.pods.describers = describers{report.Absences: describeAbsence, report.Sizing: a.sizing.Describe}
+	if config.Throttling != nil {
+		a.pods.describers[report.Throttling] = func(item *usage.Item, _ usage.Absence) (report.Item, bool) {
+			return config.Throttling.Describe(config.Inventory.Pod(item.Position))
+		}
+	}
+	if config.HasVolumes() {
+		reporter := volumes.Reporter{Join: join}
+		a.nodes.describers[report.Volumes] = reporter.DescribeNode
+		a.pods.describers[report.Volumes] = reporter.DescribePod
+	}
 }
 
 func newAPI(p provider, registerer prometheus.Registerer) (*API, error) {
@@ -112,6 +138,7 @@ func (a *API) NodeChanged(name string) {
 		a.external.NodeChanged(name)
 	}
 	a.touchNode(name)
+	a.sizing.Observe(name, sample.Now())
 }
 
 // Install adds the API to a server made from GenericConfig. The library derives the

@@ -3,30 +3,48 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/metricsserver/metrics-server/internal/gaps"
+	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/report"
+	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-const gapsReport report.Name = "gaps"
+// describer returns what one report says of a node or a pod, or false if the report leaves that out. It need not set
+// the item's name or namespace.
+type describer func(*usage.Item, usage.Absence) (report.Item, bool)
+
+// describers has those of a resource's reports that are on.
+type describers map[report.Name]describer
+
+// describeAbsence leaves out pods in which nothing runs, since their own status says more.
+func describeAbsence(_ *usage.Item, absence usage.Absence) (report.Item, bool) {
+	isListed := absence.Reason != reason.None && absence.Reason != reason.NotRunning
+	return report.Item{Value: report.Value{Reason: absence.Reason.String()}}, isListed
+}
 
 // cutReportField takes the request for a report out of a field selector.
 func cutReportField(selector fields.Selector) (rest fields.Selector, wanted report.Name, err error) {
 	if selector == nil || selector.Empty() {
 		return selector, "", nil
 	}
+	known := []report.Name{report.Gaps, report.Absences, report.Throttling, report.Sizing, report.Volumes}
 	rest, err = selector.Transform(func(field, value string) (string, string, error) {
 		if field != reason.ReportField {
 			return field, value, nil
 		}
-		if wanted = report.Name(value); wanted != gapsReport && wanted != report.Absences &&
-			wanted != report.Throttling {
-			return "", "", apierrors.NewBadRequest("the reports are report=gaps, report=absences and report=throttling")
+		wanted = report.Name(value)
+		if !slices.Contains(known, wanted) {
+			return "", "", apierrors.NewBadRequest(
+				"the reports are report=gaps, report=absences, report=throttling, report=sizing and report=volumes")
 		}
 		return "", "", nil
 	})
@@ -35,27 +53,81 @@ func cutReportField(selector fields.Selector) (rest fields.Selector, wanted repo
 
 // report is answered as JSON, whatever was asked for.
 func (r *resource) report(ctx context.Context, name report.Name, p page) (runtime.Object, error) {
-	switch name {
-	case report.Absences:
-		return encoded(search(ctx, r, p, func(selected objects) report.Page { return absencesPage(p, selected) }))
-	case report.Throttling:
-		if r.throttling == nil {
-			return nil, apierrors.NewBadRequest("report=throttling is for pods, and needs --enable-throttling")
+	read := r.summarize
+	if name != report.Gaps {
+		describe := r.describers[name]
+		if describe == nil {
+			return nil, r.refuseReport(name)
 		}
-		return encoded(throttlingPage(p, r.throttling), p.query.Err())
+		read = func(selected objects) report.Page { return pageOf(p, selected, describe) }
 	}
-	count, err := search(ctx, r, p, gaps.Of)
-	answer := count.Report()
-	if answer.Version = r.version; r.status != nil {
-		answer.Status = r.status()
-	}
-	return encoded(answer, err)
-}
-
-func encoded[T report.Page | reason.Report](answer T, err error) (runtime.Object, error) {
+	answer, err := search(ctx, r, p, read)
 	if err != nil {
 		return nil, err
 	}
+	answer.Kind, answer.Version = name.Kind(), r.version
 	raw, err := json.Marshal(answer)
 	return &runtime.Unknown{Raw: raw, ContentType: runtime.ContentTypeJSON}, err
+}
+
+func (r *resource) refuseReport(name report.Name) error {
+	if r.ofNodes && name != report.Volumes {
+		return apierrors.NewBadRequest(fmt.Sprintf("report=%s is only for pods", name))
+	}
+	flags := "--enable-throttling"
+	if name == report.Volumes {
+		flags = "--enable-ephemeral-storage, --enable-custom-metrics or --enable-external-metrics"
+	}
+	refusal := apierrors.NewBadRequest(fmt.Sprintf("report=%s needs %s", name, flags))
+	refusal.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: report.TurnedOff}}}
+	return refusal
+}
+
+func (r *resource) summarize(selected objects) report.Page {
+	count := gaps.Of(selected)
+	summary := count.Report()
+	if r.status != nil {
+		summary.Status = r.status()
+	}
+	return report.Page{Items: []report.Item{}, Summary: &summary}
+}
+
+// pageOf describes objects until the page is full.
+func pageOf(p page, selected objects, describe describer) report.Page {
+	answer := report.Page{Items: []report.Item{}}
+	var last inventory.Position
+	values := 0
+	for object, absence := range selected {
+		item, isListed := describe(object, absence)
+		if !isListed {
+			continue
+		}
+		if values >= report.MaxValues || p.limit > 0 && int64(len(answer.Items)) == p.limit {
+			answer.Continue = encodeToken(last, p.version)
+			break
+		}
+		item.Namespace, item.Name = object.Namespace, object.Name
+		answer.Items = append(answer.Items, item)
+		values += 1 + len(item.Containers) + len(item.Volumes)
+		last = object.Position
+	}
+	answer.Explanations = explanationsOf(answer.Items)
+	return answer
+}
+
+func explanationsOf(items []report.Item) map[string]string {
+	isGiven := map[string]bool{}
+	for _, item := range items {
+		isGiven[item.Reason] = true
+		for _, part := range slices.Concat(item.Containers, item.Volumes) {
+			isGiven[part.Reason] = true
+		}
+	}
+	explanations := map[string]string{}
+	for why := range reason.All() {
+		if isGiven[why.String()] {
+			explanations[why.String()] = why.Cause() + "; " + why.Advice()
+		}
+	}
+	return explanations
 }

@@ -33,11 +33,10 @@ type resource struct {
 	metrics  *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log
-	// throttling is nil for nodes, and unless it is measured.
-	throttling throttlingSource
 	// These are for reports. status may be nil.
-	version string
-	status  func() reason.Status
+	describers describers
+	version    string
+	status     func() reason.Status
 }
 
 var _ interface {

@@ -8,11 +8,12 @@ import (
 
 // applyExtras configures the extras that the flags turn on.
 func (o *Options) applyExtras(c *Config) {
-	c.inventory.Claims = o.customMetrics
+	c.api.Resolution = o.resolution
 	c.api.EphemeralStorage = o.ephemeralStorage
 	c.api.CustomMetrics = o.customMetrics
 	c.api.ExternalMetrics = o.externalMetrics
 	c.api.Watch = o.watch
+	c.inventory.Claims = c.api.HasVolumes()
 	if o.throttling {
 		c.api.Throttling = throttling.NewStore(o.patience())
 	}

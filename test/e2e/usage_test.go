@@ -25,6 +25,7 @@ type usageRow struct {
 	MemoryRequestBytes, MemoryLimitBytes                  int64
 	CPURequestPercent, MemoryRequestPercent               float64
 	CPULimitPercent, MemoryLimitPercent, ThrottledPercent float64
+	CPUSuggestedMillicores, CPUFreedMillicores            float64
 }
 
 // firstRow runs kubectl usage.
@@ -68,6 +69,36 @@ func TestKubectlUsage(t *testing.T) {
 	}
 }
 
+func TestKubectlUsageSizing(t *testing.T) {
+	t.Parallel()
+	e := standard(t)
+	must.Eventually(t, e.usageSays("sizing report -n batch", "(needs 60m)", "(lacks 1 of 1 containers)"))
+	must.Eventually(t, func(context.Context) error {
+		row := e.firstRow(t, "sizing report -n batch --min-observed=1s")
+		if math.Abs(row.CPUSuggestedMillicores/1500-1) > 0.15 || row.CPUFreedMillicores != -row.CPUSuggestedMillicores {
+			return fmt.Errorf("for a container that uses 1500m and requests none, got %+v", row)
+		}
+		return nil
+	})
+	output, err := e.Kubectl(t.Context(), "usage", "volumes")
+	if err == nil || contains(output.Stderr, "give it --enable-ephemeral-storage") != nil {
+		t.Errorf("with no extra, got %+v and %v", output, err)
+	}
+}
+
+func TestKubectlUsageVolumes(t *testing.T) {
+	t.Parallel()
+	e := extras(t)
+	must.Eventually(t, e.usageSays("volumes -n shop", "\ndb-data pod/db 1000Mi 750Mi 250Mi 75% 10%\n", "nodefs node/"))
+
+	e.kubectl(t, "", "-n shop create role volumes --verb=list --resource=pods.metrics.k8s.io")
+	e.kubectl(t, "", "-n shop create rolebinding volumes --role=volumes --user=tenant-of-shop")
+	must.Eventually(t, e.usageSays("volumes -n shop --as tenant-of-shop", "\ndb-data "))
+	if output := e.kubectl(t, "", "usage volumes -n shop --as tenant-of-shop"); strings.Contains(output, "node/") {
+		t.Errorf("a user who may not read nodes got\n%s", output)
+	}
+}
+
 func TestKubectlUsageForAUserOfOneNamespace(t *testing.T) {
 	t.Parallel()
 	e := standard(t)
@@ -76,6 +107,7 @@ func TestKubectlUsageForAUserOfOneNamespace(t *testing.T) {
 	for _, view := range []string{"containers", "pods", "workloads", "namespaces"} {
 		must.Eventually(t, e.usageSays(view+" --as analyst -n batch", " 1500m "))
 	}
+	must.Eventually(t, e.usageSays("sizing --as analyst -n batch", "\nreport ", "which requests an HPA scales on"))
 	for arguments, want := range map[string]string{
 		"namespaces": "with -n\n", "-n shop": `in the namespace "shop"`, "nodes": "cannot list nodes",
 	} {

@@ -3,9 +3,12 @@ package snapshot
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,6 +24,7 @@ type podMetrics struct {
 	containers []containerUsage
 	reason     string
 	throttling *report.Item
+	sizing     []report.Value
 }
 
 type containerUsage struct {
@@ -48,7 +52,7 @@ func newPod(object *corev1.Pod, metrics podMetrics) *Pod {
 	for i := range object.Status.EphemeralContainerStatuses {
 		status := &object.Status.EphemeralContainerStatuses[i]
 		c := podresources.Container{Container: &corev1.Container{Name: status.Name}, Status: status}
-		pod.addContainer(c, "ephemeral", metrics, lacking)
+		pod.addContainer(c, Ephemeral, metrics, lacking)
 	}
 	if len(metrics.containers) == 0 && pod.Reason == "" {
 		pod.Reason = cmp.Or(whyNothingRuns(object, pod.Containers), lacking)
@@ -56,14 +60,21 @@ func newPod(object *corev1.Pod, metrics podMetrics) *Pod {
 	return pod
 }
 
-func (p *Pod) addContainer(c podresources.Container, itsType string, metrics podMetrics, lacking string) {
+func (p *Pod) addContainer(c podresources.Container, itsType ContainerType, metrics podMetrics, lacking string) {
 	var status corev1.ContainerStatus
 	if c.Status != nil {
 		status = *c.Status
 	}
 	added := Container{Name: c.Name, Type: itsType, Restarts: status.RestartCount}
 	if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
-		added.OOMKilled = ended.Reason == "OOMKilled"
+		added.OOMKilled = ended.Reason == oomKilled
+		added.InOOMLoop = added.OOMKilled && (status.State.Running == nil || time.Since(ended.FinishedAt.Time) < loopEnds)
+	}
+	added.Failure = failureOf(status.State, added.InOOMLoop)
+	for _, value := range metrics.sizing {
+		if value.Name == c.Name {
+			added.Observed = value.Observed
+		}
 	}
 	for _, r := range Resources() {
 		added.Request[r] = podresources.Amount(c.Resources.Requests[r.name()], r.name())
@@ -92,18 +103,37 @@ func (p *Pod) addContainer(c podresources.Container, itsType string, metrics pod
 	p.Containers = append(p.Containers, added)
 }
 
+const (
+	oomKilled = "OOMKilled"
+	// loopEnds is how long a container must run until the kubelet forgets its back-off.
+	loopEnds = 10 * time.Minute
+)
+
+func failureOf(state corev1.ContainerState, inOOMLoop bool) string {
+	isStarting := state.Waiting != nil &&
+		slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, state.Waiting.Reason)
+	hasFailed := state.Terminated != nil && state.Terminated.ExitCode != 0
+	switch {
+	case state.Waiting != nil && !isStarting, hasFailed:
+		return stateOf(state)
+	case inOOMLoop:
+		return oomKilled
+	}
+	return ""
+}
+
 func throttlingOf(value report.Value) Throttling {
 	return Throttling{Ratio: value.ThrottledRatio, Reason: value.Reason}
 }
 
-func typeOf(c podresources.Container, pod *corev1.Pod) string {
+func typeOf(c podresources.Container, pod *corev1.Pod) ContainerType {
 	switch {
 	case !c.Lasting:
-		return "init"
+		return Init
 	case slices.ContainsFunc(pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == c.Name }):
-		return "sidecar"
+		return Sidecar
 	}
-	return "container"
+	return Regular
 }
 
 // stateOf gives the word that kubectl get pods has for a container that does not run.
@@ -137,7 +167,11 @@ func resourcesOf(pod *corev1.Pod) (resources [2]PodResource) {
 		request, complete := podresources.Request(pod, name)
 		resources[r] = PodResource{
 			Request: request, PartialRequest: !complete, OwnLimit: podresources.PodLimit(pod, name),
-			Reserved: podresources.Amount(requests[name], name), Limit: podresources.Amount(limits[name], name),
+			Reserved: podresources.Amount(requests[name], name), ReservedLimit: podresources.Amount(limits[name], name),
+			Limit: podresources.LimitInForce(pod, name),
+		}
+		if pod.Spec.Resources != nil {
+			_, resources[r].HasOwnRequest = pod.Spec.Resources.Requests[name]
 		}
 		for c := range podresources.Containers(pod) {
 			if c.Lasting && c.Limit(name) == 0 && resources[r].OwnLimit == 0 {
@@ -148,7 +182,8 @@ func resourcesOf(pod *corev1.Pod) (resources [2]PodResource) {
 	return resources
 }
 
-// ownerOf finds a Deployment by the name that it gives its ReplicaSets, which takes no permission to read them.
+// ownerOf finds a Deployment or a CronJob by the names that it gives its ReplicaSets or Jobs. That takes no permission
+// to read them.
 func ownerOf(pod *corev1.Pod) Owner {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	if _, isStatic := pod.Annotations[corev1.MirrorPodAnnotationKey]; controller == nil || isStatic {
@@ -161,5 +196,22 @@ func ownerOf(pod *corev1.Pod) Owner {
 			return Owner{kind.Group, "Deployment", name}
 		}
 	}
+	if kind.Group == batchv1.GroupName && kind.Kind == "Job" {
+		if name, found := cronJobOf(controller.Name, pod.CreationTimestamp.Time); found {
+			return Owner{kind.Group, "CronJob", name}
+		}
+	}
 	return Owner{kind.Group, kind.Kind, controller.Name}
+}
+
+// cronJobOf recognizes a Job whose name ends in the minute for which it was scheduled, counted from 1970. That minute
+// must be near the pod's creation, which tells it from other numbers, such as a date.
+func cronJobOf(job string, created time.Time) (name string, found bool) {
+	const near = 60 * 24 * time.Hour
+	dash := strings.LastIndex(job, "-")
+	minutes, err := strconv.ParseInt(job[dash+1:], 10, 32)
+	if dash < 0 || err != nil {
+		return "", false
+	}
+	return job[:dash], created.Sub(time.Unix(60*minutes, 0)).Abs() < near
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	autoscalingclient "k8s.io/client-go/kubernetes/typed/autoscaling/v2"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
@@ -29,6 +30,8 @@ type Query struct {
 	Name, Labels    string
 	// Throttling asks for that too, where it is served.
 	Throttling bool
+	// Sizing asks for what the server remembers of each container, and fails without it.
+	Sizing bool
 }
 
 func (q Query) options(more ...fields.Selector) metav1.ListOptions {
@@ -43,15 +46,18 @@ func (q Query) options(more ...fields.Selector) metav1.ListOptions {
 
 // Reader reads from one cluster. It is not safe for concurrent use.
 type Reader struct {
-	core corev1client.CoreV1Interface
+	core        corev1client.CoreV1Interface
+	autoscaling autoscalingclient.AutoscalingV2Interface
 	// Every metrics server has v1beta1, since the HPA reads no other version.
 	metrics  metricsclient.MetricsV1beta1Interface
 	progress func(what string, read int)
 
 	// Explanations has the server's cause of, and advice on, each reason that it has given.
 	Explanations map[string]string
-	// ServesThrottling is whether the server gave it, when last asked.
+	// ServesThrottling is whether the server offered it, when last asked.
 	ServesThrottling bool
+	// Warnings says what could not be read, and was done without.
+	Warnings []string
 }
 
 // NewReader returns a reader that calls progress as each list grows.
@@ -63,8 +69,14 @@ func NewReader(config *rest.Config, progress func(what string, read int)) (*Read
 	if err != nil {
 		return nil, err
 	}
+	autoscaling, err := autoscalingclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 	metrics, err := metricsclient.NewForConfig(config)
-	return &Reader{core: core, metrics: metrics, progress: progress, Explanations: map[string]string{}}, err
+	return &Reader{
+		core: core, autoscaling: autoscaling, metrics: metrics, progress: progress, Explanations: map[string]string{},
+	}, err
 }
 
 // ListError says which list failed.
@@ -137,6 +149,17 @@ func (r *Reader) pods(ctx context.Context, query Query, metrics metricsByPod, vi
 }
 
 func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, error) {
+	var sizing []report.Item
+	if query.Sizing {
+		// The server keeps no labels of a pod while nothing runs in it, as between two crashes.
+		unlabelled := query
+		unlabelled.Labels = ""
+		var err error
+		sizing, err = r.report(ctx, "pods", report.Sizing, unlabelled)
+		if err != nil {
+			return nil, err
+		}
+	}
 	all := metricsByPod{}
 	list := r.metrics.PodMetricses(query.Namespace).List
 	err := each(ctx, r, "pod metrics", list, query.options(), func(pod *metricsapi.PodMetrics) {
@@ -157,15 +180,21 @@ func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, err
 		change(&metrics)
 		all[key] = metrics
 	}
-	_, err = r.report(ctx, "pods", report.Absences, query, func(item report.Item) {
-		update(item, func(m *podMetrics) { m.reason = shared(item.Reason) })
-	})
-	if err == nil && query.Throttling {
-		r.ServesThrottling, err = r.report(ctx, "pods", report.Throttling, query, func(item report.Item) {
-			update(item, func(m *podMetrics) { m.throttling = &item })
-		})
+	for _, item := range sizing {
+		update(item, func(m *podMetrics) { m.sizing = item.Containers })
 	}
-	return all, err
+	absences, _ := r.optionalReport(ctx, "pods", report.Absences, query)
+	for _, item := range absences {
+		update(item, func(m *podMetrics) { m.reason = shared(item.Reason) })
+	}
+	if query.Throttling {
+		var throttled []report.Item
+		throttled, r.ServesThrottling = r.optionalReport(ctx, "pods", report.Throttling, query)
+		for _, item := range throttled {
+			update(item, func(m *podMetrics) { m.throttling = &item })
+		}
+	}
+	return all, nil
 }
 
 // shared spares a copy of a name that many pods have.
@@ -194,15 +223,14 @@ func (r *Reader) Nodes(ctx context.Context, query Query) ([]*Node, error) {
 			byName[m.Name].Usage, byName[m.Name].Reason = usage, ""
 		}
 	})
-	if err == nil {
-		_, err = r.report(ctx, "nodes", report.Absences, query, func(item report.Item) {
-			if node := byName[item.Name]; node != nil && node.Reason != "" {
-				node.Reason = cmp.Or(item.Reason, NoMetrics)
-			}
-		})
-	}
 	if err != nil {
 		return nil, &ListError{"node metrics", true, err}
+	}
+	absences, _ := r.optionalReport(ctx, "nodes", report.Absences, query)
+	for _, item := range absences {
+		if node := byName[item.Name]; node != nil && node.Reason != "" {
+			node.Reason = cmp.Or(item.Reason, NoMetrics)
+		}
 	}
 	return nodes, nil
 }
@@ -211,7 +239,7 @@ func newNode(object *corev1.Node) *Node {
 	allocatable := object.Status.Allocatable
 	node := &Node{
 		Name: object.Name, Labels: object.Labels, Status: "NotReady", Reason: NoMetrics,
-		MaxPods: allocatable.Pods().Value(),
+		Cordoned: object.Spec.Unschedulable, MaxPods: allocatable.Pods().Value(),
 	}
 	for _, r := range Resources() {
 		node.Allocatable[r] = podresources.Amount(allocatable[r.name()], r.name())

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -15,35 +16,60 @@ import (
 	"github.com/metricsserver/metrics-server/internal/report"
 )
 
-// report visits the items of a report. It is no error if the server has no such report.
-func (r *Reader) report(
-	ctx context.Context, resource string, name report.Name, query Query, visit func(report.Item),
-) (served bool, err error) {
+// A server that does not give a report is another metrics server, an older release, or one that lacks a flag.
+var (
+	ErrUnknownReport = errors.New("the metrics server does not know the report")
+	ErrReportIsOff   = errors.New("the metrics server has the report turned off")
+)
+
+// report returns all the items of a report.
+func (r *Reader) report(ctx context.Context, resource string, name report.Name, query Query) ([]report.Item, error) {
 	options := query.options(fields.OneTermEqualSelector(reason.ReportField, string(name)))
-	for read := 0; ; {
-		r.progress(string(name), read)
+	var items []report.Item
+	for {
+		r.progress(string(name), len(items))
 		result := r.metrics.RESTClient().Get().
 			NamespaceIfScoped(query.Namespace, query.Namespace != "").Resource(resource).
 			VersionedParams(&options, metav1.ParameterCodec).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
-		if err := result.Error(); apierrors.IsBadRequest(err) && options.Continue == "" {
-			return false, nil
-		} else if err != nil {
-			return false, err
+		switch err := result.Error(); {
+		case apierrors.HasStatusCause(err, report.TurnedOff):
+			return nil, ErrReportIsOff
+		case apierrors.IsBadRequest(err) && options.Continue == "":
+			return nil, ErrUnknownReport
+		case err != nil:
+			return nil, err
 		}
 		var page report.Page
 		body, _ := result.Raw()
 		if err := json.Unmarshal(body, &page); err != nil {
-			return false, fmt.Errorf("reading the report on %s: %w", name, err)
+			return nil, fmt.Errorf("reading the report on %s: %w", name, err)
 		}
-		if page.Kind != report.Kind {
-			return false, nil
+		if page.Kind != name.Kind() {
+			return nil, ErrUnknownReport
 		}
 		maps.Copy(r.Explanations, page.Explanations)
-		for _, item := range page.Items {
-			visit(item)
+		items = append(items, page.Items...)
+		if page.Continue == "" {
+			return items, nil
 		}
-		if read, options.Continue = read+len(page.Items), page.Continue; page.Continue == "" {
-			return true, nil
-		}
+		options.Continue = page.Continue
 	}
+}
+
+// optionalReport is for a report that a table can do without. If it fails, there is a warning and no items.
+func (r *Reader) optionalReport(
+	ctx context.Context, resource string, name report.Name, query Query,
+) (items []report.Item, isOffered bool) {
+	items, err := r.report(ctx, resource, name, query)
+	if errors.Is(err, ErrUnknownReport) || errors.Is(err, ErrReportIsOff) {
+		return nil, false
+	}
+	if err != nil {
+		r.warn("the table lacks the report on %s: %v", name, err)
+	}
+	return items, true
+}
+
+func (r *Reader) warn(format string, arguments ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, arguments...))
 }

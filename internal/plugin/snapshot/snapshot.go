@@ -1,10 +1,13 @@
 // Package snapshot reads pods, nodes and their metrics from a cluster, and joins them.
 //
 // Pods are handed on one at a time, so that a view which only adds them up never holds them all.
-// snapshot.go has the records, pod.go makes a pod's, and reader.go and reports.go ask the cluster.
 package snapshot
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/metricsserver/metrics-server/internal/report"
+)
 
 // Resource indexes the arrays that have one entry for CPU and one for memory.
 type Resource int
@@ -36,11 +39,21 @@ type Throttling struct {
 	Reason string
 }
 
+// ContainerType says which list of the pod's spec a container is in.
+type ContainerType string
+
+// A sidecar is an init container that runs for as long as its pod.
+const (
+	Regular   ContainerType = "container"
+	Sidecar   ContainerType = "sidecar"
+	Init      ContainerType = "init"
+	Ephemeral ContainerType = "ephemeral"
+)
+
 // Container is one that runs, or should.
 type Container struct {
 	Name string
-	// Type is container, sidecar, init or ephemeral.
-	Type string
+	Type ContainerType
 	// Reason says why there is no Usage. It is empty if there is.
 	Reason string
 	Usage  Usage
@@ -48,8 +61,14 @@ type Container struct {
 	Request, Limit [2]int64
 	Restarts       int32
 	// OOMKilled is whether that is how it last ended.
-	OOMKilled  bool
+	OOMKilled bool
+	// InOOMLoop is whether it has not yet run for long since then.
+	InOOMLoop bool
+	// Failure is set if it should run and does not, or is in an OOM loop. It is a word such as CrashLoopBackOff.
+	Failure    string
 	Throttling Throttling
+	// Observed is nil unless the query asked for sizing, and the server remembers the container.
+	Observed *report.Observed
 }
 
 // Owner is the workload that a pod belongs to, or the pod itself.
@@ -57,8 +76,10 @@ type Owner struct{ Group, Kind, Name string }
 
 // Pod is one that has not finished.
 type Pod struct {
-	Namespace, Name, Node string
-	Owner                 Owner
+	Namespace, Name string
+	// Node is empty until the pod is bound.
+	Node  string
+	Owner Owner
 	// Reason says why there is no Usage. It is empty if there is.
 	Reason     string
 	Usage      Usage
@@ -74,8 +95,12 @@ type PodResource struct {
 	// Request is the HPA's. PartialRequest means that a container lacks one.
 	Request        int64
 	PartialRequest bool
-	// Reserved and Limit are what the scheduler and kubectl describe node count.
-	Reserved, Limit int64
+	// HasOwnRequest is whether the pod has a pod-level request.
+	HasOwnRequest bool
+	// Reserved and ReservedLimit are what the scheduler and kubectl describe node count, once the pod is bound.
+	Reserved, ReservedLimit int64
+	// Limit is the sum of the limits in force.
+	Limit int64
 	// Unlimited means that a container may use more than Limit.
 	Unlimited bool
 	// OwnLimit is the pod-level limit in force.
@@ -87,7 +112,8 @@ type Node struct {
 	Name   string
 	Labels map[string]string
 	// Status is as in kubectl get nodes.
-	Status string
+	Status   string
+	Cordoned bool
 	// Reason says why there is no Usage. It is empty if there is.
 	Reason      string
 	Usage       Usage

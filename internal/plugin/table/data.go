@@ -18,8 +18,8 @@ import (
 // key is the column's name in camel case, ending in its unit: cpuRequestMillicores.
 func (c Column) key() string {
 	words := strings.Split(c.Name, "-")
-	if unit := map[Unit]string{Millicores: "millicores", Bytes: "bytes", Percent: "percent"}[c.Unit]; unit != "" &&
-		unit != words[len(words)-1] {
+	unit := map[Unit]string{Millicores: "millicores", Bytes: "bytes", Percent: "percent", Seconds: "seconds"}[c.Unit]
+	if unit != "" && unit != words[len(words)-1] {
 		words = append(words, unit)
 	}
 	for i := 1; i < len(words); i++ {
@@ -43,6 +43,9 @@ func (c Column) literal(cell Cell) string {
 
 // object returns a row as JSON, with its keys in the order of the columns.
 func (t *Table) object(row Row, keys []string) []byte {
+	if row.Cells == nil {
+		return []byte("null")
+	}
 	object := []byte{'{'}
 	for i, cell := range row.Cells {
 		if i > 0 {

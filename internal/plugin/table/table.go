@@ -1,5 +1,6 @@
-// Package table holds rows of typed cells, sorts them, and prints them for people (text.go) and for
-// programs (data.go). It knows nothing of Kubernetes but its units.
+// Package table holds rows of typed cells, sorts them, and prints them for people and for
+// programs. A layout is the choice of columns, names and bars that fits a width.
+// It knows nothing of Kubernetes but its units.
 package table
 
 import (
@@ -21,14 +22,18 @@ const (
 	Millicores
 	Bytes
 	Percent
+	Seconds
 )
 
 // Show says when a column is in the text. Data has every column.
 type Show int
 
-// Where the text is too wide, the columns of Extra go first, and then those of Secondary.
+// Where the text is too wide, all columns of Extra go first, and then all of Secondary. On a screen, those of Useful
+// and then those of Primary follow, one at a time.
 const (
 	Always Show = iota
+	Primary
+	Useful
 	Secondary
 	Extra
 	Wide
@@ -52,7 +57,9 @@ type Column struct {
 
 // Cell is a value. The zero Cell has none.
 type Cell struct {
-	known  bool
+	known bool
+	// first sorts the cell above all others, even without a value. People are shown its text alone.
+	first  bool
 	number float64
 	// text is the value of a Text column. In others, it follows the number or stands for a missing one.
 	text string
@@ -78,6 +85,12 @@ func (c Cell) Marked(mark string) Cell {
 	return c
 }
 
+// Overruled returns a cell whose mark says more than its number. People are shown only the mark, above every number.
+func (c Cell) Overruled(mark string) Cell {
+	c.first, c.text = true, mark
+	return c
+}
+
 // Row has a cell for each column.
 type Row struct {
 	Cells []Cell
@@ -89,8 +102,13 @@ type Row struct {
 type Table struct {
 	Columns []Column
 	Rows    []Row
-	Total   Row
+	// Total has no cells if the rows cannot be added up.
+	Total Row
+	// sortedGroup is the group of the column that the rows were last sorted by.
+	sortedGroup string
 }
+
+func (t *Table) hasTotal() bool { return t.Total.Cells != nil }
 
 // Find returns the index of a column, given its name, its key in data, or its heading in the text.
 func Find(columns []Column, name string) (int, error) {
@@ -113,7 +131,7 @@ func Find(columns []Column, name string) (int, error) {
 
 func fold(name string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || r == '%' {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '%' {
 			return unicode.ToLower(r)
 		}
 		return -1
@@ -122,9 +140,14 @@ func fold(name string) string {
 
 // Sort puts the largest number or the first text at the top, and rows without a value last.
 func (t *Table) Sort(column int) {
+	t.sortedGroup = t.Columns[column].Group
 	isText := t.Columns[column].Unit == Text
 	slices.SortStableFunc(t.Rows, func(first, second Row) int {
 		switch a, b := first.Cells[column], second.Cells[column]; {
+		case a.first && !b.first:
+			return -1
+		case b.first && !a.first:
+			return 1
 		case a.known && !b.known:
 			return -1
 		case b.known && !a.known:

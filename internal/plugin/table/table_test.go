@@ -62,7 +62,7 @@ checkout-6948567-x7f  194m  95%
                  CPU
 NAME             USED %LIM
 a                194m  50%
-checkou~567-x7f  194m  95%
+checkout~67-x7f  194m  95%
 TOTAL            388m    -
   (lacks 1 of 3 pods)
 `},
@@ -97,6 +97,14 @@ func TestBarsAndColourFitTheScreen(t *testing.T) {
 	}
 }
 
+func TestBarsGoBeforeColumns(t *testing.T) {
+	// The columns take 37, and a bar at least 4 more.
+	got := textOf(t, sampleTable("a", "checkout-6948567-x7f"), Style{Width: 38, Screen: true, Decorate: true})
+	if !strings.Contains(got, " LIM ") || strings.Contains(got, "█") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestUnits(t *testing.T) {
 	for _, c := range []struct {
 		unit   Unit
@@ -108,6 +116,7 @@ func TestUnits(t *testing.T) {
 		{Bytes, 9999 << 20, "9999Mi"},
 		{Bytes, 64 << 30, "64.0Gi"}, {Bytes, 312.5 * (1 << 40), "312Ti"},
 		{Percent, 28.999999999999996, "29%"}, {Percent, 99.9, "99%"},
+		{Millicores, -250, "-250m"}, {Bytes, -(3 << 20), "-3Mi"}, {Seconds, 90_000, "25h"},
 	} {
 		if got := (Column{Unit: c.unit}).format(Number(c.number)); got != c.want {
 			t.Errorf("%v: got %s, want %s", c.number, got, c.want)

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
@@ -28,8 +30,6 @@ type Style struct {
 }
 
 const (
-	widestBar, narrowestBar    = 8, 3
-	readableName, shortestName = 20, 10
 	// epsilon keeps 29 of 100 from being rounded down to 28%.
 	epsilon = 1e-9
 
@@ -43,8 +43,12 @@ func (c Column) format(cell Cell) string {
 	switch {
 	case c.Unit == Text:
 		return printable(cell.text)
-	case !cell.known:
+	case !cell.known, cell.first:
 		return cell.text
+	case cell.number < 0:
+		return "-" + c.format(Number(-cell.number).Marked(cell.text))
+	case c.Unit == Seconds:
+		return duration.HumanDuration(time.Duration(cell.number)*time.Second) + cell.text
 	case c.Unit == Millicores:
 		return formatCPU(cell.number) + cell.text
 	case c.Unit == Bytes:
@@ -82,137 +86,6 @@ func threeDigits(number float64) string {
 	return strconv.FormatFloat(number, 'f', 0, 64)
 }
 
-// placed is a column that is shown.
-type placed struct {
-	Column
-	index int
-	// width does not count the bar.
-	width int
-}
-
-// layout is how a table is fitted into a width.
-type layout struct {
-	Style
-	columns []placed
-	rows    []Row
-	// bar is the width of each. allBars gives one to percentages without a Gauge too.
-	bar     int
-	allBars bool
-}
-
-func (t *Table) layOut(style Style) *layout {
-	l := &layout{Style: style, rows: t.Rows}
-	if style.MaxRows > 0 && len(t.Rows) > style.MaxRows {
-		l.rows = t.Rows[:style.MaxRows]
-	}
-	l.rows = append(slices.Clip(l.rows), t.Total)
-	for i, c := range t.Columns {
-		if c.Show == Never || c.Show == Wide && !style.Wide {
-			continue
-		}
-		width := len(c.Header)
-		for _, row := range l.rows {
-			width = max(width, len(c.format(row.Cells[i])))
-		}
-		l.columns = append(l.columns, placed{c, i, width})
-	}
-	l.columns[0].width = max(l.columns[0].width, len(totalLabel))
-	if style.Decorate {
-		l.bar = narrowestBar
-	}
-	if !style.Wide {
-		l.fit()
-	}
-	if l.allBars = true; l.excess() > 0 {
-		l.allBars = false
-	}
-	for l.bar > 0 && l.bar < widestBar {
-		if l.bar++; l.excess()+l.noteRoom() > 0 {
-			l.bar--
-			break
-		}
-	}
-	return l
-}
-
-// noteRoom is what the longest of the rows' notes takes beyond the columns.
-func (l *layout) noteRoom() (room int) {
-	last := l.columns[len(l.columns)-1]
-	for _, row := range l.rows[:len(l.rows)-1] {
-		switch needed := len(row.Note) + len("  ()"); {
-		case row.Note == "":
-		case last.Unit == Text && !row.Cells[last.index].known:
-			room = max(room, needed-2-last.width)
-		default:
-			room = max(room, needed)
-		}
-	}
-	return room
-}
-
-func (l *layout) fit() {
-	for _, dispensable := range []Show{Extra, Secondary} {
-		// On a screen, a note that does not fit gets a line of its own.
-		if l.excess() > 0 || !l.Screen && l.excess()+l.noteRoom() > 0 {
-			l.columns = slices.DeleteFunc(l.columns, func(c placed) bool { return c.Show == dispensable })
-		}
-	}
-	if !l.Screen {
-		return
-	}
-	// A name that can be recognized is worth more than the bars.
-	if l.excess() > l.canShorten(readableName) {
-		l.bar = 0
-	}
-	for range min(l.excess(), l.canShorten(shortestName)) {
-		var widest *placed
-		for i := range l.columns {
-			if c := &l.columns[i]; c.Unit == Text && (widest == nil || c.width > widest.width) {
-				widest = c
-			}
-		}
-		widest.width--
-	}
-}
-
-// canShorten returns the room that cutting all names to a length would make.
-func (l *layout) canShorten(length int) (room int) {
-	for _, c := range l.columns {
-		if c.Unit == Text {
-			room += max(0, c.width-length)
-		}
-	}
-	return room
-}
-
-// gap is the room before a column. Those of a group stand closer together.
-func (l *layout) gap(i int) int {
-	switch {
-	case i == 0:
-		return 0
-	case l.columns[i].Group != "" && l.columns[i].Group == l.columns[i-1].Group:
-		return 1
-	}
-	return 2
-}
-
-// barRoom is the room that a column's bar takes.
-func (l *layout) barRoom(c placed) int {
-	if l.bar == 0 || c.Unit != Percent || c.Gauge == (Gauge{}) && !l.allBars {
-		return 0
-	}
-	return 1 + l.bar
-}
-
-// excess is how much too wide the columns are.
-func (l *layout) excess() int {
-	width := 0
-	for i, c := range l.columns {
-		width += l.gap(i) + c.width + l.barRoom(c)
-	}
-	return width - l.Width
-}
-
 const totalLabel = "TOTAL"
 
 // WriteText prints the table for people.
@@ -220,16 +93,18 @@ func (t *Table) WriteText(w io.Writer, style Style) error {
 	l, out := t.layOut(style), bufio.NewWriter(w)
 	if !style.NoHeaders {
 		groups, headers := l.headings()
-		_, _ = fmt.Fprintf(out, "%s\n%s\n", l.paint(bold, groups), l.paint(bold, headers))
+		if groups != "" {
+			_, _ = fmt.Fprintln(out, l.paint(bold, groups))
+		}
+		_, _ = fmt.Fprintln(out, l.paint(bold, headers))
 	}
-	last := len(l.rows) - 1
-	for _, row := range l.rows[:last] {
+	for _, row := range l.rows {
 		_, _ = fmt.Fprintln(out, l.line(row, false))
 	}
-	if hidden := len(t.Rows) - last; hidden > 0 {
+	if hidden := len(t.Rows) - len(l.rows); hidden > 0 {
 		_, _ = fmt.Fprintln(out, l.paint(dim, fmt.Sprintf("... and %d more", hidden)))
 	}
-	if !style.NoHeaders {
+	if !style.NoHeaders && t.hasTotal() {
 		_, _ = fmt.Fprintln(out, l.line(t.Total, true))
 	}
 	return out.Flush()
@@ -239,17 +114,22 @@ func (l *layout) headings() (groups, headers string) {
 	for i, c := range l.columns {
 		headers += strings.Repeat(" ", l.gap(i))
 		if c.Group != "" && l.gap(i) != 1 {
-			groups += strings.Repeat(" ", max(0, len(headers)-len(groups))) + c.Group
+			// Above one narrow column at the edge, the name of the group begins earlier.
+			start := len(headers)
+			if l.Screen && !l.Wide {
+				start = min(start, l.Width-len(c.Group))
+			}
+			groups += strings.Repeat(" ", max(0, start-len(groups))) + c.Group
 		}
 		headers += c.align(c.Header) + strings.Repeat(" ", l.barRoom(c))
 	}
 	return groups, strings.TrimRight(headers, " ")
 }
 
-// align cuts a name in the middle, since replicas differ at the end.
+// align cuts a name before its end, since replicas differ there: a pod's name ends in a dash and five characters.
 func (c placed) align(text string) string {
 	if len(text) > c.width {
-		tail := c.width / 2
+		tail := min(c.width/2, len("-x7f2k"))
 		return text[:c.width-tail-1] + "~" + text[len(text)-tail:]
 	}
 	if c.Unit == Text {
@@ -278,7 +158,7 @@ func (l *layout) line(row Row, isTotal bool) string {
 		}
 		add("", strings.Repeat(" ", l.gap(i)))
 		add(colour, c.align(text))
-		if room := l.barRoom(c); room > 0 && cell.known {
+		if room := l.barRoom(c); room > 0 && cell.known && !cell.first {
 			add(colour, " "+bar(cell.number/100, l.bar))
 		} else {
 			add("", strings.Repeat(" ", room))
@@ -291,14 +171,28 @@ func (l *layout) line(row Row, isTotal bool) string {
 	note := "(" + printable(row.Note) + ")"
 	fits := utf8.RuneCountInString(strings.TrimRight(plain.String(), " "))+2+len(note) <= l.Width
 	if !fits && !l.Wide && (l.Screen || isTotal) {
-		return cells + "\n  " + l.paint(yellow, note)
+		return cells + "\n  " + l.paint(yellow, Wrap(note, l.Width-2, "\n  "))
 	}
 	return cells + "  " + l.paint(yellow, note)
 }
 
+// Wrap puts lineBreak between words, so that no line is longer than the width unless one word is.
+func Wrap(text string, width int, lineBreak string) string {
+	var lines []string
+	for word := range strings.FieldsSeq(text) {
+		last := len(lines) - 1
+		if last >= 0 && len(lines[last])+1+len(word) <= width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return strings.Join(lines, lineBreak)
+}
+
 func (c Column) colour(cell Cell) string {
 	switch {
-	case c.Unit == Count && strings.Contains(cell.text, OOM):
+	case c.Unit != Text && strings.Contains(cell.text, OOM):
 		return red
 	case c.Gauge == (Gauge{}) || !cell.known || cell.number < c.Gauge.Warn:
 		return ""
@@ -308,7 +202,7 @@ func (c Column) colour(cell Cell) string {
 	return red
 }
 
-// OOM marks a count of restarts, which then turns red.
+// OOM marks a number, which then turns red.
 const OOM = "(OOM)"
 
 func (l *layout) paint(colour, text string) string {

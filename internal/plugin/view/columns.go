@@ -21,17 +21,24 @@ func (e *entry) isTotal() bool { return e.name == "" }
 // nearLimit is for a percentage of what cannot be exceeded.
 func nearLimit() table.Gauge { return table.Gauge{Warn: 75, Alarm: 90} }
 
-func text(name string, show table.Show, value func(*entry) string) column {
-	return column{
+func text[E any](name string, show table.Show, value func(*E) string) columnOf[E] {
+	return columnOf[E]{
 		table.Column{Name: name, Header: strings.ToUpper(name), Show: show},
-		func(e *entry) table.Cell { return table.String(value(e)) },
+		func(e *E) table.Cell { return table.String(value(e)) },
 	}
 }
 
-func count(name string, show table.Show, value func(*entry) int) column {
-	return column{
+func count[E any](name string, show table.Show, value func(*E) int) columnOf[E] {
+	return columnOf[E]{
 		table.Column{Name: name, Header: strings.ToUpper(name), Unit: table.Count, Show: show},
-		func(e *entry) table.Cell { return table.Number(value(e)) },
+		func(e *E) table.Cell { return table.Number(value(e)) },
+	}
+}
+
+func flag[E any](name string, value func(*E) bool) columnOf[E] {
+	return columnOf[E]{
+		table.Column{Name: name, Unit: table.Flag, Show: table.Never},
+		func(e *E) table.Cell { return table.Bool(value(e)) },
 	}
 }
 
@@ -39,13 +46,23 @@ func nameColumn() column {
 	return text("name", table.Always, func(e *entry) string { return e.name })
 }
 
-// namespaceColumn is left out of the text for one namespace, as in kubectl.
-func namespaceColumn(request Request) column {
-	show := table.Always
+// showNamespace leaves the column out of the text for one namespace, as in kubectl.
+func showNamespace(request Request) table.Show {
 	if request.Namespace != "" {
-		show = table.Never
+		return table.Never
 	}
-	return text("namespace", show, func(e *entry) string { return e.namespace })
+	return table.Always
+}
+
+func namespaceColumn(request Request) column {
+	return text("namespace", showNamespace(request), func(e *entry) string { return e.namespace })
+}
+
+func unitOf(r snapshot.Resource) table.Unit {
+	if r == snapshot.CPU {
+		return table.Millicores
+	}
+	return table.Bytes
 }
 
 // measure is a column that CPU and memory both have.
@@ -60,7 +77,7 @@ type measure struct {
 // grouped gives the measures to one resource. Those with a header that begins with % are percentages.
 func grouped(r snapshot.Resource, measures ...measure) (all columns) {
 	for _, m := range measures {
-		unit := [...]table.Unit{snapshot.CPU: table.Millicores, snapshot.Memory: table.Bytes}[r]
+		unit := unitOf(r)
 		if strings.HasPrefix(m.header, "%") {
 			unit = table.Percent
 		}
@@ -87,7 +104,7 @@ func ofUsage(name, header string, show table.Show, amount func(*resourceSum) flo
 }
 
 func used() measure {
-	return ofUsage("", "USED", table.Always, func(s *resourceSum) float64 { return s.used })
+	return ofUsage("", "USED", table.Primary, func(s *resourceSum) float64 { return s.used })
 }
 
 func unused(show table.Show) measure {
@@ -141,6 +158,10 @@ func nearestLimit(show table.Show) measure {
 		if e.isTotal() {
 			return table.Cell{}
 		}
+		if r == snapshot.Memory && e.inOOMLoop != "" {
+			// Its memory is low or missing only because it has just been killed.
+			return e.resources[r].nearest.percent().Overruled(table.OOM)
+		}
 		return e.resources[r].nearest.percent()
 	}}
 }
@@ -181,13 +202,6 @@ func restarts(show table.Show) columns {
 	}
 }
 
-func flag(name string, value func(*entry) bool) column {
-	return column{
-		table.Column{Name: name, Unit: table.Flag, Show: table.Never},
-		func(e *entry) table.Cell { return table.Bool(value(e)) },
-	}
-}
-
 // caveats give programs what the text has as notes and marks.
 func caveats(lacking func(*entry) tally) columns {
 	return columns{
@@ -199,6 +213,11 @@ func caveats(lacking func(*entry) tally) columns {
 }
 
 func podCaveats() columns { return caveats(func(e *entry) tally { return e.lacking }) }
+
+// failingCaveat comes last, so that the older columns of CSV keep their places.
+func failingCaveat() column {
+	return text("failing", table.Never, func(e *entry) string { return strings.Join(e.failing.reasons(), ", ") })
+}
 
 func throttlingCaveat() column {
 	return text("throttled-reason", table.Never, func(e *entry) string {

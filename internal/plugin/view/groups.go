@@ -41,16 +41,22 @@ func groupPods(
 	var rows []table.Row
 	for _, key := range slices.SortedFunc(maps.Keys(groups), groupKey.compare) {
 		e := groups[key]
-		rows = append(rows, all.row(e, e.lacking.note(e.members, "pods")))
+		notes := []string{e.lacking.note(e.members, "pods")}
+		// A namespace has no kind, and too many containers to name.
+		if e.kind != "" {
+			notes = append(notes, e.failingNote())
+		}
+		rows = append(rows, all.row(e, notes...))
 	}
 	return resultOf(all, rows, total, "pods"), total, err
 }
 
 func podsColumn() column {
-	return count("pods", table.Always, func(e *entry) int { return e.members })
+	return count("pods", table.Primary, func(e *entry) int { return e.members })
 }
 
-const reservedRemark = "UNUSED also counts what init containers, overhead or a resize reserve beyond REQ: see -o wide."
+const reservedRemark = "UNUSED also counts what init containers, overhead, claims or a resize reserve beyond REQ: " +
+	"see RESERVED in -o wide."
 
 // Workloads has a row for each owner of pods, and for each pod without one.
 func Workloads() View {
@@ -66,7 +72,7 @@ func Workloads() View {
 				return groupKey{pod.Namespace, pod.Owner}
 			})
 			if slices.ContainsFunc(total.resources[:], func(s resourceSum) bool { return s.reserved > s.request }) {
-				result.Remark = reservedRemark
+				result.Remarks = []string{reservedRemark}
 			}
 			return result, err
 		},
@@ -77,15 +83,16 @@ func workloadColumns(r Request) columns {
 	measures := []measure{
 		used(),
 		ofUsage("min", "MIN", table.Secondary, func(s *resourceSum) float64 { return s.least }),
-		ofUsage("max", "MAX", table.Always, func(s *resourceSum) float64 { return s.most }),
-		request(table.Extra), utilization(table.Always), reserved("reserved", "RESERVED", table.Wide),
-		unused(table.Always), limit(table.Wide), nearestLimit(table.Wide),
+		ofUsage("max", "MAX", table.Useful, func(s *resourceSum) float64 { return s.most }),
+		request(table.Extra), utilization(table.Useful), reserved("reserved", "RESERVED", table.Wide),
+		unused(table.Primary), limit(table.Wide), nearestLimit(table.Wide),
 	}
-	kind := text("kind", table.Always, func(e *entry) string { return e.kind })
+	kind := text("kind", table.Useful, func(e *entry) string { return e.kind })
 	return slices.Concat(
 		columns{namespaceColumn(r), nameColumn(), kind, podsColumn()},
 		grouped(snapshot.CPU, measures...), columns{throttled(table.Wide)},
-		grouped(snapshot.Memory, measures...), restarts(table.Wide), columns{throttlingCaveat()}, podCaveats())
+		grouped(snapshot.Memory, measures...), restarts(table.Wide), columns{throttlingCaveat()}, podCaveats(),
+		columns{failingCaveat()})
 }
 
 // Namespaces has a row for each namespace that has pods.
@@ -104,11 +111,11 @@ func Namespaces() View {
 
 func namespaceColumns() columns {
 	measures := []measure{
-		used(), reserved("request", "REQ", table.Always),
-		{name: "request-percent", header: "%REQ", cell: func(e *entry, r snapshot.Resource) table.Cell {
+		used(), reserved("request", "REQ", table.Primary),
+		{name: "request-percent", header: "%REQ", show: table.Useful, cell: func(e *entry, r snapshot.Resource) table.Cell {
 			return e.resources[r].ofReserved.percent()
 		}},
-		unused(table.Always), limit(table.Secondary),
+		unused(table.Primary), limit(table.Secondary),
 	}
 	return slices.Concat(columns{nameColumn(), podsColumn()},
 		grouped(snapshot.CPU, measures...), grouped(snapshot.Memory, measures...), restarts(table.Wide), podCaveats())

@@ -13,10 +13,10 @@ import (
 
 // nodeSum is any number of nodes added up. The zero value has none.
 type nodeSum struct {
-	members     int
-	lacking     tally
-	allocatable [2]float64
-	maxPods     int64
+	members, cordoned int
+	lacking           tally
+	allocatable       [2]float64
+	maxPods           int64
 	// used is against what is allocatable on the nodes that have metrics.
 	used [2]ratio
 	// status is for a row of one node.
@@ -25,6 +25,9 @@ type nodeSum struct {
 
 func (s *nodeSum) add(node *snapshot.Node) {
 	s.members, s.maxPods = s.members+1, s.maxPods+node.MaxPods
+	if node.Cordoned {
+		s.cordoned++
+	}
 	if node.Reason != "" {
 		s.lacking.add(node.Reason, 1)
 	}
@@ -34,6 +37,16 @@ func (s *nodeSum) add(node *snapshot.Node) {
 			s.used[r].add(node.Usage[r], float64(allocatable))
 		}
 	}
+}
+
+func (s *nodeSum) cordonedNote() string {
+	switch {
+	case s.cordoned == 0:
+		return ""
+	case s.members == 1:
+		return "cordoned"
+	}
+	return fmt.Sprintf("%d of %d nodes cordoned", s.cordoned, s.members)
 }
 
 // Nodes has a row for each node, or for each value of the label in GroupBy.
@@ -61,13 +74,19 @@ func readNodes(ctx context.Context, source Source, r Request) (*Result, error) {
 		total.nodes.add(node)
 	}
 	err = source.PodsWithoutMetrics(ctx, snapshot.Query{Node: only}, func(pod *snapshot.Pod) {
+		// As in kubectl describe node, a resize counts with the larger of its two limits.
+		for r := range pod.Resources {
+			pod.Resources[r].Limit = pod.Resources[r].ReservedLimit
+		}
 		if e := byNode[pod.Node]; e != nil {
 			e.addPod(pod)
 			total.addPod(pod)
 		}
 	})
 	all := nodeColumns(r)
-	row := func(e *entry) table.Row { return all.row(e, e.nodes.lacking.note(e.nodes.members, "nodes")) }
+	row := func(e *entry) table.Row {
+		return all.row(e, e.nodes.lacking.note(e.nodes.members, "nodes"), e.nodes.cordonedNote())
+	}
 	result := &Result{Reasons: total.nodes.lacking.reasons()}
 	result.Columns, result.Total = all.definitions(), row(total)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
@@ -93,20 +112,20 @@ func nodeColumns(r Request) columns {
 	requested := ofAllocatable(func(s *resourceSum) float64 { return s.reserved })
 	limited := ofAllocatable(func(s *resourceSum) float64 { return s.limit })
 	measures := []measure{
-		{header: "USED", cell: func(e *entry, r snapshot.Resource) table.Cell {
+		{header: "USED", show: table.Useful, cell: func(e *entry, r snapshot.Resource) table.Cell {
 			if e.nodes.lacking.count() == e.nodes.members {
 				return table.Cell{}
 			}
 			return table.Number(e.nodes.used[r].part)
 		}},
-		{"percent", "%USED", table.Always, nearLimit(), func(e *entry, r snapshot.Resource) table.Cell {
+		{"percent", "%USED", table.Primary, nearLimit(), func(e *entry, r snapshot.Resource) table.Cell {
 			return e.nodes.used[r].percent()
 		}},
 		reserved("request", "REQ", table.Secondary),
-		{"request-percent", "%REQ", table.Always, nearLimit(), requested},
+		{"request-percent", "%REQ", table.Primary, nearLimit(), requested},
 		limit(table.Extra),
 		// Limits may add up to more than a node has, which is what overcommitted means.
-		{"limit-percent", "%LIM", table.Always, table.Gauge{Warn: 100, Alarm: 200}, limited},
+		{"limit-percent", "%LIM", table.Useful, table.Gauge{Warn: 100, Alarm: 200}, limited},
 		{name: "allocatable", header: "ALLOC", show: table.Wide, cell: func(e *entry, r snapshot.Resource) table.Cell {
 			return table.Number(e.nodes.allocatable[r])
 		}},
@@ -125,5 +144,6 @@ func nodeColumns(r Request) columns {
 			count("pods-allocatable", table.Never, func(e *entry) int { return int(e.nodes.maxPods) }),
 			text("status", showStatus, func(e *entry) string { return e.nodes.status }),
 		},
-		caveats(func(e *entry) tally { return e.nodes.lacking }))
+		caveats(func(e *entry) tally { return e.nodes.lacking }),
+		columns{count("cordoned", table.Never, func(e *entry) int { return e.nodes.cordoned })})
 }

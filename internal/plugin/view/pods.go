@@ -18,9 +18,11 @@ func Containers() View {
 			r.Throttling = true
 			err := source.Pods(ctx, r.Query, func(pod *snapshot.Pod) {
 				for _, c := range pod.Containers {
-					e := &entry{namespace: pod.Namespace, pod: pod.Name, name: c.Name, kind: c.Type, node: pod.Node}
-					e.addContainer(c)
-					total.addContainer(c)
+					e := &entry{namespace: pod.Namespace, pod: pod.Name, name: c.Name, node: pod.Node}
+					e.kind = string(c.Type)
+					alone := asPod(c, pod.Node)
+					e.addOnlyPod(alone)
+					total.addPod(alone)
 					rows = append(rows, all.row(e, c.Reason))
 				}
 			})
@@ -31,12 +33,13 @@ func Containers() View {
 
 func containerColumns(r Request) columns {
 	measures := []measure{
-		used(), request(table.Secondary), utilization(table.Extra), limit(table.Always), nearestLimit(table.Always),
+		used(), request(table.Secondary), utilization(table.Extra), unused(table.Wide),
+		limit(table.Useful), nearestLimit(table.Primary),
 	}
 	return slices.Concat(
 		columns{namespaceColumn(r), text("pod", table.Always, func(e *entry) string { return e.pod }), nameColumn()},
-		grouped(snapshot.CPU, measures...), columns{throttled(table.Always)},
-		grouped(snapshot.Memory, measures...), restarts(table.Always),
+		grouped(snapshot.CPU, measures...), columns{throttled(table.Useful)},
+		grouped(snapshot.Memory, measures...), restarts(table.Primary),
 		columns{text("type", table.Wide, func(e *entry) string { return e.kind }), nodeColumn(), throttlingCaveat()},
 		podCaveats())
 }
@@ -55,9 +58,9 @@ func Pods() View {
 			r.Throttling = true
 			err := source.Pods(ctx, r.Query, func(pod *snapshot.Pod) {
 				e := &entry{namespace: pod.Namespace, name: pod.Name, node: pod.Node}
-				e.addPod(pod)
+				e.addOnlyPod(pod)
 				total.addPod(pod)
-				rows = append(rows, all.row(e, pod.Reason))
+				rows = append(rows, all.row(e, pod.Reason, e.failingNote()))
 			})
 			return resultOf(all, rows, total, "pods"), err
 		},
@@ -66,24 +69,27 @@ func Pods() View {
 
 func podColumns(r Request) columns {
 	measures := []measure{
-		used(), request(table.Secondary), utilization(table.Always), unused(table.Wide),
-		limit(table.Extra), nearestLimit(table.Always),
+		used(), request(table.Secondary), utilization(table.Useful), unused(table.Wide),
+		limit(table.Extra), nearestLimit(table.Primary),
 	}
 	return slices.Concat(
 		columns{namespaceColumn(r), nameColumn()},
-		grouped(snapshot.CPU, measures...), columns{throttled(table.Always)},
-		grouped(snapshot.Memory, measures...), restarts(table.Always),
+		grouped(snapshot.CPU, measures...), columns{throttled(table.Useful)},
+		grouped(snapshot.Memory, measures...), restarts(table.Primary),
 		columns{
-			nodeColumn(), text("nearest", table.Always, nearestContainer),
+			nodeColumn(), text("nearest", table.Useful, nearestContainer),
 			text("cpu-nearest", table.Never, func(e *entry) string { return e.nearestTo(snapshot.CPU) }),
 			text("memory-nearest", table.Never, func(e *entry) string { return e.nearestTo(snapshot.Memory) }),
 			throttlingCaveat(),
 		},
-		podCaveats())
+		podCaveats(), columns{failingCaveat()})
 }
 
-// nearestContainer is the one behind the higher of a pod's two percentages of a limit.
+// nearestContainer is the one in an OOM loop, or else the one behind the higher of a pod's two percentages of a limit.
 func nearestContainer(e *entry) string {
+	if e.inOOMLoop != "" && !e.isTotal() {
+		return e.inOOMLoop
+	}
 	if e.resources[snapshot.CPU].nearest.exceeds(e.resources[snapshot.Memory].nearest) {
 		return e.nearestTo(snapshot.CPU)
 	}

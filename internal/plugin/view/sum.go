@@ -1,7 +1,9 @@
 package view
 
 import (
+	"fmt"
 	"math"
+	"strings"
 
 	"github.com/metricsserver/metrics-server/internal/plugin/snapshot"
 	"github.com/metricsserver/metrics-server/internal/plugin/table"
@@ -14,6 +16,10 @@ type sum struct {
 	resources         [2]resourceSum
 	restarts          int64
 	oomKilled         bool
+	// inOOMLoop is the name of such a container, if there is one.
+	inOOMLoop string
+	// failing counts the members with a container that fails, by its name and failure.
+	failing tally
 	// throttled is the worst member's ratio. unthrottled counts those that should have one and do not.
 	throttled   *float64
 	unthrottled tally
@@ -56,15 +62,22 @@ const wholePod = "whole-pod"
 func (s *sum) addPod(pod *snapshot.Pod) {
 	s.members++
 	for _, c := range pod.Containers {
-		s.restarts, s.oomKilled = s.restarts+int64(c.Restarts), s.oomKilled || c.OOMKilled
+		s.restarts += int64(c.Restarts)
+		s.oomKilled = s.oomKilled || c.OOMKilled
+		if c.InOOMLoop {
+			s.inOOMLoop = c.Name
+		}
+		// Where nothing runs, the pod's reason says the same.
+		if c.Failure != "" && c.Failure != pod.Reason {
+			s.failing.add(c.Name+": "+c.Failure, 1)
+		}
 	}
 	if ratio := pod.Throttling.Ratio; ratio != nil && (s.throttled == nil || *ratio > *s.throttled) {
 		s.throttled = ratio
 	}
-	for r, has := range pod.Resources {
-		total := &s.resources[r]
-		total.request, total.reserved = total.request+float64(has.Request), total.reserved+float64(has.Reserved)
-		total.limit, total.unlimited = total.limit+float64(has.Limit), total.unlimited || has.Unlimited
+	// A pod that waits for a node holds nothing yet.
+	if pod.Node != "" {
+		s.addResources(pod)
 	}
 	if pod.Reason != "" {
 		s.lacking.add(pod.Reason, 1)
@@ -77,6 +90,36 @@ func (s *sum) addPod(pod *snapshot.Pod) {
 	for _, r := range snapshot.Resources() {
 		s.resources[r].addUsage(pod, r, s.measured == 1)
 	}
+}
+
+func (s *sum) addResources(pod *snapshot.Pod) {
+	for r, has := range pod.Resources {
+		total := &s.resources[r]
+		total.request += float64(has.Request)
+		total.reserved += float64(has.Reserved)
+		total.limit += float64(has.Limit)
+		total.unlimited = total.unlimited || has.Unlimited
+	}
+}
+
+// addOnlyPod is for the row of one pod, which shows what the pod asks for even while it waits for a node.
+func (s *sum) addOnlyPod(pod *snapshot.Pod) {
+	s.addPod(pod)
+	if pod.Node == "" {
+		s.addResources(pod)
+	}
+}
+
+// failingNote names the containers that fail beside others that run.
+func (s *sum) failingNote() string {
+	var notes []string
+	for _, failure := range s.failing.reasons() {
+		if s.members > 1 {
+			failure += fmt.Sprintf(" in %d of %d pods", s.failing[failure], s.members)
+		}
+		notes = append(notes, failure)
+	}
+	return strings.Join(notes, "; ")
 }
 
 func (s *resourceSum) addUsage(pod *snapshot.Pod, r snapshot.Resource, isFirst bool) {
@@ -112,17 +155,18 @@ func (s *resourceSum) considerLimit(name string, use ratio) {
 	}
 }
 
-// addContainer counts a container as a pod that has nothing else.
-func (s *sum) addContainer(c snapshot.Container) {
+// asPod returns a pod that has nothing but the container.
+func asPod(c snapshot.Container, node string) *snapshot.Pod {
 	alone := snapshot.Pod{
-		Reason: c.Reason, Usage: c.Usage, Containers: []snapshot.Container{c}, Settled: true, Throttling: c.Throttling,
+		Node: node, Reason: c.Reason, Usage: c.Usage, Containers: []snapshot.Container{c}, Settled: true,
+		Throttling: c.Throttling,
 	}
 	for r := range alone.Resources {
 		alone.Resources[r] = snapshot.PodResource{
 			Request: c.Request[r], Reserved: c.Request[r], Limit: c.Limit[r], Unlimited: c.Limit[r] == 0,
 		}
 	}
-	s.addPod(&alone)
+	return &alone
 }
 
 func (s *sum) reasons() []string { return append(s.lacking.reasons(), s.unthrottled.reasons()...) }

@@ -1,7 +1,7 @@
-// Package view turns pods and nodes into the plugin's tables.
+// Package view turns pods, nodes and volumes into the plugin's tables.
 //
-// sum.go adds pods up, columns.go has the columns that views share, and pods.go, groups.go and
-// nodes.go have the views.
+// A view is one kind of table. An entry is the value behind one of its rows, and a sum is any number of pods or
+// containers added up. A note follows a row, and a remark follows the table.
 package view
 
 import (
@@ -21,6 +21,9 @@ type Source interface {
 	Pods(context.Context, snapshot.Query, func(*snapshot.Pod)) error
 	PodsWithoutMetrics(context.Context, snapshot.Query, func(*snapshot.Pod)) error
 	Nodes(context.Context, snapshot.Query) ([]*snapshot.Node, error)
+	Autoscalers(ctx context.Context, namespace string) map[string][]snapshot.Autoscaler
+	Claims(context.Context, snapshot.Query) ([]snapshot.Volume, error)
+	NodeFilesystems(context.Context, snapshot.Query) []snapshot.Volume
 }
 
 // Request is what the user asked of a view.
@@ -28,6 +31,8 @@ type Request struct {
 	snapshot.Query
 	// GroupBy is a label of nodes.
 	GroupBy string
+	// Rule is for the view of sizing.
+	Rule Rule
 }
 
 // View is one kind of table.
@@ -42,19 +47,25 @@ type Result struct {
 	table.Table
 	// Reasons has why metrics or throttling are missing, the commonest first.
 	Reasons []string
-	// Remark, if set, explains a figure that may surprise.
-	Remark string
+	// Remarks explain figures that may surprise.
+	Remarks []string
 }
 
-// column is a table's column, and how to get its cell from an entry.
-type column struct {
+// columnOf is a table's column, and how to get its cell from the value behind a row.
+type columnOf[E any] struct {
 	table.Column
-	cell func(*entry) table.Cell
+	cell func(*E) table.Cell
 }
 
-type columns []column
+type columnsOf[E any] []columnOf[E]
 
-func (all columns) definitions() []table.Column {
+// Most views have an entry behind each row.
+type (
+	column  = columnOf[entry]
+	columns = columnsOf[entry]
+)
+
+func (all columnsOf[E]) definitions() []table.Column {
 	definitions := make([]table.Column, len(all))
 	for i, c := range all {
 		definitions[i] = c.Column
@@ -62,8 +73,10 @@ func (all columns) definitions() []table.Column {
 	return definitions
 }
 
-func (all columns) row(e *entry, note string) table.Row {
-	row := table.Row{Cells: make([]table.Cell, len(all)), Note: note}
+// row leaves out the notes that are empty.
+func (all columnsOf[E]) row(e *E, notes ...string) table.Row {
+	notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+	row := table.Row{Cells: make([]table.Cell, len(all)), Note: strings.Join(notes, "; ")}
 	for i, c := range all {
 		row.Cells[i] = c.cell(e)
 	}

@@ -1,0 +1,126 @@
+// Package sizing remembers how much each container has used, so that the plugin can suggest its requests.
+//
+// A record is what is remembered of one container: the 95th percentile of its CPU, its highest working set, and how
+// long it has been observed. To observe a node is to add the values that its pods are served with now. A record
+// outlasts a restart of its container, and is dropped with its pod. Nothing is written to disk.
+package sizing
+
+import (
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/report"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/usage"
+)
+
+// Store has the records of all nodes. It is safe for concurrent use.
+type Store struct {
+	join       *usage.Join
+	resolution time.Duration
+
+	mu    sync.Mutex
+	nodes map[inventory.Name]*node
+}
+
+// NewStore returns an empty store, whose nodes will be observed about once each resolution.
+func NewStore(join *usage.Join, resolution time.Duration) *Store {
+	return &Store{join: join, resolution: resolution, nodes: map[inventory.Name]*node{}}
+}
+
+// Observe is to be called after each scrape of a node, and after its removal.
+func (s *Store) Observe(nodeName string, now sample.Instant) {
+	name := unique.Make(nodeName)
+	if s.join.Stored(name) == nil {
+		s.forget(name)
+		return
+	}
+	n := s.nodeOrNew(name, now)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+
+	seconds := n.advanceClock(now, s.resolution)
+	var item usage.Item
+	// The array keeps the list off the heap, for all but very large nodes.
+	var room [256]podID
+	pods, kept := room[:0], 0
+	for pod := range s.join.Inventory.Pods(inventory.PodQuery{Node: nodeName}) {
+		absence := s.join.FillPod(&item, pod, now)
+		if absence.Reason != reason.None {
+			item.Usages = item.Usages[:0]
+		}
+		id := idOf(pod)
+		pods = append(pods, id)
+		kept += n.observePod(id, item.Usages, seconds)
+	}
+	if kept < len(n.records) {
+		n.keepOnly(pods)
+	}
+	n.releaseSpareRoom()
+}
+
+func (s *Store) forget(name inventory.Name) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.nodes, name)
+}
+
+func (s *Store) nodeOrNew(name inventory.Name, now sample.Instant) *node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.nodes[name] == nil {
+		s.nodes[name] = &node{countedUntil: now}
+	}
+	return s.nodes[name]
+}
+
+func (s *Store) nodeOrNil(name inventory.Name) *node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nodes[name]
+}
+
+// Describe returns a pod's item in the report on sizing, if any of its containers has a record.
+func (s *Store) Describe(item *usage.Item, absence usage.Absence) (report.Item, bool) {
+	pod := s.join.Inventory.Pod(item.Position)
+	if pod == nil {
+		return report.Item{}, false
+	}
+	n := s.nodeOrNil(pod.Node)
+	if n == nil {
+		return report.Item{}, false
+	}
+	containers := n.describe(idOf(pod))
+	if absence.Reason == reason.None {
+		for _, c := range containers {
+			c.Observed.MeanNanoCores = s.meanOf(pod, c.Name)
+		}
+	}
+	return report.Item{Containers: containers}, len(containers) > 0
+}
+
+// shortestMean keeps the error from times in whole seconds under 4%.
+const shortestMean = 30 * time.Second
+
+// meanOf returns a container's mean CPU since it started, or nil.
+func (s *Store) meanOf(pod *inventory.Pod, container string) *int64 {
+	values, key, why := s.join.ValuesOfPod(pod)
+	if why != reason.None {
+		return nil
+	}
+	for _, c := range pod.Running {
+		// The start is the one in the pod's status, since some kubelets keep theirs when a container restarts.
+		if c.Name.Value() != container || c.Started == 0 {
+			continue
+		}
+		v := values.Value(key.In(c.Key), sample.Now())
+		age := v.Time.Sub(c.Started)
+		if v.Reason == reason.None && v.Counter != sample.Absent && age >= shortestMean {
+			return new(int64(float64(v.Counter) / age.Seconds()))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package view
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/metricsserver/metrics-server/internal/plugin/snapshot"
+)
+
+// Rule turns what was observed of a container into the requests to suggest.
+type Rule struct {
+	// The margins are percentages.
+	CPUMargin, MemoryMargin uint
+	MinCPU, MinMemory       resource.QuantityValue
+	MinObserved             time.Duration
+}
+
+// DefaultRule returns the rule that the flags begin with.
+func DefaultRule() Rule {
+	return Rule{
+		MemoryMargin: 15, MinObserved: time.Hour,
+		MinCPU:    resource.QuantityValue{Quantity: resource.MustParse("10m")},
+		MinMemory: resource.QuantityValue{Quantity: resource.MustParse("32Mi")},
+	}
+}
+
+// Validate names the flag that is wrong.
+func (rule Rule) Validate() error {
+	const maxMargin, maxCores, maxBytes = 1000, 1000, 1 << 40
+	cores, bytes := rule.MinCPU.AsApproximateFloat64(), rule.MinMemory.AsApproximateFloat64()
+	switch {
+	case rule.CPUMargin > maxMargin || rule.MemoryMargin > maxMargin:
+		return fmt.Errorf("--cpu-margin and --memory-margin are percentages, from 0 to %d", maxMargin)
+	case cores < 0 || cores > maxCores:
+		return fmt.Errorf("--min-cpu must be from 0 to %d cores, such as 10m", maxCores)
+	case bytes != 0 && (bytes < mebibyte || bytes > maxBytes):
+		return errors.New("--min-memory must be 0, or from 1Mi to 1Ti, such as 32Mi")
+	case rule.MinObserved < 0:
+		return errors.New("--min-observed must not be negative")
+	}
+	return nil
+}
+
+const (
+	mebibyte = 1 << 20
+
+	// throttledFrom is the ratio from which a container counts as throttled. There %THR turns yellow.
+	throttledFrom = 0.05
+	// atLimitFrom is the share of its CPU limit from which a container counts as throttled, whatever the last minute
+	// showed.
+	atLimitFrom = 0.9
+	// mayBeThrottledFrom is that share where throttling is not measured. A throttled period uses the whole quota, so a
+	// container that uses under a quarter of its limit is throttled for under a quarter of the time.
+	mayBeThrottledFrom = 0.25
+)
+
+// caveat is why a suggestion is withheld, or is not what the plain rule gives. The codes are in JSON, YAML and CSV.
+type caveat string
+
+const (
+	notObserved     caveat = "not_observed"
+	tooShort        caveat = "observed_too_briefly"
+	podLevelRequest caveat = "pod_level_request"
+	wasOOMKilled    caveat = "oom_killed"
+	isThrottled     caveat = "throttled"
+	mayBeThrottled  caveat = "may_be_throttled"
+)
+
+func (rule Rule) noteFor(c caveat) string {
+	return map[caveat]string{
+		notObserved:     "not observed yet",
+		tooShort:        "needs " + duration.HumanDuration(rule.MinObserved),
+		podLevelRequest: "has a pod-level request",
+		wasOOMKilled:    "OOM-killed",
+		isThrottled:     "throttled",
+		mayBeThrottled:  "may be throttled",
+	}[c]
+}
+
+// suggestion is the request to set for one resource. It is withheld if the amount is zero.
+type suggestion struct {
+	amount float64
+	caveat caveat
+}
+
+func (rule Rule) suggest(c *workloadContainer, r snapshot.Resource) suggestion {
+	switch {
+	case !c.isObserved:
+		return suggestion{caveat: notObserved}
+	case c.observed < rule.MinObserved:
+		return suggestion{caveat: tooShort}
+	case c.resources[r].hasPodLevelRequest:
+		// That is what the scheduler reserves, so a container's request frees nothing.
+		return suggestion{caveat: podLevelRequest}
+	case r == snapshot.CPU:
+		return rule.suggestCPU(c)
+	}
+	return rule.suggestMemory(c)
+}
+
+func (rule Rule) suggestCPU(c *workloadContainer) suggestion {
+	cpu := c.resources[snapshot.CPU]
+	amount := math.Ceil(max(withMargin(cpu.usage, rule.CPUMargin), float64(rule.MinCPU.MilliValue()), 1))
+	switch {
+	case c.throttledRatio >= throttledFrom, cpu.limit > 0 && cpu.usage >= atLimitFrom*cpu.limit:
+		return suggestion{max(amount, cpu.request), isThrottled}
+	case c.lacksThrottling && cpu.usage >= mayBeThrottledFrom*cpu.limit && amount < cpu.request:
+		return suggestion{cpu.request, mayBeThrottled}
+	}
+	return suggestion{amount: amount}
+}
+
+func (rule Rule) suggestMemory(c *workloadContainer) suggestion {
+	memory := c.resources[snapshot.Memory]
+	forPeak := func(peak float64) float64 {
+		bytes := max(withMargin(peak, rule.MemoryMargin), float64(rule.MinMemory.Value()), 1)
+		return math.Ceil(bytes/mebibyte) * mebibyte
+	}
+	if c.oomKilled {
+		// It reached its limit, between two samples.
+		return suggestion{max(forPeak(max(memory.usage, memory.limit)), memory.request), wasOOMKilled}
+	}
+	return suggestion{amount: forPeak(memory.usage)}
+}
+
+func withMargin(amount float64, percent uint) float64 { return amount * float64(100+percent) / 100 }

@@ -1,0 +1,28 @@
+package throttling
+
+import (
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/report"
+	"github.com/metricsserver/metrics-server/internal/sample"
+)
+
+// Describe returns a pod's item in the report on throttling, if it runs under a CPU limit. The pod may be nil.
+func (s *Store) Describe(pod *inventory.Pod) (report.Item, bool) {
+	if pod == nil {
+		return report.Item{}, false
+	}
+	throttled := s.Of(pod, sample.Now())
+	item := report.Item{Value: throttled.Worst.describe(pod.Name)}
+	for _, c := range throttled.Containers {
+		item.Containers = append(item.Containers, c.describe(c.Name.Value()))
+	}
+	return item, throttled.Worst.Reason != reason.NoCPULimit && throttled.Worst.Reason != reason.NotRunning
+}
+
+func (v Value) describe(name string) report.Value {
+	if v.Reason != reason.None {
+		return report.Value{Name: name, Reason: v.Reason.String()}
+	}
+	return report.Value{Name: name, ThrottledRatio: &v.Ratio}
+}
