@@ -33,12 +33,29 @@ type Objects struct {
 	Blank func() runtime.Object
 }
 
+// Initial tells for how long a watch holds its first items. Its functions are needed only if [SendsInitialItems].
+type Initial struct {
+	Found func([]*usage.Item)
+	// Sent is also called if the watch ends before it has sent them.
+	Sent func()
+}
+
+// SendsInitialItems reports whether a watch begins with the objects that exist.
+func SendsInitialItems(options *internalversion.ListOptions) bool {
+	if options.SendInitialEvents != nil {
+		return *options.SendInitialEvents
+	}
+	return options.ResourceVersion == "" || options.ResourceVersion == "0"
+}
+
 type watcher struct {
 	log       *Log
 	query     usage.Query
 	objects   Objects
 	bookmarks bool
 
+	// initial has the first items, until they are sent.
+	initial []*usage.Item
 	// position is the version of the last change that was dealt with.
 	position uint64
 	events   chan watch.Event
@@ -52,7 +69,7 @@ func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
 
 // Watch streams the changes that a query selects.
 func (l *Log) Watch(
-	ctx context.Context, query usage.Query, options *internalversion.ListOptions, objects Objects,
+	ctx context.Context, query usage.Query, options *internalversion.ListOptions, objects Objects, initial Initial,
 ) (watch.Interface, error) {
 	var from uint64
 	if version := options.ResourceVersion; version != "" {
@@ -62,19 +79,16 @@ func (l *Log) Watch(
 				fmt.Sprintf("resourceVersion %q is not a number", reason.Printable(version, 64)))
 		}
 	}
-	sendInitial := from == 0
-	if options.SendInitialEvents != nil {
-		sendInitial = *options.SendInitialEvents
-	}
+	sendInitial := SendsInitialItems(options)
 
 	ctx, stop := context.WithCancel(ctx)
 	w := &watcher{
 		log: l, query: query, objects: objects, bookmarks: options.AllowWatchBookmarks,
 		position: from, events: make(chan watch.Event, 16), done: ctx.Done(), stop: stop,
 	}
-	var initial []*usage.Item
 	if sendInitial {
-		initial, w.position = l.snapshot(&query)
+		w.initial, w.position = l.snapshot(&query)
+		initial.Found(w.initial)
 		if err := query.Err(); err != nil {
 			stop()
 			return nil, err
@@ -82,16 +96,17 @@ func (l *Log) Watch(
 	} else if from == 0 {
 		w.position = l.Version()
 	}
-	markEnd := sendInitial && options.SendInitialEvents != nil && w.bookmarks
+	markEnd := options.SendInitialEvents != nil && w.bookmarks
 	go l.contained(func() {
 		defer close(w.events)
 		defer stop()
 		ticker := time.NewTicker(tick)
 		defer ticker.Stop()
 		w.ticks = ticker.C
-		if w.sendInitial(initial, markEnd) {
-			w.follow()
+		if sendInitial && !w.sendInitial(markEnd, initial.Sent) {
+			return
 		}
+		w.follow()
 	})
 	return w, nil
 }
@@ -116,7 +131,10 @@ func (l *Log) since(version uint64, batch []change) (_ []change, grown <-chan st
 	return append(batch, pending[:min(len(pending), cap(batch))]...), l.grown, true
 }
 
-func (w *watcher) sendInitial(items []*usage.Item, markEnd bool) bool {
+func (w *watcher) sendInitial(markEnd bool, sent func()) bool {
+	defer sent()
+	items := w.initial
+	w.initial = nil
 	for _, item := range items {
 		if !w.send(watch.Added, w.objects.Of(item)) {
 			return false
@@ -136,7 +154,8 @@ func (w *watcher) follow() {
 			return
 		}
 		for _, c := range batch {
-			if w.position++; !w.sendChange(c) {
+			w.position++
+			if !w.sendChange(c) {
 				return
 			}
 		}

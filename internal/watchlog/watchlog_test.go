@@ -67,9 +67,12 @@ func (w *world) set(name, app string, cpu int64) {
 	synctest.Wait()
 }
 
+func unlimited() Initial { return Initial{Found: func([]*usage.Item) {}, Sent: func() {}} }
+
 func (w *world) watch(options internalversion.ListOptions) watch.Interface {
 	watcher, err := w.Watch(w.t.Context(), usage.Query{PodQuery: inventory.PodQuery{Labels: options.LabelSelector}},
-		&options, Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { return &metrics.PodMetrics{} }})
+		&options, Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { return &metrics.PodMetrics{} }},
+		unlimited())
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -150,7 +153,7 @@ func TestWhereAWatchBegins(t *testing.T) {
 				"ERROR 410", "closed")
 		}
 		if _, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{ResourceVersion: "x"},
-			Objects{}); !apierrors.IsBadRequest(err) {
+			Objects{}, unlimited()); !apierrors.IsBadRequest(err) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -187,7 +190,7 @@ func TestAPanicCostsOneChangeOrOneWatch(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		watcher := w.watch(internalversion.ListOptions{})
 		broken, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{AllowWatchBookmarks: true},
-			Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { panic("no bookmark") }})
+			Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { panic("no bookmark") }}, unlimited())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -32,7 +32,8 @@ type serializer struct {
 // Serializer returns library with the added ability to encode a *usage.List.
 func Serializer(library runtime.NegotiatedSerializer) runtime.NegotiatedSerializer {
 	s := &serializer{NegotiatedSerializer: library, writers: map[runtime.Identifier]listWriter{}}
-	s.buffers.New = func() any { return &output{buffer: make([]byte, 0, flushAt+4<<10)} }
+	// A buffer grows as needed, so that many small responses at once hold little.
+	s.buffers.New = func() any { return &output{} }
 	for _, info := range library.SupportedMediaTypes() {
 		switch info.MediaType {
 		case runtime.ContentTypeJSON:

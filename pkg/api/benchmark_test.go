@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -26,11 +27,12 @@ func BenchmarkAllPods(b *testing.B) {
 		}
 		f.report(node, samples...)
 	}
-	f.pods.gates.plain = newGate(1 << 20) // A turn lasts as long as its context.
 	b.Run("list", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
-			list := must.Get(f.pods.List(b.Context(), &internalversion.ListOptions{})).(*usage.List)
+			ctx, endRequest := context.WithCancel(b.Context())
+			list := must.Get(f.pods.List(ctx, &internalversion.ListOptions{})).(*usage.List)
+			endRequest()
 			if len(list.Items) != nodes*podsPerNode {
 				b.Fatalf("got %d pods", len(list.Items))
 			}

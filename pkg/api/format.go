@@ -48,11 +48,27 @@ func (r *resource) noteConversions(formats runtime.NegotiatedSerializer) restful
 
 // sizeOf estimates the bytes that an item takes until its response is written. An absent one takes none, but as
 // much time to find as an item of a plain list, and so counts as one.
-func (c *conversion) sizeOf(item *usage.Item, absence usage.Absence) int {
-	if c == nil || absence.Reason != reason.None {
-		return 168 + 40*len(item.Usages)
+func (p page) sizeOf(item *usage.Item, absence usage.Absence) int {
+	switch {
+	case p.builtWhole:
+		return 512 + 256*len(item.Usages)
+	case p.conversion == nil || absence.Reason != reason.None:
+		return streamedSize(item)
 	}
 	return 2304 + 1024*len(item.Usages) + 12*item.Labels.Size()
+}
+
+func streamedSize(item *usage.Item) int { return 168 + 40*len(item.Usages) }
+
+// encodedSize estimates an item's JSON.
+func encodedSize(item *usage.Item) int { return 200 + 80*len(item.Usages) + item.Labels.Size() }
+
+// reserve is what a large response asks of the gate.
+func (p page) reserve() int64 {
+	if p.conversion != nil {
+		return tableReserve
+	}
+	return listReserve
 }
 
 // avoidYAML has the answer sent as JSON, which is YAML too and takes a tenth of the memory.

@@ -5,98 +5,102 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/metricsserver/metrics-server/internal/connections"
 )
 
+// These are estimated bytes of memory.
 const (
-	// largeList is the size above which a list or a report must pass a gate.
-	largeList = 4 << 20
+	// A response up to smallResponse needs no reservation, so that an HPA's query never waits for a large list.
+	// --max-requests-inflight bounds how many there are.
+	smallResponse = 128 << 10
+	// responseBudget is what all larger responses may hold together.
+	responseBudget = 20 << 20
 
-	largeListsAtOnce = 2
-	// largeListsQueued is for each user. The library bounds the requests of all.
-	largeListsQueued = 32
-	largeListWait    = 20 * time.Second
-	retryAfter       = 2
-
-	stallCheck = 100 * time.Millisecond
+	// A response reserves one of these before it is built, and returns the part that it turns out not to need. It may
+	// need more, so they also decide how many very large responses exist at once: two, of which one may be a Table.
+	listReserve, tableReserve = 8 << 20, 12 << 20
+	// writeBuffers is what encoding and compression add to a large response.
+	writeBuffers = 1536 << 10
 )
 
-// gate keeps large lists from taking the memory and CPU that small ones need. A
-// turn lasts until its request ends, since a list holds its memory until the response
-// is written. A client that is slow to read loses its turn to one that waits.
-type gate struct {
-	running chan struct{}
+const (
+	// Beyond maxWaiting requests, only a user with fewer than waitingPerUser may add one. So one user cannot fill
+	// --max-requests-inflight, and the HPA's five workers always get a place.
+	maxWaiting, waitingPerUser = 128, 5
+	maxWait                    = 20 * time.Second
+	retryAfterSeconds          = 2
 
-	mu     sync.Mutex
-	turns  map[*turn]struct{}
-	queues map[string]*userQueue
+	slowClientCheck = 100 * time.Millisecond
+)
+
+// gate bounds the memory of the responses in progress. It is safe for concurrent use.
+type gate struct {
+	budget *semaphore.Weighted
+
+	mu           sync.Mutex
+	reservations map[*reservation]struct{}
+	queues       map[string]*userQueue
+	waiting      int
 }
 
-// userQueue is one user's waiting lists. Only its head competes for a turn, so a
-// user with many lists holds up another no more than a user with one.
+// userQueue is one user's waiting requests. Only its head competes for the budget, so a user with many requests
+// delays another no more than a user with one.
 type userQueue struct {
 	head   chan struct{}
 	length int
 }
 
-type turn struct{ response *connections.Response }
-
-// gates are shared by both resources. Conversions take the most memory, and so go one at a time.
-type gates struct{ plain, converted *gate }
-
-func newGates() gates { return gates{plain: newGate(largeListsAtOnce), converted: newGate(1)} }
-
-func newGate(atOnce int) *gate {
-	return &gate{running: make(chan struct{}, atOnce), turns: map[*turn]struct{}{}, queues: map[string]*userQueue{}}
+// reservation is the part of the budget that one response holds, at most until its request ends.
+type reservation struct {
+	gate     *gate
+	response *connections.Response
+	// bytes is guarded by the gate's mutex.
+	bytes int64
 }
 
-// tryEnter takes a turn if one is free.
-func (g *gate) tryEnter(ctx context.Context) bool {
-	select {
-	case g.running <- struct{}{}:
-		g.hold(ctx)
-		return true
-	default:
-		return false
+func newGates() *gate {
+	return &gate{
+		budget:       semaphore.NewWeighted(responseBudget),
+		reservations: map[*reservation]struct{}{}, queues: map[string]*userQueue{},
 	}
 }
 
-// enter waits for a turn.
-func (g *gate) enter(ctx context.Context) error {
+// tryReserve returns nil if the request would have to wait.
+func (g *gate) tryReserve(ctx context.Context, bytes int64) *reservation {
+	if !g.budget.TryAcquire(bytes) {
+		return nil
+	}
+	return g.record(ctx, bytes)
+}
+
+// reserve waits for its turn. Meanwhile, clients that are slow to read lose their responses.
+func (g *gate) reserve(ctx context.Context, bytes int64) (*reservation, error) {
 	var user string
-	if info, ok := request.UserFrom(ctx); ok {
+	if info, known := request.UserFrom(ctx); known {
 		user = info.GetName()
 	}
 	queue, hasRoom := g.join(user)
 	defer g.leave(user)
 	if !hasRoom {
-		return overloaded()
+		return nil, overloaded()
 	}
-	patience, cancel := context.WithTimeout(ctx, largeListWait)
-	defer cancel()
+	waiting, stopWaiting := context.WithTimeout(ctx, maxWait)
+	defer stopWaiting()
 	select {
 	case queue.head <- struct{}{}:
 		defer func() { <-queue.head }()
-	case <-patience.Done():
-		return overloaded()
+	case <-waiting.Done():
+		return nil, overloaded()
 	}
-	for checks := time.Tick(stallCheck); ; {
-		select {
-		case g.running <- struct{}{}:
-			g.hold(ctx)
-			return nil
-		case <-checks:
-			if slow := g.slowTurn(); slow != nil {
-				slow.response.Disconnect()
-				g.end(slow)
-			}
-		case <-patience.Done():
-			return overloaded()
-		}
+	go g.dropSlowClients(waiting)
+	if g.budget.Acquire(waiting, bytes) != nil {
+		return nil, overloaded()
 	}
+	return g.record(ctx, bytes), nil
 }
 
 func (g *gate) join(user string) (_ *userQueue, hasRoom bool) {
@@ -107,53 +111,80 @@ func (g *gate) join(user string) (_ *userQueue, hasRoom bool) {
 	}
 	queue := g.queues[user]
 	queue.length++
-	return queue, queue.length <= largeListsQueued
+	g.waiting++
+	return queue, g.waiting <= maxWaiting || queue.length <= waitingPerUser
 }
 
 func (g *gate) leave(user string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.queues[user].length--; g.queues[user].length == 0 {
+	g.waiting--
+	g.queues[user].length--
+	if g.queues[user].length == 0 {
 		delete(g.queues, user)
 	}
 }
 
-func (g *gate) hold(ctx context.Context) {
-	t := &turn{connections.ResponseOf(ctx)}
+func (g *gate) record(ctx context.Context, bytes int64) *reservation {
+	r := &reservation{gate: g, response: connections.ResponseOf(ctx), bytes: bytes}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.turns[t] = struct{}{}
+	g.reservations[r] = struct{}{}
 	context.AfterFunc(ctx, func() {
-		g.end(t)
-		// After a timeout, a slow client would pin the list in memory with its turn given up.
-		if t.response.IsSlow() {
-			t.response.Disconnect()
+		r.release()
+		// After a timeout, a slow client would keep the list in memory without a reservation.
+		if r.response.IsSlow() {
+			r.response.Disconnect()
 		}
 	})
+	return r
 }
 
-func (g *gate) slowTurn() *turn {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for t := range g.turns {
-		if t.response.IsSlow() {
-			return t
+func (g *gate) dropSlowClients(ctx context.Context) {
+	checks := time.Tick(slowClientCheck)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-checks:
+		}
+		for _, slow := range g.slowReservations() {
+			slow.response.Disconnect()
+			slow.release()
 		}
 	}
-	return nil
 }
 
-// end may be called more than once.
-func (g *gate) end(t *turn) {
+func (g *gate) slowReservations() (slow []*reservation) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if _, held := g.turns[t]; held {
-		delete(g.turns, t)
-		<-g.running
+	for r := range g.reservations {
+		if r.response.IsSlow() {
+			slow = append(slow, r)
+		}
+	}
+	return slow
+}
+
+// keepOnly returns to the budget what a response of that size does not need.
+func (r *reservation) keepOnly(size int) { r.shrinkTo(int64(size) + writeBuffers) }
+
+// release may be called more than once.
+func (r *reservation) release() { r.shrinkTo(0) }
+
+func (r *reservation) shrinkTo(bytes int64) {
+	r.gate.mu.Lock()
+	defer r.gate.mu.Unlock()
+	if bytes < r.bytes {
+		r.gate.budget.Release(r.bytes - bytes)
+		r.bytes = bytes
+	}
+	if r.bytes == 0 {
+		delete(r.gate.reservations, r)
 	}
 }
 
 func overloaded() error {
 	return apierrors.NewTooManyRequests("too many large lists at once; try again, or use a limit or a selector",
-		retryAfter)
+		retryAfterSeconds)
 }

@@ -31,13 +31,15 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 		return nil, err
 	}
 	p := page{limit: options.Limit}
-	if p.query, err = usage.NewQuery(ctx, request.NamespaceValue(ctx), options.LabelSelector, byField); err != nil {
+	p.query, err = usage.NewQuery(ctx, request.NamespaceValue(ctx), options.LabelSelector, byField)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.position(&p, options); err != nil {
 		return nil, err
 	}
 	if wanted != "" {
+		p.builtWhole = true
 		return r.report(ctx, wanted, p)
 	}
 	forHPA := !r.ofNodes && usage.AskedByHPA(ctx)
@@ -63,32 +65,47 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	return found.List, nil
 }
 
-// search has read go through what a list or a report selects. Once that turns out large, it needs a turn at a gate.
+// search has read go through what a list or a report selects. Once that turns out large, it needs a reservation at the
+// gate. If it must wait for one, it calls read again afterwards, so that a waiting request holds no items.
 func search[T any](ctx context.Context, r *resource, p page, read func(objects) T) (T, error) {
-	gate, mustWait := r.gates.plain, false
-	if p.conversion != nil {
-		gate = r.gates.converted
-	}
-	result := read(func(yield func(*usage.Item, usage.Absence) bool) {
-		size := 0
+	var (
+		reserved *reservation
+		size     int
+		mustWait bool
+	)
+	selected := func(yield func(*usage.Item, usage.Absence) bool) {
+		size = 0
+		var output int
 		for item, absence := range r.source(p.query) {
-			if size <= largeList {
-				size += p.conversion.sizeOf(item, absence)
-				mustWait = size > largeList && !gate.tryEnter(ctx)
+			size += p.sizeOf(item, absence)
+			// A small response is encoded whole. A large one is streamed.
+			if reserved == nil {
+				output += encodedSize(item)
+			}
+			if reserved == nil && size+output > smallResponse {
+				reserved = r.gates.tryReserve(ctx, p.reserve())
+				mustWait = reserved == nil
 			}
 			if mustWait || !yield(item, absence) {
 				return
 			}
 		}
-	})
-	if !mustWait {
-		return result, p.query.Err()
 	}
-	// Begin again after the wait, so that waiting holds no items.
-	if err := gate.enter(ctx); err != nil {
-		return *new(T), err
+	result := read(selected)
+	if mustWait {
+		var none T
+		var err error
+		result, mustWait = none, false
+		reserved, err = r.gates.reserve(ctx, p.reserve())
+		if err != nil {
+			return none, err
+		}
+		result = read(selected)
 	}
-	return read(r.source(p.query)), p.query.Err()
+	if reserved != nil {
+		reserved.keepOnly(size)
+	}
+	return result, p.query.Err()
 }
 
 // listing is a page, and what it lacks.

@@ -1,27 +1,18 @@
 package api
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -183,96 +174,4 @@ func TestTheWarningOnNodeListsIsBounded(t *testing.T) {
 			t.Errorf("%q is not in these %d bytes: %s", part, len(warning), warning)
 		}
 	}
-}
-
-func TestOnlyLargeListsAreTurnedAway(t *testing.T) {
-	// Each pod has two containers, and one pod is withheld.
-	served := largeList/(*conversion)(nil).sizeOf(&usage.Item{Usages: make([]usage.Usage, 2)}, usage.Absence{}) + 1
-	f := newFixture(t, Config{}).populate(served + 1)
-	for range largeListsAtOnce + 1 {
-		if names, _ := f.podNames("", metav1.ListOptions{}); len(names) != served {
-			t.Fatalf("got %d pods", len(names))
-		}
-	}
-	fill := func(places chan struct{}, count int) {
-		for range count {
-			places <- struct{}{}
-		}
-	}
-	g, waited := f.pods.gates.plain, make(chan int)
-	fill(g.running, largeListsAtOnce)
-	go func() {
-		names, _ := f.podNames("", metav1.ListOptions{})
-		waited <- len(names)
-	}()
-	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true,
-		func(context.Context) (bool, error) {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			return len(g.queues) == 1, nil
-		}); err != nil {
-		t.Fatal(err)
-	}
-	<-g.running
-	if pods := <-waited; pods != served {
-		t.Errorf("a list that had to wait has %d pods", pods)
-	}
-
-	fill(g.running, 1)
-	for range largeListsQueued {
-		g.join("")
-	}
-	if got := f.expect(v1Path+"/pods", http.StatusTooManyRequests,
-		"too many large lists"); got.header.Get("Retry-After") == "" {
-		t.Error("there is no Retry-After")
-	}
-	f.expect(v1Path+"/pods?limit=500", http.StatusOK, `"continue"`)
-	for _, report := range []string{"gaps", "absences"} {
-		f.expect(v1Path+"/pods?fieldSelector=report%3D"+report, http.StatusTooManyRequests, "too many large lists")
-		f.expect(v1Path+"/namespaces/x/pods?fieldSelector=report%3D"+report, http.StatusOK, "not_reported")
-	}
-}
-
-func TestAUserWithManyListsHoldsUpAnotherForFewTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := newGate(1)
-		var lists sync.WaitGroup
-		list := func(name string) error {
-			ctx, finish := context.WithCancel(request.WithUser(t.Context(), &user.DefaultInfo{Name: name}))
-			defer finish()
-			err := g.enter(ctx)
-			time.Sleep(time.Millisecond)
-			return err
-		}
-		for range 2 * largeListsQueued {
-			lists.Go(func() { _ = list("greedy") })
-		}
-		synctest.Wait()
-		start := time.Now()
-		if err := list("modest"); err != nil || time.Since(start) > 3*time.Millisecond {
-			t.Errorf("got %v after %s", err, time.Since(start))
-		}
-		if lists.Wait(); len(g.queues) > 0 {
-			t.Errorf("queues are left: %v", g.queues)
-		}
-	})
-}
-
-func TestTheGateHandsOverTurnsAndGivesUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := newGate(largeListsAtOnce)
-		first, finish := context.WithCancel(t.Context())
-		for range largeListsAtOnce {
-			if err := g.enter(first); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if err := g.enter(t.Context()); !apierrors.IsTooManyRequests(err) {
-			t.Errorf("got %v", err)
-		}
-		finish()
-		if err := g.enter(t.Context()); err != nil {
-			t.Error(err)
-		}
-	})
 }

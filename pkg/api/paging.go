@@ -22,6 +22,8 @@ type page struct {
 	limit int64
 	// conversion is nil for a plain list.
 	conversion *conversion
+	// builtWhole is set for a report or a list of custom metrics, which is encoded in memory and not streamed.
+	builtWhole bool
 	// version is the resource version of the first page, from which a watch can follow.
 	version uint64
 }

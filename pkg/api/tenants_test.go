@@ -18,7 +18,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"sigs.k8s.io/yaml"
 
@@ -85,7 +84,8 @@ func TestOnlyALongTableInYAMLComesAsJSON(t *testing.T) {
 }
 
 func TestAReaderThatStopsLosesItsTurnToAnother(t *testing.T) {
-	f := newFixture(t, Config{}).populate(1100)
+	// Two Tables of this size do not fit the budget.
+	f := newFixture(t, Config{}).populate(2100)
 	// A connection in memory has no socket buffers, which could take the whole list.
 	server := httptest.NewUnstartedServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
 	listener := bufconn.Listen(1 << 10)
@@ -97,14 +97,9 @@ func TestAReaderThatStopsLosesItsTurnToAnother(t *testing.T) {
 	defer func() { _ = stalled.Close() }()
 	must.Get(io.WriteString(stalled,
 		"GET "+v1Path+"/pods HTTP/1.1\r\nHost: a\r\nAccept: application/json"+asTable+"\r\n\r\n"))
-	if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true,
-		func(context.Context) (bool, error) {
-			return len(f.pods.gates.converted.running) == 1, nil
-		}); err != nil {
-		t.Fatal(err)
-	}
+	must.Eventually(t, f.pods.gates.has(1, 0))
 	if got := f.get(v1Path+"/pods", runtime.ContentTypeJSON+asTable); got.status != http.StatusOK ||
-		strings.Count(got.body, `"cells"`) != 1099 {
+		strings.Count(got.body, `"cells"`) != 2099 {
 		t.Errorf("the other reader got %d %.200s", got.status, got.body)
 	}
 	if rest := must.Get(io.ReadAll(stalled)); len(rest) > 64<<10 {
@@ -165,13 +160,14 @@ func TestAClientThatStopsReadingIsDisconnected(t *testing.T) {
 func TestASlowReaderKeepsItsTurnUntilAnotherWaits(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGate(1)
-			body, ended := endlessResponse(t, http2, func(ctx context.Context) { g.tryEnter(ctx) })
+			g := newGates()
+			body, ended := endlessResponse(t, http2, func(ctx context.Context) { g.tryReserve(ctx, responseBudget) })
 			for range 3 * slowResponse / time.Second {
 				time.Sleep(time.Second)
 				must.Get(io.CopyN(io.Discard, body, manyBytes))
 			}
-			if err := g.enter(t.Context()); err != nil || <-ended != 3*slowResponse+stallCheck {
+			_, err := g.reserve(t.Context(), listReserve)
+			if err != nil || <-ended != 3*slowResponse+slowClientCheck {
 				t.Errorf("with HTTP/2 %t, the slow reader did not make way: %v", http2, err)
 			}
 		})

@@ -37,7 +37,25 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 	if err != nil {
 		return nil, err
 	}
-	return w.log.Watch(ctx, query, options, watchlog.Objects{Of: presenter(ctx), Blank: w.New})
+	objects := watchlog.Objects{Of: presenter(ctx), Blank: w.New}
+	if !watchlog.SendsInitialItems(options) {
+		return w.log.Watch(ctx, query, options, objects, watchlog.Initial{})
+	}
+	// Even a watch of one pod goes through all pods to find its first items.
+	reserved, err := w.gates.reserve(ctx, listReserve)
+	if err != nil {
+		return nil, err
+	}
+	return w.log.Watch(ctx, query, options, objects, watchlog.Initial{
+		Found: func(items []*usage.Item) {
+			size := 0
+			for _, item := range items {
+				size += streamedSize(item)
+			}
+			reserved.keepOnly(size)
+		},
+		Sent: reserved.release,
+	})
 }
 
 func (a *API) enableWatch(inv *inventory.Inventory) {
