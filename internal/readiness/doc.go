@@ -1,9 +1,10 @@
-// Package readiness decides when a replica takes requests.
+// Package readiness decides whether this pod takes requests, compared with the other replicas.
 //
-// An unavailable APIService blocks every namespace deletion in the cluster, so a replica that has
-// warmed up turns unready only to make way for a better one.
+// An unavailable APIService blocks every namespace deletion in the cluster. So once a replica has warmed up, it turns
+// unready only to make way for a better one.
 //
-// state.go is the state machine, and warmup.go the condition for leaving its first state. Both are
-// pure. replica.go gathers what they need and acts on the result: from leases.go, how many nodes
-// the other replicas cover; from peer.go, who answers kube-apiserver; from pod.go, which pod this is.
+//   - A replica's coverage is the number of nodes that give it current values. It publishes that in a Lease.
+//   - A peer is another ready pod of the same workload, and so behind the same Service. Only a peer's Lease is believed.
+//   - A replica withdraws, or turns unready, when its coverage is far below a peer's.
+//   - The probe is a request for our own API through kube-apiserver. It tells whether any replica answers there.
 package readiness

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 )
 
@@ -22,6 +24,8 @@ const (
 	readyAnnotation    = "metrics-server/ready"
 	selectorAnnotation = "metrics-server/node-selector"
 	installAnnotation  = "metrics-server/install"
+	// podAnnotation names the holder's pod, for a Lease in another namespace, which cannot have it as its owner.
+	podAnnotation = "metrics-server/pod"
 )
 
 const (
@@ -30,6 +34,8 @@ const (
 	leaseNames = 16
 	// maxLeaseDuration bounds what a peer's Lease can claim.
 	maxLeaseDuration = time.Minute
+	// A replica that sees no other's Lease renews its own this many times less often.
+	loneSlowdown = 6
 )
 
 // report is what a replica tells the others.
@@ -42,10 +48,13 @@ type report struct {
 // leases is one replica's view of its group's Leases. It is not safe for concurrent use.
 type leases struct {
 	client coordinationv1client.LeaseInterface
+	pods   corev1client.PodsGetter
+	// pod is this replica's, or nil if it runs in none.
+	pod *corev1.Pod
 	// Only replicas of the same install, with the same node selector, are compared.
 	group, install, selector string
 	identity                 string
-	duration                 time.Duration
+	interval, duration       time.Duration
 	// owners has the pod, if that is known, so that the Lease goes with it.
 	owners []metav1.OwnerReference
 
@@ -70,16 +79,25 @@ func leaseTiming(patience time.Duration) (interval, duration time.Duration) {
 
 func newLeases(c Config) *leases {
 	host, _ := os.Hostname() // only a help to readers
-	_, duration := leaseTiming(c.Patience)
+	interval, duration := leaseTiming(c.Patience)
 	return &leases{
-		client:   c.Client.CoordinationV1().Leases(c.LeaseNamespace),
-		identity: host + "_" + rand.Text(), duration: duration,
+		client: c.Client.CoordinationV1().Leases(c.LeaseNamespace), pods: c.Client.CoreV1(),
+		identity: host + "_" + rand.Text(), interval: interval, duration: duration,
 		group: c.LeaseName, install: c.Service, selector: c.NodeSelector,
 	}
 }
 
-// isPeer gives a Lease that names no install the benefit of the doubt.
-func (l *leases) isPeer(lease *coordinationv1.Lease) bool {
+// timing returns the pause until the next renewal, and how long the Lease must last for that.
+func (l *leases) timing() (pause, duration time.Duration) {
+	if len(l.others) > 0 {
+		return l.interval, l.duration
+	}
+	pause = loneSlowdown * l.interval
+	return pause, 2 * pause
+}
+
+// sameInstall gives a Lease that names no install the benefit of the doubt.
+func (l *leases) sameInstall(lease *coordinationv1.Lease) bool {
 	install, named := lease.Annotations[installAnnotation]
 	return (!named || install == l.install) && lease.Annotations[selectorAnnotation] == l.selector
 }
@@ -91,8 +109,8 @@ func durationOf(lease *coordinationv1.Lease) time.Duration {
 	return 0
 }
 
-// read returns the most nodes that another replica covers which is live and ready.
-func (l *leases) read(ctx context.Context) (best int, _ error) {
+// read lists the group's Leases.
+func (l *leases) read(ctx context.Context) error {
 	list, err := l.client.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + l.group})
 	now := time.Now()
 	if err != nil {
@@ -101,7 +119,7 @@ func (l *leases) read(ctx context.Context) (best int, _ error) {
 			seen.changed = now
 			l.others[name] = seen
 		}
-		return 0, err
+		return err
 	}
 	before := l.others
 	l.own, l.others = nil, map[string]observedLease{}
@@ -118,20 +136,41 @@ func (l *leases) read(ctx context.Context) (best int, _ error) {
 		}
 		seen.expired = seen.expired || now.Sub(seen.changed) > durationOf(lease)
 		l.others[lease.Name] = seen
-		if !seen.expired && lease.Annotations[readyAnnotation] == "true" && l.isPeer(lease) {
-			covered, _ := strconv.ParseInt(lease.Annotations[coveredAnnotation], 10, 32) // zero if it is no number
-			best = max(best, int(covered))
+	}
+	return nil
+}
+
+// bestPeer returns the most nodes that a peer covers, by the last read. No claim counts for more than all nodes.
+func (l *leases) bestPeer(ctx context.Context, covered, nodes int) (best int, _ error) {
+	for _, seen := range l.others {
+		lease := seen.lease
+		claimed, _ := strconv.ParseInt(lease.Annotations[coveredAnnotation], 10, 32) // zero if it is no number
+		count := min(int(claimed), nodes)
+		if seen.expired || lease.Annotations[readyAnnotation] != "true" || !l.sameInstall(lease) || count <= best {
+			continue
 		}
+		// A claim that is no better than our own coverage cannot make us withdraw, so it is not worth a request.
+		if count > covered {
+			isPeer, err := l.isHeldByPeer(ctx, lease)
+			if err != nil {
+				return 0, fmt.Errorf("reading the pod of the Lease %s: %w", lease.Name, err)
+			}
+			if !isPeer {
+				continue
+			}
+		}
+		best = count
 	}
 	return best, nil
 }
 
 // write renews this replica's Lease, or takes a free name. It follows a read.
 func (l *leases) write(ctx context.Context, own report) error {
-	lease := &coordinationv1.Lease{}
-	if l.own != nil {
-		lease = l.own.DeepCopy()
-	} else if lease.Name = l.freeName(); lease.Name == "" {
+	lease := l.own.DeepCopy()
+	if lease == nil {
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.freeName()}}
+	}
+	if lease.Name == "" {
 		return fmt.Errorf("other replicas hold all %d Leases", leaseNames)
 	}
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, groupLabel, l.group)
@@ -139,9 +178,13 @@ func (l *leases) write(ctx context.Context, own report) error {
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, readyAnnotation, strconv.FormatBool(own.ready))
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, selectorAnnotation, l.selector)
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, installAnnotation, l.install)
+	if l.pod != nil {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, podAnnotation, l.pod.Name)
+	}
 	lease.OwnerReferences = l.owners
+	_, duration := l.timing()
 	lease.Spec = coordinationv1.LeaseSpec{
-		HolderIdentity: &l.identity, LeaseDurationSeconds: new(int32(l.duration.Seconds())),
+		HolderIdentity: &l.identity, LeaseDurationSeconds: new(int32(duration.Seconds())),
 		RenewTime: new(metav1.NowMicro()),
 	}
 	// An update creates a Lease that does not exist. Unlike a create, RBAC can limit it by name.

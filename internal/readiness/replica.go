@@ -37,8 +37,9 @@ type Config struct {
 
 	// Prerequisites says what is missing before scrapes count, such as the list of nodes.
 	Prerequisites func() error
-	HasNodes      func() bool
-	Progress      func() Progress
+	// Nodes counts the nodes that are to be scraped.
+	Nodes    func() int
+	Progress func() Progress
 	// Covered counts the nodes that give current values.
 	Covered func() int
 	// Withdrew is called whenever the replica stops being ready for another's sake.
@@ -51,8 +52,8 @@ type status struct {
 	unready error
 }
 
-// Replica is this server among its like. Its methods are safe for concurrent use, and Run may be
-// called once.
+// Replica decides whether this pod is ready, compared with the other replicas. Its methods are safe for concurrent
+// use, and Run may be called once.
 type Replica struct {
 	config     Config
 	leases     *leases
@@ -94,7 +95,8 @@ func (r *Replica) Wrap(next http.Handler) http.Handler {
 
 // Run decides until ctx ends. Then it gives up the Lease, so that a withdrawn replica can take over.
 func (r *Replica) Run(ctx context.Context) {
-	for r.warmUp(ctx); ctx.Err() == nil; {
+	r.warmUp(ctx)
+	for ctx.Err() == nil {
 		sleep(ctx, r.round(ctx))
 	}
 	r.status.Store(&status{stopping, r.Check()})
@@ -117,8 +119,9 @@ func (r *Replica) warmUp(ctx context.Context) {
 		if waiting != nil {
 			began = time.Now().Add(pause)
 		} else {
-			always, whileAnotherServes := awaited(r.config.Progress(), r.config.HasNodes(), time.Since(began))
-			if waiting = always; whileAnotherServes != nil && r.whoAnswers(ctx).mayBeAnother() {
+			always, whileAnotherServes := awaited(r.config.Progress(), r.config.Nodes() > 0, time.Since(began))
+			waiting = always
+			if whileAnotherServes != nil && r.whoAnswers(ctx).mayBeAnother() {
 				waiting, pause = whileAnotherServes, peerCheck
 			}
 		}
@@ -142,8 +145,9 @@ func (r *Replica) round(ctx context.Context) time.Duration {
 	}
 	limited, cancel := context.WithTimeout(ctx, r.leases.duration)
 	defer cancel()
-	err := r.readOthers(limited)
-	o.now, o.covered, o.best = time.Now(), r.config.Covered(), r.best
+	o.covered = r.config.Covered()
+	err := r.readOthers(limited, o.covered)
+	o.now, o.best = time.Now(), r.best
 	// Without news of the others, a serving replica stays so.
 	if ctx.Err() == nil && (err == nil || r.state.phase != serving) {
 		r.enter(r.state.next(o, r.config.Patience), o)
@@ -158,24 +162,38 @@ func (r *Replica) round(ctx context.Context) time.Duration {
 	if apierrors.IsForbidden(err) && !r.state.phase.isBehind() {
 		return leaseRetry
 	}
-	interval, _ := leaseTiming(r.config.Patience)
-	return interval
+	if err != nil {
+		return r.leases.interval
+	}
+	pause, _ := r.leases.timing()
+	return pause
 }
 
-func (r *Replica) readOthers(ctx context.Context) error {
-	var podErr error
-	if !r.podKnown {
-		pod, err := self.Pod(ctx, r.config.Client)
-		if err == nil && pod != nil {
-			r.leases.belongTo(pod, r.config.LeaseNamespace)
-		}
-		// A refusal would only be repeated.
-		if r.podKnown = err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err); !r.podKnown {
-			podErr = fmt.Errorf("finding this replica's pod: %w", err)
-		}
+// findOwnPod asks until kube-apiserver has said which pod this is, if any.
+func (r *Replica) findOwnPod(ctx context.Context) error {
+	if r.podKnown {
+		return nil
 	}
-	best, err := r.leases.read(ctx)
-	switch err = cmp.Or(err, podErr); {
+	pod, err := self.Pod(ctx, r.config.Client)
+	// A refusal would only be repeated.
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("finding this replica's pod: %w", err)
+	}
+	if err == nil && pod != nil {
+		r.leases.belongTo(pod, r.config.LeaseNamespace)
+	}
+	r.podKnown = true
+	return nil
+}
+
+func (r *Replica) readOthers(ctx context.Context, covered int) error {
+	podErr := r.findOwnPod(ctx)
+	err := cmp.Or(r.leases.read(ctx), podErr)
+	var best int
+	if err == nil {
+		best, err = r.leases.bestPeer(ctx, covered, r.config.Nodes())
+	}
+	switch {
 	case err == nil:
 		r.best, r.readAt = best, time.Now()
 	case apierrors.IsForbidden(err) || time.Since(r.readAt) > leaseMemory:
@@ -186,7 +204,8 @@ func (r *Replica) readOthers(ctx context.Context) error {
 
 func (r *Replica) enter(next state, o observation) {
 	before := r.state.phase
-	if r.state = next; next.phase == before {
+	r.state = next
+	if next.phase == before {
 		return
 	}
 	if next.phase == withdrawn {

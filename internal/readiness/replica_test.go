@@ -21,6 +21,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
 const namespace = "monitoring"
@@ -70,6 +72,7 @@ func (c *fakeCluster) nextRunsIn(t *testing.T, deployment, revision string) {
 			{Kind: "ReplicaSet", Name: deployment + "-" + revision, Controller: new(true)},
 		},
 	}}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	if err := c.Tracker().Add(pod); err != nil {
 		t.Fatal(err)
 	}
@@ -96,7 +99,7 @@ func (c *fakeCluster) start(t *testing.T, covered int32, changes ...func(*Replic
 	r.covered.Store(covered)
 	r.Replica = New(Config{
 		Client: c, Patience: patience, LeaseNamespace: namespace, LeaseName: "server", Service: "server",
-		Prerequisites: func() error { return nil }, HasNodes: func() bool { return true },
+		Prerequisites: func() error { return nil }, Nodes: func() int { return 50 },
 		Progress: func() Progress { return Progress{AnyValues: true} },
 		Covered:  func() int { return int(r.covered.Load()) }, Withdrew: func() { r.withdrawals.Add(1) },
 	})
@@ -151,7 +154,9 @@ func TestWhenAReplicaHasWarmedUp(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newFakeCluster().start(t, 0, func(r *Replica) {
 					r.config.Prerequisites = func() error { return c.missing }
-					r.config.HasNodes = func() bool { return !c.noNodes }
+					if c.noNodes {
+						r.config.Nodes = func() int { return 0 }
+					}
 					r.config.Progress = func() Progress { return c.progress }
 					r.whoAnswers = func(context.Context) answerer { return c.who }
 				})
@@ -168,6 +173,7 @@ func TestAWithdrawnOrStoppingReplicaShedsItsConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster()
 		healthy, cutOff := c.start(t, 50), c.start(t, 50)
+		healthy.expect(t, time.Minute, true, false)
 		cutOff.covered.Store(0)
 		cutOff.expect(t, patience, true, false)
 		cutOff.expect(t, patience/3, false, true)
@@ -188,6 +194,7 @@ func TestWithoutNewsOfTheOthersEveryReplicaServes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster()
 		best, behind := c.start(t, 50), c.start(t, 0)
+		behind.expect(t, time.Minute, false, true)
 		c.down.Store(true)
 		best.covered.Store(0)
 		behind.expect(t, leaseMemory, false, true)
@@ -234,10 +241,67 @@ func TestADeadReplicasLeaseStopsCountingAndGoes(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := c.start(t, 0)
-		r.expect(t, dead.duration, false, true)
+		_, duration := dead.timing()
+		r.expect(t, duration, false, true)
 		r.expect(t, patience/3, true, false)
-		if r.expect(t, dead.duration, true, false); len(c.leases(t)) != 1 {
+		r.expect(t, duration, true, false)
+		if len(c.leases(t)) != 1 {
 			t.Error("the stale Lease is left")
 		}
+	})
+}
+
+func TestOnlyThePeersLeaseIsBelieved(t *testing.T) {
+	for name, c := range map[string]struct {
+		// holder is the pod that the Lease names. The replica under test is server-1-pod.
+		holder         string
+		unready        bool
+		covered        int32
+		wantWithdrawal bool
+	}{
+		"a peer that covers more":             {holder: "server-2-pod", wantWithdrawal: true},
+		"a peer that claims more than exists": {holder: "server-2-pod", covered: 50},
+		"a replica that is not ready":         {holder: "server-2-pod", unready: true},
+		"a pod of another Deployment":         {holder: "other-1-pod"},
+		"a pod that does not exist":           {holder: "gone"},
+		"the replica's own pod":               {holder: "server-1-pod"},
+		"no pod":                              {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cluster := newFakeCluster()
+				cluster.nextRunsIn(t, "other", "1")
+				cluster.nextRunsIn(t, "server", "2")
+				cluster.nextRunsIn(t, "server", "1")
+				if c.unready {
+					pods := cluster.CoreV1().Pods(namespace)
+					pod := must.Get(pods.Get(t.Context(), c.holder, metav1.GetOptions{}))
+					pod.Status.Conditions[0].Status = corev1.ConditionFalse
+					must.Get(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}))
+				}
+				claim := newLeases(Config{
+					Client: cluster, Patience: patience, LeaseNamespace: namespace, LeaseName: "server",
+					Service: "server/server",
+				})
+				claim.pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: c.holder}}
+				must.Succeed(t, claim.write(t.Context(), report{covered: 999_999, ready: true}))
+				cluster.start(t, c.covered).expect(t, 2*patience, !c.wantWithdrawal, c.wantWithdrawal)
+			})
+		})
+	}
+}
+
+func TestALoneReplicaMakesFourRequestsAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		lone := c.start(t, 50)
+		c.ClearActions()
+		lone.expect(t, 10*time.Minute, true, false)
+		if requests := len(c.Actions()); requests != 40 {
+			t.Errorf("it made %d requests in 10 minutes", requests)
+		}
+		// Its Lease still counts just before a renewal.
+		time.Sleep(29 * time.Second)
+		c.start(t, 0).expect(t, 0, false, true)
 	})
 }

@@ -8,8 +8,8 @@ const (
 	standInTime = 10 * time.Minute
 )
 
-// phase is where a replica is in its life. "Best" is the most nodes that another live and
-// serving replica covers, so the replica that covers most never withdraws.
+// phase is where a replica is in its life. "Best" is the most nodes that a peer
+// covers, so the replica that covers most never withdraws.
 //
 //	From        When                                                   To
 //	warmingUp   it has warmed up, and covers under 3/4 of the best     withdrawn
@@ -21,8 +21,8 @@ const (
 //	standingIn  another replica answers, or standInTime has passed     withdrawn
 //	any         the server is told to stop                             stopping
 //
-// The rows with * hold for standingIn too. That phase is for a best replica that is serving by
-// its Lease and yet out of the Service, as when its node is NotReady. It ends now and then, since
+// The rows with * hold for standingIn too. That phase is for a best replica that is ready,
+// and that kube-apiserver cannot reach, as behind a firewall. It ends now and then, since
 // kube-apiserver may keep to this replica when the other is back.
 type phase uint8
 

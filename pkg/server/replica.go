@@ -8,6 +8,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/metricsserver/metrics-server/internal/gaps"
 	"github.com/metricsserver/metrics-server/internal/readiness"
@@ -27,7 +28,7 @@ func (o *Options) readinessConfig(cluster *rest.Config, namespace string) (readi
 func (s *Server) addReplica(c *Config) error {
 	c.readiness.Prerequisites, c.readiness.Covered = s.checkPrerequisites, s.scraper.Covered
 	c.readiness.Progress = func() readiness.Progress { return readiness.Progress(s.scraper.Progress()) }
-	c.readiness.HasNodes = func() bool { return s.selectedNodes() > 0 }
+	c.readiness.Nodes = s.selectedNodes
 	s.replica = readiness.New(c.readiness)
 
 	events := gaps.NewEventWriter(c.client.CoreV1(), s.api.Census)
@@ -38,7 +39,17 @@ func (s *Server) addReplica(c *Config) error {
 	c.generic.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
 		return s.replica.Wrap(buildChain(handler, config))
 	}
-	return nil
+	return s.addMonitor(c)
+}
+
+// addMonitor adds the metrics that alerts on outages need.
+func (s *Server) addMonitor(c *Config) error {
+	isReady := func() bool {
+		return s.replica.Check() == nil && s.checkPrerequisites() == nil
+	}
+	monitor := readiness.NewMonitor(c.readiness.Client.Discovery().RESTClient(), isReady)
+	s.untilShutdown = append(s.untilShutdown, monitor.Run)
+	return legacyregistry.Registerer().Register(monitor)
 }
 
 func (s *Server) selectedNodes() (count int) {
