@@ -74,7 +74,7 @@ func NewSubcommand(
 	flags.StringVarP(&o.format, "output", "o", "text", "Output format: text or json.")
 	flags.DurationVar(&o.wait, "wait", 0, "Check again until all is well, for at most this long.")
 	flags.BoolVar(&o.afterInstall, "after-install", false,
-		"Check only the install: fail unless this project's server has values, and wait only for what may pass.")
+		"Check only the install: fail unless this server has values, and wait only for temporary problems.")
 	return command
 }
 

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"path"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,8 +28,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// fakeCluster serves the objects of some facts. The server may do all but what concerns the resource denied.
-func fakeCluster(f *facts, denied string) (Cluster, *fake.Clientset) {
+// fakeCluster serves the objects of some facts, and Helm's Secrets. The server may do all but what concerns the
+// resource denied.
+func fakeCluster(f *facts, denied string, secrets ...metav1.PartialObjectMetadata) (Cluster, *fake.Clientset) {
 	s := &f.server
 	meta := func(name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{
@@ -53,6 +56,7 @@ func fakeCluster(f *facts, denied string) (Cluster, *fake.Clientset) {
 		}
 		body, err := json.Marshal(map[string]any{
 			"apiservices": list, "nodes": f.nodes.Report, "pods": f.pods.Report,
+			"secrets": metav1.PartialObjectMetadataList{Items: secrets},
 		}[path.Base(request.URL.Path)])
 		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body))}, err
 	})
@@ -73,7 +77,7 @@ func TestWhatIsObserved(t *testing.T) {
 		}, want: "missing: ServiceAccount kube-system/metrics-server-kubelet\n"},
 		"no Service": {change: func(c *fake.Clientset) error {
 			return c.CoreV1().Services("kube-system").Delete(t.Context(), "metrics-server", metav1.DeleteOptions{})
-		}, want: "Run: make deploy IMAGE=example/ms:1"},
+		}, want: "missing: Service kube-system/metrics-server\n"},
 		"a user who may read little": {change: func(c *fake.Clientset) error {
 			c.PrependReactor("*", "pods", func(a clienttesting.Action) (bool, runtime.Object, error) {
 				return true, nil, apierrors.NewForbidden(a.GetResource().GroupResource(), "", io.EOF)
@@ -91,6 +95,57 @@ func TestWhatIsObserved(t *testing.T) {
 		if text := textOf(t, d); !strings.Contains(text, c.want) ||
 			d.Healthy == (name == "no account" || name == "no Service") {
 			t.Errorf("%s: healthy is %t:\n%s", name, d.Healthy, text)
+		}
+	}
+}
+
+func TestAServerThatNoAPIServiceNamesIsNotRead(t *testing.T) {
+	f := healthy()
+	f.apis = nil
+	f.server.service.Labels = map[string]string{"k8s-app": "metrics-server", "app.kubernetes.io/name": "metrics-server"}
+	cluster, client := fakeCluster(f, "secrets")
+	text := textOf(t, cluster.Examine(t.Context(), false))
+	if !strings.Contains(text, "no metrics server is registered") || strings.Contains(text, "Run:") {
+		t.Errorf("got:\n%s", text)
+	}
+	for _, action := range client.Actions() {
+		if resource := action.GetResource().Resource; resource == "services" || resource == "deployments" {
+			t.Errorf("the doctor read %s", resource)
+		}
+	}
+}
+
+func TestWhichRevisionIsAppliedAgain(t *testing.T) {
+	revision := func(version, status string) metav1.PartialObjectMetadata {
+		labels := map[string]string{"version": version, "status": status}
+		return metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
+	}
+	for name, c := range map[string]struct {
+		history []metav1.PartialObjectMetadata
+		// claimed is the release that the Deployment's annotation names. The APIService's names ms.
+		claimed string
+		want    string
+	}{
+		"the newest, if it is deployed": {
+			history: []metav1.PartialObjectMetadata{revision("10", "deployed"), revision("9", "superseded")},
+			claimed: "ms", want: "Run: helm --namespace ops rollback ms 10",
+		},
+		"none after a failed upgrade": {
+			history: []metav1.PartialObjectMetadata{revision("1", "deployed"), revision("2", "failed")}, claimed: "ms",
+		},
+		"none without a history": {claimed: "ms"},
+		"none of a release that only the Deployment names": {
+			history: []metav1.PartialObjectMetadata{revision("1", "deployed")}, claimed: "tenant",
+		},
+	} {
+		f := healthy()
+		f.byHelm()
+		f.server.deployment.Annotations = maps.Clone(f.server.deployment.Annotations)
+		f.server.deployment.Annotations["meta.helm.sh/release-name"] = c.claimed
+		cluster, _ := fakeCluster(f, "secrets", c.history...)
+		text := textOf(t, cluster.Examine(t.Context(), false))
+		if got := regexp.MustCompile("Run:.*").FindString(text); got != c.want {
+			t.Errorf("%s: got:\n%s", name, text)
 		}
 	}
 }
@@ -143,8 +198,8 @@ func TestTheTextIsShortAndOnlyText(t *testing.T) {
 		f.Objects = append(f.Objects, "node")
 	}
 	got := textOf(t, Diagnosis{Findings: []finding{f}})
-	if len(got) > 1500 || strings.Count(got, "\n") != 4 || strings.Contains(got, "\x1b") ||
-		!strings.Contains(got, "and 4990 more") || !strings.Contains(got, "Run: the command that -o json gives") ||
+	if len(got) > 1500 || strings.Count(got, "\n") != 3 || strings.Contains(got, "\x1b") ||
+		!strings.Contains(got, "and 4990 more") || strings.Contains(got, "Run:") ||
 		!strings.Contains(got, `kubectl 'a'\''; rm -rf $HOME'`) {
 		t.Errorf("got %s", got)
 	}

@@ -64,6 +64,8 @@ type finding struct {
 	Reason  string   `json:"reason,omitempty"`
 	Objects []string `json:"objects,omitempty"`
 	Cause   string   `json:"cause,omitempty"`
+	// Details has one line for each object, where a decision needs more than its name.
+	Details []string `json:"details,omitempty"`
 	// Effects are the findings that follow from this one. They have no fix of their own.
 	Effects []finding `json:"effects,omitempty"`
 	remedy
@@ -75,9 +77,9 @@ type finding struct {
 }
 
 type remedy struct {
-	// Fix says what to do or, where there is no Command, what to decide.
+	// Fix says what to do, or what to decide.
 	Fix string `json:"fix,omitempty"`
-	// Command does it when pasted.
+	// Command does it when pasted. Only reapply sets it.
 	Command string `json:"command,omitempty"`
 	// See is a command that only shows more.
 	See string `json:"see,omitempty"`
@@ -122,7 +124,8 @@ func diagnose(f *facts) (d Diagnosis) {
 	}
 	d.Findings = append(d.Findings, f.unchecked...)
 	seen := f.nodes.Served+f.pods.Served > 0
-	if d.Healthy = seen && !d.hasFault(); !seen && !d.hasFault() {
+	d.Healthy = seen && !d.hasFault()
+	if !seen && !d.hasFault() {
 		d.add(finding{
 			Check: checkCluster, Status: unchecked, Summary: "No values were seen",
 			Cause:  "no node or pod whose metrics this user may list has any",

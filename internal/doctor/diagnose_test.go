@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/x509/pkix"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,32 +28,43 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// rule is a change to a healthy cluster that must give exactly one warning or fault.
-type rule struct {
+// scenario is a change to a healthy cluster. It must give exactly one warning or fault, or none if want is empty.
+type scenario struct {
 	name   string
 	change func(*facts)
-	// want has parts of the finding's text, separated by |. One that begins with ! must not be there.
-	want string
+	// want has parts of the finding's text, and unwanted what must not be in it.
+	want, unwanted []string
+	// command is the finding's Run line. Most have none.
+	command string
 }
 
-func checkRules(t *testing.T, rules []rule) {
-	for _, r := range rules {
-		t.Run(r.name, func(t *testing.T) {
+func checkScenarios(t *testing.T, scenarios []scenario) {
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
 			f := healthy()
-			r.change(f)
+			s.change(f)
 			d := diagnose(f)
 			d.Findings = slices.DeleteFunc(d.Findings, func(f finding) bool { return f.Status == ok })
 			text := textOf(t, d)
-			if want := min(1, len(r.want)); len(d.Findings) != want {
+			if want := min(1, len(s.want)); len(d.Findings) != want {
 				t.Fatalf("want %d findings, got:\n%s", want, text)
 			}
-			if r.want != "" && d.Findings[0].Fix == "" ||
-				d.Healthy == (d.hasFault() || strings.Contains(r.want, "seen")) {
-				t.Errorf("healthy is %t, or there is no fix:\n%s", d.Healthy, text)
+			if d.Healthy != (len(d.Findings) == 0 || d.Findings[0].Status == warning) {
+				t.Errorf("healthy is %t:\n%s", d.Healthy, text)
 			}
-			for part := range strings.SplitSeq(r.want, "|") {
-				if part, absent := strings.CutPrefix(part, "!"); strings.Contains(text, part) == absent {
-					t.Errorf("%q: want absent=%t in:\n%s", part, absent, text)
+			for _, found := range d.Findings {
+				if found.Fix == "" || found.Command != s.command {
+					t.Errorf("want a fix, and the command %q:\n%s", s.command, text)
+				}
+			}
+			for _, part := range s.want {
+				if !strings.Contains(text, part) {
+					t.Errorf("%q is missing from:\n%s", part, text)
+				}
+			}
+			for _, part := range s.unwanted {
+				if strings.Contains(text, part) {
+					t.Errorf("%q should not be in:\n%s", part, text)
 				}
 			}
 		})
@@ -61,9 +74,7 @@ func checkRules(t *testing.T, rules []rule) {
 // textOf has one space between words.
 func textOf(t *testing.T, d Diagnosis) string {
 	var out strings.Builder
-	if err := d.WriteText(&out); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, d.WriteText(&out))
 	var lines []string
 	for line := range strings.Lines(out.String()) {
 		lines = append(lines, strings.Join(strings.Fields(line), " ")+"\n")
@@ -79,63 +90,160 @@ func account(name string) []object {
 	return []object{{"ServiceAccount", types.NamespacedName{Namespace: "kube-system", Name: name}}}
 }
 
-func TestTheServersFaults(t *testing.T) {
-	checkRules(t, []rule{
-		{"none", func(*facts) {}, ""},
-		{"no cluster", func(f *facts) { f.unreachable = errors.New("refused") }, "FAULT The cluster cannot be read"},
-		{"nothing may be read", func(f *facts) { f.nodes, f.pods = coverage{}, coverage{} }, "No values were seen"},
-		{"a deleted binding", func(f *facts) {
+func TestMissingPermissions(t *testing.T) {
+	checkScenarios(t, []scenario{{
+		name: "the main binding is deleted",
+		change: func(f *facts) {
 			f.stopPod(corev1.ContainerState{})
 			f.deny("nodes", "pods", "events")
 			f.addHPA("web", "web", "FailedGetResourceMetric")
-		}, "FAULT The server lacks permissions: list/watch nodes, list/watch pods|" +
-			"Effect: The server's pod is not ready|" +
-			"Effect: APIServices of|Effect: HPAs have no provider|Run: make deploy IMAGE=example/ms:1\n"},
-		{"no right to the Secret", func(f *facts) { f.deny("secrets") }, "FAULT|update secrets metrics-server-tls"},
-		{"no right to the APIServices", func(f *facts) {
-			f.deny("apiservices")
+		},
+		want: []string{
+			"FAULT The server lacks permissions: list/watch nodes, list/watch pods",
+			"Effect: The server's pod is not ready", "Effect: APIServices of", "Effect: HPAs have no provider",
+		},
+	}, {
+		name:     "the kubelet account's binding is deleted, and kubelets have not noticed yet",
+		change:   func(f *facts) { f.deny("nodes/metrics", "nodes/stats") },
+		want:     []string{"FAULT The server lacks permissions", "every kubelet refuses the server"},
+		unwanted: []string{"Windows"},
+	}, {
+		name:   "only the Summary is forbidden",
+		change: func(f *facts) { f.deny("nodes/stats") },
+		want:   []string{"warning The server lacks permissions: get nodes/stats", "Windows"},
+	}, {
+		name:   "upstream may not read its only source",
+		change: func(f *facts) { f.runUpstream(); f.deny("nodes/metrics") },
+		want:   []string{"FAULT The server lacks permissions: get nodes/metrics"},
+	}, {
+		name: "kubelets get a client certificate, so the account needs no right to them",
+		change: func(f *facts) {
+			f.addFlags("--kubelet-client-certificate=/client.crt")
+			f.deny("nodes/metrics", "nodes/stats")
+		},
+	}, {
+		name:   "the Secret is forbidden",
+		change: func(f *facts) { f.deny("secrets") },
+		want:   []string{"FAULT", "update secrets metrics-server-tls"},
+	}, {
+		name: "the APIServices are forbidden",
+		change: func(f *facts) {
+			f.deny("apiservices.apiregistration.k8s.io")
 			f.takeDown("", "x509: unknown authority")
-		}, "patch apiservices|Effect: The caBundle does not fit"},
-		{"no right to the Leases", func(f *facts) { f.deny("leases") }, "warning|create/update/delete leases"},
-		{"no right to the token", func(f *facts) {
-			f.deny("serviceaccounts")
+		},
+		want: []string{"patch apiservices", "Effect: The caBundle does not fit"},
+	}, {
+		name:   "the Leases are forbidden",
+		change: func(f *facts) { f.deny("leases.coordination.k8s.io") },
+		want:   []string{"warning", "create/update/delete leases"},
+	}, {
+		name: "the kubelets' token is forbidden",
+		change: func(f *facts) {
+			f.deny("serviceaccounts/token")
 			f.failNodes(reason.NoKubeletToken, "a", "b")
-		}, "create serviceaccounts/token metrics-server-kubelet|Effect: No current metrics for 2 of 2 nodes"},
-		{"no kubelet account", func(f *facts) {
+		},
+		want: []string{"create serviceaccounts/token metrics-server-kubelet", "Effect: No current metrics for 2 of 2"},
+	}, {
+		name: "unverified kubelets get a powerful token",
+		change: func(f *facts) {
+			f.addFlags("--kubelet-insecure-tls")
+			f.server.kubeletsMayListPods = true
+		},
+		want: []string{"warning Whoever answers"},
+	}})
+}
+
+func TestTheServersFaults(t *testing.T) {
+	checkScenarios(t, []scenario{{
+		name:   "all is well",
+		change: func(*facts) {},
+	}, {
+		name:   "the cluster does not answer",
+		change: func(f *facts) { f.unreachable = errors.New("refused") },
+		want:   []string{"FAULT The cluster cannot be read"},
+	}, {
+		name:   "the user may read no metrics",
+		change: func(f *facts) { f.nodes, f.pods = coverage{}, coverage{} },
+		want:   []string{"No values were seen"},
+	}, {
+		name: "the kubelet account is deleted",
+		change: func(f *facts) {
 			f.server.missing = account("metrics-server-kubelet")
 			f.failNodes(reason.Unauthorized, "a", "b")
-		}, "missing: ServiceAccount kube-system/metrics-server-kubelet|[unauthorized]|!webhook|!delete pods"},
-		{"no own account", func(f *facts) { f.server.missing = account("metrics-server") },
-			"delete pods --wait=false --selector k8s-app=metrics-server && make deploy"},
-		{"scaled to zero", func(f *facts) {
+		},
+		want:     []string{"missing: ServiceAccount kube-system/metrics-server-kubelet", "[unauthorized]"},
+		unwanted: []string{"webhook", "delete the server's pods"},
+	}, {
+		name:   "the server's own account is deleted",
+		change: func(f *facts) { f.server.missing = account("metrics-server") },
+		want:   []string{"Then delete the server's pods"},
+	}, {
+		name: "the Deployment is scaled to zero",
+		change: func(f *facts) {
 			f.takeDown("MissingEndpoints", "none")
 			f.server.pods, f.server.deployment.Spec.Replicas = nil, new(int32(0))
-		}, "has no pods|Run: kubectl --namespace kube-system scale --replicas=1 deployment/metrics-server"},
-		{"a refused flag", func(f *facts) {
+		},
+		want: []string{"has no pods", "scaled to zero"},
+	}, {
+		name: "a flag is refused",
+		change: func(f *facts) {
 			f.addFlags("--logtostderr", "--v", "2")
 			f.stopPod(ended("Error", "invalid flags (--help lists them):\n  --logtostderr is gone; keep --v"))
-		}, "refuses its flags|Fix: remove --logtostderr,|ARGS=--v=2\n"},
-		{"another crash", func(f *facts) { f.stopPod(ended("Error", "panic")) }, "crashes|--previous|!Run:"},
-		{"too little memory", func(f *facts) {
+		},
+		want: []string{"refuses its flags", "Fix: correct or remove --logtostderr, in your manifests"},
+	}, {
+		name:   "the pod panics",
+		change: func(f *facts) { f.stopPod(ended("Error", "panic")) },
+		want:   []string{"crashes", "--previous"},
+	}, {
+		name: "the memory limit is too low",
+		change: func(f *facts) {
 			f.ownContainer().Resources.Limits = corev1.ResourceList{"memory": resource.MustParse("200Mi")}
 			f.stopPod(ended("OOMKilled", ""))
-		}, "--limits=memory=400Mi"},
-		{"no image", func(f *facts) {
+		},
+		want: []string{"limit of 200Mi", "raise resources.limits.memory"},
+	}, {
+		name: "the image cannot be pulled",
+		change: func(f *facts) {
 			f.stopPod(corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}})
-		}, "cannot be pulled|Fix: decide|!Run:"},
-		{"no room", func(f *facts) {
+		},
+		want: []string{"cannot be pulled", "Fix: decide"},
+	}, {
+		name: "no node has room for the pod",
+		change: func(f *facts) {
 			f.stopPod(corev1.ContainerState{})
 			f.server.pods[0].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: "False"}}
-		}, "cannot be scheduled|Fix: decide"},
-		{"a cause in the log", func(f *facts) {
+		},
+		want: []string{"cannot be scheduled", "Fix: decide"},
+	}, {
+		name: "the pod's node is not ready",
+		change: func(f *facts) {
+			f.stopPod(corev1.ContainerState{})
+			f.addNode("a").Status.Conditions = []corev1.NodeCondition{
+				{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown"},
+			}
+		},
+		want: []string{
+			"FAULT The node of the server's pod is not ready", "node a has Ready=Unknown", "See: kubectl describe node a",
+		},
+		unwanted: []string{"log"},
+	}, {
+		name: "an unready pod's log has the cause",
+		change: func(f *facts) {
 			f.stopPod(corev1.ContainerState{})
 			f.server.logs = map[string]string{"ms-1": "Failed to scrape node: x509: unknown"}
-		}, "not ready [certificate_not_trusted]|ARGS=--kubelet-insecure-tls"},
-		{"the same, while its twin has values", func(f *facts) {
+		},
+		want: []string{"not ready [certificate_not_trusted]", "serverTLSBootstrap"},
+	}, {
+		name: "one of two pods is unready",
+		change: func(f *facts) {
 			f.server.pods = append(f.server.pods, podOf("metrics-server", "ms-2"))
 			f.server.logs = map[string]string{"ms-2": "Failed to scrape node: x509: unknown"}
-		}, "warning The server's pod is not ready|!Run:"},
-		{"a withdrawn replica", func(f *facts) {
+		},
+		want: []string{"warning The server's pod is not ready"},
+	}, {
+		name: "a replica has withdrawn",
+		change: func(f *facts) {
 			f.server.pods = append(f.server.pods, podOf("metrics-server", "ms-2"))
 			for pod, ready := range map[types.UID][2]string{"ms-1": {"true", "2"}, "ms-2": {"false", "0"}} {
 				f.server.leases = append(f.server.leases, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
@@ -143,17 +251,50 @@ func TestTheServersFaults(t *testing.T) {
 					OwnerReferences: []metav1.OwnerReference{{UID: pod}},
 				}})
 			}
-		}, "warning A replica has withdrawn: ms-2|0 nodes, where another replica has 2|delete pod ms-2"},
-		{"a wrong targetPort", func(f *facts) {
+		},
+		want: []string{"warning A replica has withdrawn: ms-2", "0 nodes, where another replica has 2"},
+	}, {
+		name: "the Service has a wrong targetPort",
+		change: func(f *facts) {
 			f.takeDown("MissingEndpoints", "none")
 			f.server.noEndpoints, f.server.service.Spec.Ports[0].TargetPort = true, intstr.FromString("web")
-		}, "names no port of theirs|Run: make deploy"},
-		{"a firewall", func(f *facts) { f.takeDown("FailedDiscoveryCheck", "i/o timeout") },
-			"cannot reach|Fix: decide"},
-		{"an exposed token", func(f *facts) {
-			f.addFlags("--kubelet-insecure-tls")
-			f.server.kubeletsMayListPods = true
-		}, "warning Whoever answers"},
+		},
+		want: []string{"names no port of theirs"},
+	}})
+}
+
+func TestUnreachablePodsAndNetworkPolicies(t *testing.T) {
+	policy := func(name string, rules ...networkingv1.NetworkPolicyIngressRule) networkingv1.NetworkPolicy {
+		return networkingv1.NetworkPolicy{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec: networkingv1.NetworkPolicySpec{
+				PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: rules,
+			},
+		}
+	}
+	opening := func(port intstr.IntOrString) networkingv1.NetworkPolicy {
+		return policy("open", networkingv1.NetworkPolicyIngressRule{
+			Ports: []networkingv1.NetworkPolicyPort{{Port: &port}},
+		})
+	}
+	behind := func(policies ...networkingv1.NetworkPolicy) func(*facts) {
+		return func(f *facts) {
+			f.takeDown("FailedDiscoveryCheck", "i/o timeout")
+			f.server.policies = policies
+		}
+	}
+	denyAll, forOtherPods := policy("deny-all"), policy("other")
+	forOtherPods.Spec.PodSelector.MatchLabels = map[string]string{"app": "other"}
+	firewall := []string{"cannot reach", "port 10250 to the control plane in your firewalls"}
+	checkScenarios(t, []scenario{
+		{name: "there is no policy", change: behind(), want: firewall},
+		{name: "a policy selects other pods", change: behind(forOtherPods), want: firewall},
+		{name: "a policy opens the port by name", change: behind(denyAll, opening(intstr.FromString("https"))),
+			want: firewall},
+		{name: "a policy denies all", change: behind(denyAll),
+			want: []string{"kube-apiserver cannot reach", "NetworkPolicy deny-all selects them", "TCP port 10250"}},
+		{name: "a policy opens the Service's port, and not the pod's", change: behind(opening(intstr.FromInt32(443))),
+			want: []string{"NetworkPolicy open selects them"}},
 	})
 }
 
@@ -165,119 +306,265 @@ func TestTheAPIsFaults(t *testing.T) {
 		a.object.Status.Conditions = []metav1.Condition{{Type: "Available", Reason: "ServiceNotFound"}}
 		return a
 	}
-	checkRules(t, []rule{
-		{"no v1", func(f *facts) { f.apis = f.apis[:1] }, "FAULT APIServices are missing: v1.metrics.k8s.io|Run: make"},
-		{"no v1 during a rollout", func(f *facts) { f.apis, f.server.deployment.Generation = f.apis[:1], 2 }, ""},
-		{"no v1 in front of upstream", func(f *facts) { f.apis, f.ownContainer().Args = f.apis[:1], nil }, ""},
-		{"half a swap", func(f *facts) {
+	checkScenarios(t, []scenario{{
+		name:   "v1 is missing",
+		change: func(f *facts) { f.apis = f.apis[:1] },
+		want:   []string{"FAULT APIServices are missing: v1.metrics.k8s.io"},
+	}, {
+		name:   "v1 is missing during a rollout",
+		change: func(f *facts) { f.apis, f.server.deployment.Generation = f.apis[:1], 2 },
+	}, {
+		name:   "upstream has no v1, whatever its shutdown delay",
+		change: func(f *facts) { f.runUpstream(); f.addFlags("--shutdown-delay-duration=10s") },
+	}, {
+		name: "a swap was left at its first step",
+		change: func(f *facts) {
 			f.apis = f.apis[:1]
 			f.apis[0].object.Spec.InsecureSkipTLSVerify = true
-		}, "warning kube-apiserver does not verify|and add v1.metrics.k8s.io|Run: make deploy"},
-		{"no server", func(f *facts) { *f = facts{} }, "FAULT APIServices are missing|decide how to install|!Run:"},
-		{"no custom APIServices", func(f *facts) { f.byHelm("--enable-custom-metrics") },
-			"v1beta1.custom.metrics.k8s.io, v1beta2|--reuse-values --set customMetrics.enabled=true\n"},
-		{"a wrong caBundle", func(f *facts) { f.takeDown("", "x509: unknown authority") },
-			"FAULT The caBundle does not fit|: v1beta1.metrics.k8s.io, v1.|Effect: APIServices"},
-		{"left over", func(f *facts) { leaveOver(f) },
-			"left over, and block the deletion of namespaces|Run: kubectl delete apiservice v1beta1.external"},
-		{"left over in a release", func(f *facts) {
+		},
+		want: []string{"warning kube-apiserver does not verify", "migration"},
+	}, {
+		name:   "nothing is installed",
+		change: func(f *facts) { *f = facts{} },
+		want:   []string{"FAULT APIServices are missing", "install one"},
+	}, {
+		name:   "custom metrics are on, and not registered",
+		change: func(f *facts) { f.addFlags("--enable-custom-metrics") },
+		want:   []string{"v1beta1.custom.metrics.k8s.io, v1beta2", "customMetrics.enabled"},
+	}, {
+		name:   "the caBundle is wrong",
+		change: func(f *facts) { f.takeDown("", "x509: unknown authority") },
+		want:   []string{"FAULT The caBundle does not fit", ": v1beta1.metrics.k8s.io, v1.", "Effect: APIServices"},
+	}, {
+		name:     "a caBundle stands in front of upstream's pod",
+		change:   func(f *facts) { f.byHelm(); f.runUpstream(); f.takeDown("", "x509: unknown authority") },
+		want:     []string{"FAULT The caBundle does not fit", "Fix: remove spec.caBundle"},
+		unwanted: []string{"back"},
+	}, {
+		name:   "an APIService is left over",
+		change: func(f *facts) { leaveOver(f) },
+		want:   []string{"left over, and block the deletion of namespaces", "delete these APIServices"},
+	}, {
+		name: "a release's APIService is left over",
+		change: func(f *facts) {
 			leaveOver(f).object.Metadata.Annotations = map[string]string{"meta.helm.sh/release-name": "keda"}
-		}, "decide whether the Helm release keda|!Run:"},
-		{"left over, after an install", func(f *facts) { leaveOver(f); f.afterInstall = true }, "warning APIServices"},
-		{"an extra that was turned off", func(f *facts) {
+		},
+		want: []string{"They belong to the Helm release keda"},
+	}, {
+		name:   "another's APIService is left over after an install",
+		change: func(f *facts) { leaveOver(f); f.afterInstall = true },
+		want:   []string{"warning APIServices"},
+	}, {
+		name: "an extra was turned off, and its APIService stays",
+		change: func(f *facts) {
 			f.register("v1beta2", customGroup, f.server.NamespacedName).failure = errors.New("404")
-		}, "does not serve them|delete apiservice v1beta2.custom.metrics.k8s.io\n"},
-		{"in KEDA's way", func(f *facts) {
+		},
+		want: []string{"left over: v1beta2.custom.metrics.k8s.io", "does not serve them"},
+	}, {
+		name: "the server keeps KEDA out",
+		change: func(f *facts) {
 			f.addFlags("--enable-external-metrics")
 			f.register("v1beta1", externalGroup, f.server.NamespacedName)
-		}, "warning|so KEDA|drop the component external-metrics"},
-		{"beside KEDA", func(f *facts) {
+		},
+		want: []string{"warning", "so KEDA", "drop the component external-metrics"},
+	}, {
+		name: "the server runs beside KEDA",
+		change: func(f *facts) {
 			f.addFlags("--enable-external-metrics")
 			f.register("v1beta1", externalGroup, keda)
-		}, ""},
+		},
+	}})
+}
+
+// addCSR adds a waiting request with the address 192.0.2.1 and some names.
+func (f *facts) addCSR(user string, names ...string) {
+	if f.csrs == nil {
+		f.csrs = &certificatesv1.CertificateSigningRequestList{}
+	}
+	key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	request := must.Get(cert.MakeCSR(key, &pkix.Name{CommonName: user}, names, []net.IP{net.IPv4(192, 0, 2, 1)}))
+	number := len(f.csrs.Items) + 1
+	f.csrs.Items = append(f.csrs.Items, certificatesv1.CertificateSigningRequest{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: fmt.Sprint("csr-", number), CreationTimestamp: metav1.Unix(int64(number), 0),
+		},
+		Spec: certificatesv1.CertificateSigningRequestSpec{Username: user, Request: request},
 	})
 }
 
+func TestWaitingCSRsAreJudgedAndNeverApproved(t *testing.T) {
+	checkScenarios(t, []scenario{{
+		name: "a node asks for its own names",
+		change: func(f *facts) {
+			f.failNodes(reason.NoServingCertificate, "a")
+			f.addNode("a")
+			f.addCSR("system:node:a", "a")
+		},
+		want: []string{
+			"- the node's own names: csr-1 from system:node:a asks for a, 192.0.2.1\n",
+			"Effect: No current metrics for 1 of 2 nodes",
+		},
+	}, {
+		name: "the last of many nodes asks for kube-apiserver's name",
+		change: func(f *facts) {
+			for i := range 2 * shownDetails {
+				name := f.addNode(fmt.Sprint("node-", i)).Name
+				f.addCSR(nodeUser+name, name)
+			}
+			f.addNode("z")
+			f.addCSR("system:node:z", "z", "kubernetes.default.svc")
+		},
+		want: []string{"- NOT THE NODE'S OWN: kubernetes.default.svc; csr-101 from system:node:z", "and 51 more"},
+	}, {
+		name: "a harmless request follows a harmful one",
+		change: func(f *facts) {
+			f.addNode("a")
+			f.addCSR("system:node:a", "kubernetes.default.svc")
+			f.addCSR("system:node:a", "a")
+		},
+		want: []string{"NOT THE NODE'S OWN: kubernetes.default.svc; csr-1", "the node's own names: csr-2"},
+	}, {
+		name: "a request has more names than a line shows",
+		change: func(f *facts) {
+			f.addNode("a")
+			f.addCSR("system:node:a", slices.Repeat([]string{"a"}, maxLine)...)
+		},
+		want: []string{"CANNOT BE SHOWN IN FULL"},
+	}, {
+		name:   "a user who is no node asks",
+		change: func(f *facts) { f.addCSR("someone", "a") },
+		want:   []string{"NOT FROM THE NODE THAT IT NAMES: csr-1 from someone asks for a, 192.0.2.1"},
+	}, {
+		name:   "a node asks that does not exist",
+		change: func(f *facts) { f.addCSR("system:node:gone", "gone") },
+		want:   []string{"NODE NOT SEEN: csr-1"},
+	}})
+}
+
 func TestTheKubeletsFaults(t *testing.T) {
-	expiring := func(age, left time.Duration) func(*facts) {
+	const day = 24 * time.Hour
+	certificate := func(age, left time.Duration) func(*facts) {
 		return func(f *facts) {
 			f.nodes.Certificates = []reason.Certificate{
-				{Name: "a", NotBefore: f.now.Add(-age * 24 * time.Hour), NotAfter: f.now.Add(left * 24 * time.Hour)},
+				{Name: "a", NotBefore: f.now.Add(-age), NotAfter: f.now.Add(left)},
 			}
 		}
 	}
 	crossing := func(traffic reason.CrossZone) func(*facts) {
 		return func(f *facts) { f.addFlags("--kubelet-source=summary"); f.nodes.Summaries = &traffic }
 	}
-	request := must.Get(cert.MakeCSR(must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), &pkix.Name{},
-		[]string{"a", "kubernetes.default"}, []net.IP{net.IPv4(192, 0, 2, 1)}))
-	asks := func(f *facts, user string) {
-		f.csrs = &certificatesv1.CertificateSigningRequestList{Items: []certificatesv1.CertificateSigningRequest{{
-			ObjectMeta: metav1.ObjectMeta{Name: "csr-1"},
-			Spec:       certificatesv1.CertificateSigningRequestSpec{Username: user, Request: request},
-		}}}
-	}
-	checkRules(t, []rule{
-		{"one is down", func(f *facts) { f.failNodes(reason.KubeletUnreachable, "a") },
-			"1 of 2 nodes [kubelet_unreachable]: a|Effect: No current metrics for 1 of 6 pods|describe node a"},
-		{"none is trusted", func(f *facts) { f.failNodes(reason.CertificateNotTrusted, "a", "b") },
-			"ARGS=--kubelet-insecure-tls"},
-		{"one is not trusted", func(f *facts) { f.failNodes(reason.CertificateNotTrusted, "a") }, "!insecure|!Run:"},
-		{"none is trusted by a CA file", func(f *facts) {
+	checkScenarios(t, []scenario{{
+		name:   "one kubelet is down",
+		change: func(f *facts) { f.failNodes(reason.KubeletUnreachable, "a") },
+		want: []string{
+			"1 of 2 nodes [kubelet_unreachable]: a", "Effect: No current metrics for 1 of 6 pods", "describe node a",
+		},
+	}, {
+		name:     "all kubelets sign their own certificates",
+		change:   func(f *facts) { f.byHelm(); f.failNodes(reason.CertificateNotTrusted, "a", "b") },
+		want:     []string{"Fix: decide whether to have the cluster sign", "--kubelet-certificate-authority"},
+		unwanted: []string{"insecure"},
+	}, {
+		name:     "one kubelet is not trusted",
+		change:   func(f *facts) { f.failNodes(reason.CertificateNotTrusted, "a") },
+		want:     []string{"do not turn verification off"},
+		unwanted: []string{"insecure"},
+	}, {
+		name: "a CA file trusts no kubelet",
+		change: func(f *facts) {
 			f.addFlags("--kubelet_certificate_authority", "/ca.crt")
 			f.failNodes(reason.CertificateNotTrusted, "a", "b")
-		}, "add their CA to /ca.crt|!insecure|!Run:"},
-		{"a waiting CSR", func(f *facts) {
-			f.failNodes(reason.NoServingCertificate, "a")
-			asks(f, "system:node:a")
-		}, "certificate approve csr-1|Effect: No current metrics for 1 of 2 nodes"},
-		{"a stranger's CSR", func(f *facts) { asks(f, "someone") },
-			"csr-1 from someone for a kubernetes.default 192.0.2.1|!Run:"},
-		{"a young certificate", expiring(300, 65), ""},
-		{"a short one", expiring(1, 10), "warning Near or past expiry"},
-		{"an overdue one", expiring(340, 25), "FAULT Near or past expiry"},
-		{"little traffic", crossing(reason.CrossZone{Bytes: 2e6, Seconds: 60}), ""},
-		{"a first round", crossing(reason.CrossZone{Bytes: 2e9, Seconds: 5}), ""},
-		{"much traffic", crossing(reason.CrossZone{Bytes: 8e6, Seconds: 60}), "346 GB a month|IMAGE=example/ms:1\n"},
-		{"the extras' traffic", crossing(reason.CrossZone{Bytes: 8e6, Seconds: 60, ForExtras: true}), "decide|!Run:"},
-		{"another server after an install", func(f *facts) { f.afterInstall, f.nodes.Kind = true, "" },
-			"FAULT The installed server has not been|another server answers"},
-	})
+		},
+		want: []string{"add their CA to /ca.crt"},
+	}, {
+		name:   "a certificate has 65 days left",
+		change: certificate(300*day, 65*day),
+	}, {
+		name:   "a short-lived certificate is young",
+		change: certificate(day, 10*day),
+		want:   []string{"warning Near or past expiry"},
+	}, {
+		name:   "a certificate should have been renewed",
+		change: certificate(340*day, 25*day),
+		want:   []string{"FAULT Near or past expiry"},
+	}, {
+		name:   "little traffic crosses zones",
+		change: crossing(reason.CrossZone{Bytes: 2e6, Seconds: 60}),
+	}, {
+		name:   "the first scrapes are not taken for the rate of traffic",
+		change: crossing(reason.CrossZone{Bytes: 2e9, Seconds: 5}),
+	}, {
+		name:   "much traffic crosses zones",
+		change: crossing(reason.CrossZone{Bytes: 8e6, Seconds: 60}),
+		want:   []string{"346 GB a month", "remove --kubelet-source"},
+	}, {
+		name:   "the extras cause traffic between zones",
+		change: crossing(reason.CrossZone{Bytes: 8e6, Seconds: 60, ForExtras: true}),
+		want:   []string{"decide whether ephemeral storage"},
+	}, {
+		name:   "another server answers after an install",
+		change: func(f *facts) { f.afterInstall, f.nodes.Kind = true, "" },
+		want:   []string{"FAULT The installed server has not been", "another server answers"},
+	}})
 }
 
 func TestTheAutoscalersFaults(t *testing.T) {
 	const starved = "FailedGetResourceMetric"
 	web, canary := podOf("web", "web-1"), podOf("web-canary", "canary-1")
-	checkRules(t, []rule{
-		{"none", func(f *facts) { f.addHPA("a", "web", "", web) }, ""},
-		{"one target", func(f *facts) {
+	checkScenarios(t, []scenario{{
+		name:   "an HPA works",
+		change: func(f *facts) { f.addHPA("a", "web", "", web) },
+	}, {
+		name: "two HPAs have one target",
+		change: func(f *facts) {
 			f.addHPA("a", "web", "AmbiguousSelector", web)
 			f.addHPA("b", "web", "AmbiguousSelector", web)
-		}, "select the same pods, so none of them scales: shop/a, shop/b|both scale the Deployment web|!request"},
-		{"selectors that overlap", func(f *facts) {
+		},
+		want:     []string{"so none of them scales: shop/a, shop/b", "both scale the Deployment web"},
+		unwanted: []string{"request"},
+	}, {
+		name: "two targets' selectors overlap",
+		change: func(f *facts) {
 			f.addHPA("a", "web", starved, web, canary)
 			f.addHPA("b", "web-canary", starved, canary)
-		}, "shop/a, shop/b|both select the pod canary-1"},
-		{"another workload's pod without requests", func(f *facts) { f.addHPA("a", "web", starved, canary, web) },
-			"FAULT HPAs count the pods of another workload|also selects the Deployment web-canary|!request"},
-		{"another workload's pod", func(f *facts) { f.addHPA("a", "web", "", web, canary) }, "warning HPAs count"},
-		{"no request", func(f *facts) { f.addHPA("a", "web", starved, web) },
-			"app of the pod web-1 requests no cpu|!Run:"},
-		{"no provider", func(f *facts) {
+		},
+		want: []string{"shop/a, shop/b", "both select the pod canary-1"},
+	}, {
+		name:     "another workload's pod without requests stops an HPA",
+		change:   func(f *facts) { f.addHPA("a", "web", starved, canary, web) },
+		want:     []string{"FAULT HPAs count the pods of another workload", "also selects the Deployment web-canary"},
+		unwanted: []string{"request"},
+	}, {
+		name:   "a working HPA counts another workload's pod",
+		change: func(f *facts) { f.addHPA("a", "web", "", web, canary) },
+		want:   []string{"warning HPAs count"},
+	}, {
+		name:   "a container has no request",
+		change: func(f *facts) { f.addHPA("a", "web", starved, web) },
+		want:   []string{"app of the pod web-1 requests no cpu"},
+	}, {
+		name: "nothing provides external metrics",
+		change: func(f *facts) {
 			f.addHPA("a", "web", "").Spec.Metrics[0].Type = autoscalingv2.ExternalMetricSourceType
-		}, "no provider of external.metrics.k8s.io|KEDA"},
-		{"pods on a failing node", func(f *facts) {
+		},
+		want: []string{"no provider of external.metrics.k8s.io", "KEDA"},
+	}, {
+		name: "an HPA's pods are on a failing node",
+		change: func(f *facts) {
 			f.failNodes(reason.KubeletTimeout, "a")
 			f.addHPA("a", "web", starved).gaps = f.pods.Gaps
-		}, "1 of 2 nodes|Effect: HPAs lack the metrics of their pods [kubelet_timeout]: shop/a"},
-		{"another reason", func(f *facts) { f.addHPA("a", "gone", "FailedGetScale") },
-			"for FailedGetScale|describe hpa a"},
-	})
+		},
+		want: []string{"1 of 2 nodes", "Effect: HPAs lack the metrics of their pods [kubelet_timeout]: shop/a"},
+	}, {
+		name:   "an HPA's target is gone",
+		change: func(f *facts) { f.addHPA("a", "gone", "FailedGetScale") },
+		want:   []string{"for FailedGetScale", "describe hpa a"},
+	}})
 }
 
 func TestTwoFaultsAreTwoFindings(t *testing.T) {
 	f := healthy()
-	f.deny("leases")
+	f.deny("leases.coordination.k8s.io")
 	f.failNodes(reason.KubeletTimeout, "a")
 	if text := textOf(t, diagnose(f)); !strings.Contains(text, "warning The server lacks") ||
 		!strings.Contains(text, "FAULT No current metrics for 1 of 2 nodes") {

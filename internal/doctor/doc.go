@@ -1,12 +1,11 @@
 // Package doctor finds why a cluster lacks metrics. It looks from outside, and changes nothing.
 //
-// A run has three steps:
+// A run reads the cluster into facts, turns the facts into findings with the pure function [diagnose], and prints them.
 //
-//  1. observe*.go read the cluster into the [facts] of facts.go. What may not be read is noted, and stops nothing.
-//  2. [diagnose] is a pure function from facts to findings. It runs the rules of rules_*.go, causes before their
-//     effects, and puts each effect beneath its cause.
-//  3. output.go prints the findings.
-//
-// A rule says what must change. installer.go tells who owns the server's objects, and fix.go words the change in that
-// owner's terms.
+//   - The server is the workload behind the Service that the APIService of metrics.k8s.io names. Only an administrator
+//     can write an APIService, so the doctor finds the server in no other way.
+//   - A finding is one result of a rule. If an earlier finding explains it, it is listed as that one's effect.
+//   - The installer is the tool that owns the server's objects, such as Helm or Argo CD.
+//   - A remedy says what to do. Administrators paste its command, so that is never made from what the doctor has
+//     read in the server's objects: see [facts.reapply].
 package doctor

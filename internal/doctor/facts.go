@@ -12,6 +12,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -44,7 +45,11 @@ type facts struct {
 	nodes, pods coverage
 	// csrs is nil if they may not be listed.
 	csrs *certificatesv1.CertificateSigningRequestList
-	hpas []autoscaler
+	// nodeObjects has the nodes by name. It is nil if they were not needed, or may not be listed.
+	nodeObjects map[string]*corev1.Node
+	hpas        []autoscaler
+	// helmRevision is the current one of the server's Helm release, or zero if there is none to apply again.
+	helmRevision int
 }
 
 // api is one version of a metrics API.
@@ -90,6 +95,21 @@ func (f *facts) api(name string) api {
 	return api{}
 }
 
+// registration is the APIService that names the server. It is zero if there is none, or it may not be read.
+func (f *facts) registration() apiService {
+	if main := f.api(mainAPI); main.registered() {
+		return main.object
+	}
+	return f.api(v1API).object
+}
+
+// isThisProject reports whether the server is known to be this project's: by its answer, or by a flag that
+// kubernetes-sigs/metrics-server would refuse.
+func (f *facts) isThisProject() bool {
+	flags := f.server.flags()
+	return f.nodes.givesReasons() || flags.value("tls-secret") != "" || flags.value("kubelet-service-account") != ""
+}
+
 func (a api) registered() bool { return a.name != "" }
 func (a api) answers() bool    { return a.registered() && a.failure == nil }
 
@@ -115,6 +135,7 @@ type server struct {
 	logs        map[string]string
 	noEndpoints bool
 	leases      []coordinationv1.Lease
+	policies    []networkingv1.NetworkPolicy
 
 	permissionsChecked bool
 	denied             []permission
@@ -145,17 +166,16 @@ func (s *server) podSpec() corev1.PodSpec {
 }
 
 // container passes over sidecars that come first. Its name is empty if there is none.
-func (s *server) container() (index int, _ corev1.Container) {
+func (s *server) container() corev1.Container {
 	all := s.podSpec().Containers
 	if len(all) == 0 {
-		return 0, corev1.Container{}
+		return corev1.Container{}
 	}
-	index = max(0, slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == "metrics-server" }))
-	return index, all[index]
+	return all[max(0, slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == "metrics-server" }))]
 }
 
 func (s *server) flags() flags {
-	_, c := s.container()
+	c := s.container()
 	return slices.Concat(c.Command, c.Args)
 }
 
@@ -192,7 +212,7 @@ func (s *server) rollingOut() bool {
 
 // isReplacing reports whether a rollout is bringing pods that differ from this one in what can stop it.
 func (s *server) isReplacing(pod *corev1.Pod) bool {
-	_, next := s.container()
+	next := s.container()
 	return s.rollingOut() && !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
 		return c.Image == next.Image && slices.Equal(c.Args, next.Args) &&
 			c.Resources.Limits.Memory().Equal(*next.Resources.Limits.Memory())
@@ -281,10 +301,6 @@ func (f flags) value(name string) string {
 func (f flags) isOn(name string) bool {
 	on, _ := strconv.ParseBool(f.value(name)) // The server refuses any other value.
 	return on
-}
-
-func (f flags) without(names ...string) flags {
-	return slices.DeleteFunc(f.joined(), func(arg string) bool { return slices.Contains(names, nameOf(arg)) })
 }
 
 // coverage is which nodes, or which pods, have metrics.

@@ -24,9 +24,10 @@ func healthy() *facts {
 	pod.Namespace, pod.Labels["k8s-app"] = name.Namespace, name.Name
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	pod.Spec = corev1.PodSpec{
-		ServiceAccountName: name.Name, Volumes: []corev1.Volume{{Name: "tmp"}},
+		ServiceAccountName: name.Name, NodeName: "a",
 		Containers: []corev1.Container{{
-			Name: name.Name, Image: "example/ms:1", Args: baseFlags(), Ports: []corev1.ContainerPort{{Name: "https"}},
+			Name: name.Name, Image: "example/ms:1", Ports: []corev1.ContainerPort{{Name: "https", ContainerPort: 10250}},
+			Args: []string{"--kubelet-service-account=metrics-server-kubelet", "--tls-secret=metrics-server-tls"},
 		}},
 	}
 	f := &facts{
@@ -77,16 +78,27 @@ func (f *facts) addFlags(more ...string) {
 	f.ownContainer().Args = append(f.ownContainer().Args, more...)
 }
 
-// byHelm makes it a release of this project's chart, with these as the value args.
-func (f *facts) byHelm(args ...string) {
-	f.addFlags(args...)
-	f.server.deployment.Annotations = map[string]string{
-		"meta.helm.sh/release-name": "ms", "meta.helm.sh/release-namespace": "ops",
-		chartAnnotation: "v1,v1beta1", valuesAnnotation: `{"args":` + flags(args).json() + `}`,
+// byHelm makes the install revision 7 of the release ms in the namespace ops.
+func (f *facts) byHelm() {
+	marks := map[string]string{"meta.helm.sh/release-name": "ms", "meta.helm.sh/release-namespace": "ops"}
+	f.server.deployment.Annotations, f.apis[0].object.Metadata.Annotations, f.helmRevision = marks, marks, 7
+}
+
+// runUpstream makes the server kubernetes-sigs/metrics-server.
+func (f *facts) runUpstream() {
+	f.apis, f.ownContainer().Args, f.nodes.Kind, f.pods.Kind = f.apis[:1], nil, "", ""
+}
+
+// addNode adds a Node with the address 192.0.2.1.
+func (f *facts) addNode(name string) *corev1.Node {
+	if f.nodeObjects == nil {
+		f.nodeObjects = map[string]*corev1.Node{}
 	}
-	f.server.deployment.ManagedFields = []metav1.ManagedFieldsEntry{
-		{Manager: "helm", Operation: metav1.ManagedFieldsOperationApply},
+	f.nodeObjects[name] = &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: "192.0.2.1"}}},
 	}
+	return f.nodeObjects[name]
 }
 
 // takeDown fails every API.
@@ -121,7 +133,7 @@ func (f *facts) failNodes(why reason.Reason, nodes ...string) {
 
 func (f *facts) deny(resources ...string) {
 	f.server.denied = slices.DeleteFunc(f.neededPermissions(),
-		func(p permission) bool { return !slices.Contains(resources, p.attributes("").Resource) })
+		func(p permission) bool { return !slices.Contains(resources, p.resource) })
 }
 
 // addHPA adds one on CPU utilization. It works unless there is a reason why not.

@@ -8,12 +8,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -28,6 +32,8 @@ const (
 // Cluster is what to examine.
 type Cluster struct {
 	Client kubernetes.Interface
+	// Installed is for a caller that has just installed the server, and so knows its Service before an APIService does.
+	Installed types.NamespacedName
 	// raw reads the APIs that Client has no types for.
 	raw rest.Interface
 	// namespace is the user's own. Unless onlyNamespace is set, it is used where all namespaces are forbidden.
@@ -62,13 +68,18 @@ func Connect(kubeconfig clientcmd.ClientConfig, version string) (c Cluster, err 
 // whether all is well. It then reads no HPA, log or Secret, so that the pod of helm test needs no right to.
 func (c Cluster) Examine(ctx context.Context, afterInstall bool) Diagnosis {
 	o := &observer{Cluster: c, facts: &facts{now: time.Now(), afterInstall: afterInstall, shell: c.shell}}
-	if o.observeAPIs(ctx); o.unreachable == nil {
-		o.observeCoverage(ctx)
-		o.observeServer(ctx)
-		o.observeCSRs(ctx)
-		if !afterInstall {
-			o.observeAutoscalers(ctx)
-		}
+	o.observeAPIs(ctx)
+	if o.unreachable != nil {
+		return diagnose(o.facts)
+	}
+	o.observeCoverage(ctx)
+	o.observeServer(ctx)
+	o.observeCSRs(ctx)
+	o.observeNodes(ctx)
+	if !afterInstall {
+		o.observeLogs(ctx)
+		o.observeHelmRelease(ctx)
+		o.observeAutoscalers(ctx)
 	}
 	return diagnose(o.facts)
 }
@@ -181,4 +192,46 @@ func (o *observer) observeCSRs(ctx context.Context) {
 		return
 	}
 	o.csrs = list
+}
+
+// observeNodes lists the nodes only if a finding needs some of them.
+func (o *observer) observeNodes(ctx context.Context) {
+	if o.server.readyPods() == len(o.server.pods) && len(o.waitingCSRs()) == 0 {
+		return
+	}
+	list, err := o.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	if err != nil {
+		o.couldNotCheck(checkNodes, "the nodes' conditions and addresses", err)
+		return
+	}
+	o.nodeObjects = map[string]*corev1.Node{}
+	for i := range list.Items {
+		o.nodeObjects[list.Items[i].Name] = &list.Items[i]
+	}
+}
+
+// observeHelmRelease reads only the labels of Helm's Secrets. It finds no revision unless the newest is deployed, since
+// a rollback would otherwise undo an upgrade that has failed or is under way.
+func (o *observer) observeHelmRelease(ctx context.Context) {
+	release, found := o.helmRelease()
+	if !found {
+		return
+	}
+	selector, err := labels.ValidatedSelectorFromSet(labels.Set{"owner": "helm", "name": release.Name})
+	if err != nil || release.Namespace == "" {
+		return
+	}
+	// A failure costs only the command.
+	list, _ := fetch[metav1.PartialObjectMetadataList](ctx,
+		o.list("/api/v1", "secrets", release.Namespace, selector.String()).SetHeader("Accept", asMetadata))
+	newest, status := 0, ""
+	for _, secret := range list.Items {
+		revision, _ := strconv.Atoi(secret.Labels["version"]) // zero if it is no number
+		if revision > newest {
+			newest, status = revision, secret.Labels["status"]
+		}
+	}
+	if status == "deployed" {
+		o.helmRevision = newest
+	}
 }

@@ -19,7 +19,8 @@ const maxLogs = 3
 
 func (o *observer) observeServer(ctx context.Context) {
 	s := &o.server
-	if s.NamespacedName = o.findService(ctx); s.Name == "" {
+	s.NamespacedName = cmp.Or(o.Installed, o.registration().Spec.Service)
+	if s.Name == "" {
 		return
 	}
 	service, err := o.Client.CoreV1().Services(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
@@ -32,7 +33,7 @@ func (o *observer) observeServer(ctx context.Context) {
 		}
 	}
 	o.observeWorkload(ctx)
-	if _, c := s.container(); c.Name == "" {
+	if s.container().Name == "" {
 		return
 	}
 	o.observeEndpoints(ctx)
@@ -45,27 +46,18 @@ func (o *observer) observeServer(ctx context.Context) {
 			s.leases = list.Items
 		}
 	}
-	if !o.afterInstall {
-		o.observeLogs(ctx)
+	if !o.api(mainAPI).answers() {
+		o.observePolicies(ctx)
 	}
 }
 
-// findService returns no name if the APIServices may not be read.
-func (o *observer) findService(ctx context.Context) types.NamespacedName {
-	if main := o.api(mainAPI); main.registered() {
-		return main.object.Spec.Service
+func (o *observer) observePolicies(ctx context.Context) {
+	list, err := o.Client.NetworkingV1().NetworkPolicies(o.server.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		o.couldNotCheck(checkServer, "the NetworkPolicies", err)
+		return
 	}
-	if v1 := o.api(v1API); v1.registered() {
-		return v1.object.Spec.Service
-	}
-	for _, selector := range []string{"app.kubernetes.io/name=metrics-server", "k8s-app=metrics-server"} {
-		list, err := o.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx,
-			metav1.ListOptions{LabelSelector: selector})
-		if err == nil && len(list.Items) > 0 {
-			return types.NamespacedName{Namespace: list.Items[0].Namespace, Name: list.Items[0].Name}
-		}
-	}
-	return types.NamespacedName{}
+	o.server.policies = list.Items
 }
 
 // exists notes why an object could not be got.
@@ -83,26 +75,30 @@ func (o *observer) observeWorkload(ctx context.Context) {
 	s := &o.server
 	list := func(selector string) {
 		pods, err := o.Client.CoreV1().Pods(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
-		if s.podsListed = err == nil; s.podsListed {
-			s.pods = slices.DeleteFunc(pods.Items, isEnding)
-		} else {
+		s.podsListed = err == nil
+		if err != nil {
 			o.couldNotCheck(checkServer, "the server's pods", err)
+			return
 		}
+		s.pods = slices.DeleteFunc(pods.Items, isEnding)
 	}
 	kind, name := "Deployment", s.NamespacedName
 	if s.service != nil {
-		if list(labels.Set(s.service.Spec.Selector).String()); len(s.pods) > 0 {
-			kind, name.Name = workloadOf(&s.pods[0])
-		}
+		list(labels.Set(s.service.Spec.Selector).String())
+	}
+	if len(s.pods) > 0 {
+		kind, name.Name = workloadOf(&s.pods[0])
 	}
 	if kind != "Deployment" {
 		return
 	}
 	deployment, err := o.Client.AppsV1().Deployments(s.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if o.exists(object{kind, name}, err) {
-		if s.deployment = deployment; len(s.pods) == 0 && (s.podsListed || s.service == nil) {
-			list(metav1.FormatLabelSelector(deployment.Spec.Selector))
-		}
+	if !o.exists(object{kind, name}, err) {
+		return
+	}
+	s.deployment = deployment
+	if len(s.pods) == 0 && (s.podsListed || s.service == nil) {
+		list(metav1.FormatLabelSelector(deployment.Spec.Selector))
 	}
 }
 
@@ -171,14 +167,15 @@ func (o *observer) observePermissions(ctx context.Context) {
 	s.permissionsChecked, s.denied = true, denied
 }
 
-// observeLogs reads those of unready pods, and of a server that has gaps and gives no reasons.
+// observeLogs reads those of unready pods, and of a server that has gaps and gives no reasons. A log
+// comes from the pod's kubelet, so a node that is not ready would only make the doctor wait.
 func (o *observer) observeLogs(ctx context.Context) {
 	s := &o.server
-	_, container := s.container()
+	container := s.container()
 	s.logs = map[string]string{}
 	unexplained := len(o.nodes.Gaps) > 0 && !o.nodes.givesReasons()
 	for i := 0; i < len(s.pods) && len(s.logs) < maxLogs; i++ {
-		if pod := &s.pods[i]; unexplained || !isReady(pod) {
+		if pod := &s.pods[i]; (unexplained || !isReady(pod)) && o.nodeProblem(pod) == "" {
 			// A log that cannot be read costs only a hint.
 			log, _ := o.Client.CoreV1().Pods(s.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{
 				Container: container.Name, TailLines: new(int64(200)), LimitBytes: new(int64(256 << 10)),

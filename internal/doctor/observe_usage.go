@@ -33,7 +33,8 @@ func (o *observer) observeCoverage(ctx context.Context) {
 		return
 	}
 	note := func(c *coverage, subject check, err error) {
-		if c.read = err == nil; apierrors.IsForbidden(err) {
+		c.read = err == nil
+		if apierrors.IsForbidden(err) {
 			o.couldNotCheck(subject, "which "+string(subject)+" have metrics", err)
 		} else {
 			c.failure = err
@@ -79,7 +80,8 @@ func (o *observer) reportOrCompare(ctx context.Context, resource, namespace stri
 	}
 	total, isServed := len(all), sets.New(served...).Has
 	missing := slices.DeleteFunc(all, isServed)
-	if report.Served = total - len(missing); len(missing) == 0 {
+	report.Served = total - len(missing)
+	if len(missing) == 0 {
 		return report, nil
 	}
 	gap := reason.Gap{
@@ -161,7 +163,8 @@ func (o *observer) observeTarget(ctx context.Context, hpa *autoscaler) error {
 	if err != nil {
 		return err
 	}
-	if hpa.pods = slices.DeleteFunc(pods.Items, isEnding); hpa.works() || !o.pods.givesReasons() {
+	hpa.pods = slices.DeleteFunc(pods.Items, isEnding)
+	if hpa.works() || !o.pods.givesReasons() {
 		return nil
 	}
 	report, err := o.report(ctx, "pods", hpa.Namespace, scale.Status.Selector)

@@ -11,8 +11,8 @@ import (
 
 const (
 	shownObjects = 10
+	shownDetails = 50
 	maxLine      = 900
-	maxCommand   = 4000
 )
 
 func (d Diagnosis) writeJSON(out io.Writer) error {
@@ -25,9 +25,9 @@ func (d Diagnosis) writeJSON(out io.Writer) error {
 // WriteText prints much that the cluster said, so every line is made printable.
 func (d Diagnosis) WriteText(out io.Writer) error {
 	var text strings.Builder
-	detail := func(label, line string, limit int) {
+	detail := func(label, line string) {
 		if line != "" {
-			fmt.Fprintf(&text, "%10s %-7s %s\n", "", label, reason.Printable(line, limit))
+			fmt.Fprintf(&text, "%10s %-7s %s\n", "", label, reason.Printable(line, maxLine))
 		}
 	}
 	for _, f := range d.Findings {
@@ -36,18 +36,22 @@ func (d Diagnosis) WriteText(out io.Writer) error {
 			label = strings.ToUpper(label)
 		}
 		fmt.Fprintf(&text, "%-10s %s\n", label, reason.Printable(f.headline(), maxLine))
-		detail("Cause:", f.Cause, maxLine)
+		detail("Cause:", f.Cause)
+		for _, line := range f.Details[:min(len(f.Details), shownDetails)] {
+			detail("-", line)
+		}
+		if more := len(f.Details) - shownDetails; more > 0 {
+			detail("-", fmt.Sprintf("and %d more (see -o json)", more))
+		}
 		for _, effect := range f.Effects {
-			detail("Effect:", effect.headline(), maxLine)
+			detail("Effect:", effect.headline())
 		}
-		detail("Fix:", f.Fix, maxLine)
+		detail("Fix:", f.Fix)
 		// A command that was cut or changed would do something else.
-		if reason.Printable(f.Command, maxCommand) == f.Command {
-			detail("Run:", f.Command, maxCommand)
-		} else {
-			detail("Run:", "the command that -o json gives", maxLine)
+		if reason.Printable(f.Command, maxLine) == f.Command {
+			detail("Run:", f.Command)
 		}
-		detail("See:", f.See, maxLine)
+		detail("See:", f.See)
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

@@ -17,54 +17,60 @@ func (f *facts) midSwap() bool {
 	return f.server.keepsCertificate() && f.api(mainAPI).object.Spec.InsecureSkipTLSVerify
 }
 
-func (f *facts) missingAPIs() []finding {
-	i, s := f.install(), &f.server
-	found := finding{
-		Check: checkAPIServices, Status: warning, Summary: "APIServices are missing",
-		Cause: "the server has these APIs, but kube-apiserver does not know of them",
-	}
-	wanted := change{words: "register them"}
-	miss := func(name string) bool {
-		_, group, _ := strings.Cut(name, ".")
-		if !f.api(name).registered() {
-			found.Objects, found.explains = append(found.Objects, name), append(found.explains, noProvider(group))
-		}
-		return !f.api(name).registered()
-	}
-	mainMissing := miss(mainAPI)
+// expectedAPIs names the APIServices that the server should have.
+func (f *facts) expectedAPIs() []string {
+	names := []string{mainAPI}
 	// The others are registered only once every pod serves them.
-	if i.ours && !s.rollingOut() {
-		// An install that skips verification may be between the two steps of a swap.
-		if !f.midSwap() && !i.values.Migration && miss(v1API) && !f.api(mainAPI).object.Spec.InsecureSkipTLSVerify {
-			found.Status = fault
+	if f.server.deployment == nil || !f.isThisProject() || f.server.rollingOut() {
+		return names
+	}
+	if !f.midSwap() {
+		names = append(names, v1API)
+	}
+	for _, name := range []string{"v1beta1." + customGroup, "v1beta2." + customGroup, "v1beta1." + externalGroup} {
+		_, group, _ := strings.Cut(name, ".")
+		taken := slices.ContainsFunc(f.apis, func(a api) bool { return a.group == group && !f.leadsToServer(a) })
+		if f.server.flags().isOn(flagOf(group)) && !taken {
+			names = append(names, name)
 		}
-		for _, extra := range []struct{ name, value string }{
-			{"v1beta1." + customGroup, "customMetrics"}, {"v1beta2." + customGroup, "customMetrics"},
-			{"v1beta1." + externalGroup, "externalMetrics"},
-		} {
-			_, group, _ := strings.Cut(extra.name, ".")
-			taken := slices.ContainsFunc(f.apis, func(a api) bool { return a.group == group && !f.leadsToServer(a) })
-			if s.flags().isOn(flagOf(group)) && !taken && miss(extra.name) && i.Tool == Helm {
-				wanted.values = slices.Compact(append(wanted.values, extra.value+".enabled=true"))
-			}
-		}
+	}
+	return names
+}
+
+func (f *facts) missingAPIs() []finding {
+	missing := slices.DeleteFunc(f.expectedAPIs(), func(name string) bool { return f.api(name).registered() })
+	if len(missing) == 0 {
+		return nil
+	}
+	found := finding{
+		Check: checkAPIServices, Status: warning, Summary: "APIServices are missing", Objects: missing,
+		Cause:  "the server has these APIs, but kube-apiserver does not know of them",
+		remedy: f.reapply("if they were deleted, put them back"),
+	}
+	for _, name := range missing {
+		_, group, _ := strings.Cut(name, ".")
+		found.explains = append(found.explains, noProvider(group))
 	}
 	switch {
-	case len(found.Objects) == 0:
-		return nil
-	case mainMissing && s.deployment == nil:
-		found.Cause = "no metrics server is registered, so kubectl top and the HPA have no source"
-		found.Fix = "decide how to install one: with this project's chart, or with make deploy"
-	case i.values.NoAPIs:
-		found.Fix = "register them yourself, or set the chart's apiService.create"
-	default:
-		found.remedy = f.fix(wanted)
-	}
-	if mainMissing {
-		// make deploy registers it only once a pod is ready.
+	case slices.Contains(missing, mainAPI):
 		found.Status, found.is = fault, notRouted
+	case !slices.Contains(missing, v1API):
+		found.remedy = f.reconfigure("turn them on with the chart's customMetrics.enabled or " +
+			"externalMetrics.enabled, or with the component of that name")
+	// An install that skips verification may be between the two steps of a swap.
+	case !f.api(mainAPI).object.Spec.InsecureSkipTLSVerify:
+		found.Status = fault
+	}
+	if f.server.Name == "" && found.is == notRouted {
+		found.Cause = "no metrics server is registered, so kubectl top and the HPA have no source"
+		found.remedy = remedy{Fix: "install one. If you have, apply that install again"}
 	}
 	return []finding{found}
+}
+
+// signsAtEachStart reports whether the server's pods are known to have no lasting certificate.
+func (s *server) signsAtEachStart() bool {
+	return s.container().Name != "" && !s.keepsCertificate() && s.flags().value("tls-cert-file") == ""
 }
 
 // wrongCABundle goes by real requests: kube-apiserver's own probe may skip verification, and call the API Available.
@@ -76,15 +82,25 @@ func (f *facts) wrongCABundle() (all []finding) {
 		found := finding{
 			Check: checkCertificates, Status: fault, Summary: "The caBundle does not fit the server's certificate",
 			Cause: a.failure.Error(), is: notTrusted, explains: []symptom{notAnswered},
-			// The server sets it again, if it keeps the certificate.
-			mayPass: f.server.keepsCertificate(),
-			remedy:  f.fix(change{words: "put the caBundle back", drifted: true}),
 		}
-		if source := a.object.Metadata.Annotations["cert-manager.io/inject-ca-from"]; source != "" {
+		injectedFrom := a.object.Metadata.Annotations["cert-manager.io/inject-ca-from"]
+		switch {
+		case f.server.signsAtEachStart():
+			found.mayPass = f.server.rollingOut()
+			found.Cause = "the pods have neither --tls-secret nor --tls-cert-file, so each makes a new certificate, " +
+				"which no caBundle can fit: " + found.Cause
+			found.Fix = "remove spec.caBundle from these APIServices. Then decide whether to give the pods a " +
+				"certificate, or to set insecureSkipTLSVerify, as kubernetes-sigs/metrics-server's install does"
+		case injectedFrom != "":
 			found.mayPass = true
-			found.remedy = remedy{Fix: "see why cert-manager's cainjector does not copy the CA of " + source}
-		} else if strings.Contains(found.Cause, "has expired") && !found.mayPass {
-			found.remedy = remedy{Fix: renewCertificate}
+			found.Fix = "see why cert-manager's cainjector does not copy the CA of " + injectedFrom
+		case f.server.keepsCertificate():
+			found.mayPass = true
+			found.remedy = remedy{Fix: "the server sets it again; if it does not, see its log", See: f.showLog()}
+		case strings.Contains(found.Cause, "has expired"):
+			found.Fix = renewCertificate
+		default:
+			found.remedy = f.reapply("put the caBundle back")
 		}
 		all = addTo(all, found, a.name)
 	}
@@ -114,9 +130,6 @@ func (f *facts) unavailableAPIs() (all []finding) {
 		for _, name := range found.Objects {
 			found.explains = append(found.explains, noProvider(f.api(name).group))
 		}
-		if found.Command != "" {
-			found.Command += " " + quote(found.Objects...)
-		}
 	}
 	if len(available) > 0 {
 		all = append(all,
@@ -125,7 +138,6 @@ func (f *facts) unavailableAPIs() (all []finding) {
 	return all
 }
 
-// whyUnavailable leaves out the names at the end of its command.
 func (f *facts) whyUnavailable(a api) finding {
 	service := a.object.Spec.Service
 	subject := "APIServices"
@@ -152,12 +164,9 @@ func (f *facts) whyUnavailable(a api) finding {
 		return found
 	}
 	found.Summary = subject + " are left over"
-	if owner := InstallerOf(&a.object.Metadata); owner.Tool == Kubectl {
-		found.remedy = remedy{Fix: "delete them", Command: f.shell.kubectl("delete", "apiservice")}
-	} else {
-		found.remedy = remedy{
-			Fix: "decide whether " + owner.String() + " is to bring their server back, or to drop them",
-		}
+	found.Fix = "decide whether to bring their server back, or to delete these APIServices"
+	if owner := InstallerOf(&a.object.Metadata); owner.Tool != Kubectl {
+		found.Fix += ". They belong to " + owner.String()
 	}
 	return found
 }
@@ -178,19 +187,10 @@ func (f *facts) skippedVerification() []finding {
 		Check: checkAPIServices, Status: warning, Summary: "kube-apiserver does not verify the server's certificate",
 		Cause: "--tls-secret is set, but the APIService " + mainAPI + " has insecureSkipTLSVerify",
 	}
-	wanted := change{words: "turn verification on", drifted: true}
-	if !f.api(v1API).registered() {
-		wanted.words += " and add " + v1API
-	}
-	switch i := f.install(); {
-	case f.server.rollingOut():
+	found.Fix = "turn off the value migration.enabled or the component migration, and apply the install again. " +
+		"If insecureSkipTLSVerify stays, remove it from the APIService: the server then sets the caBundle"
+	if f.server.rollingOut() {
 		found.Fix = "wait for the rollout, and run the doctor again"
-	case i.values.Migration || i.Tool != Helm && i.Tool != Kubectl && i.Tool != FluxHelmRelease:
-		wanted.words += ": drop the component migration, or the value migration.enabled"
-		wanted.values = []string{"migration.enabled=false"}
-		fallthrough
-	default:
-		found.remedy = f.fix(wanted)
 	}
 	return []finding{found}
 }

@@ -15,7 +15,8 @@ func (f *facts) autoscalers() (all []finding) {
 	working := 0
 	for _, hpa := range f.hpas {
 		found := f.whyNotScaling(hpa)
-		if found.Check = checkAutoscalers; found.Summary == "" {
+		found.Check = checkAutoscalers
+		if found.Summary == "" {
 			working++
 		} else {
 			all = addTo(all, found, hpa.String())

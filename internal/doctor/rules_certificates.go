@@ -3,6 +3,7 @@ package doctor
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,10 +11,14 @@ import (
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
+
+// nodeUser begins the user name of a kubelet.
+const nodeUser = "system:node:"
 
 const renewCertificate = "renew it where it was issued; with the chart's tls.type=helm, delete the Secret and " +
 	"upgrade the release"
@@ -36,42 +41,53 @@ func (f *facts) newestCSRs() (all []*certificatesv1.CertificateSigningRequest) {
 	return all
 }
 
+// waitingCSRs has every undecided request of each user whose newest request is undecided.
+func (f *facts) waitingCSRs() (waiting []*certificatesv1.CertificateSigningRequest) {
+	waits := map[string]bool{}
+	for _, csr := range f.newestCSRs() {
+		waits[csr.Spec.Username] = len(csr.Status.Conditions) == 0
+	}
+	for i := 0; f.csrs != nil && i < len(f.csrs.Items); i++ {
+		if csr := &f.csrs.Items[i]; waits[csr.Spec.Username] && len(csr.Status.Conditions) == 0 {
+			waiting = append(waiting, csr)
+		}
+	}
+	return waiting
+}
+
 func (f *facts) pendingCSRs() []finding {
 	if f.csrs == nil {
 		return nil
 	}
+	waiting := f.waitingCSRs()
+	if len(waiting) == 0 {
+		return []finding{passed(checkCertificates, "No kubelet's CSR waits for approval")}
+	}
 	found := finding{
-		Check: checkCertificates, Status: fault,
+		Check: checkCertificates, Status: fault, Summary: "Waiting for approval: " + count(len(waiting), "kubelet CSR"),
 		Cause: "Kubernetes does not approve requests for serving certificates, " +
 			"and a kubelet without one answers nobody",
 		remedy: remedy{
-			Fix: "check that each comes from a node of yours and names only its addresses, and approve it",
+			Fix: "decide for each whether to approve it, since its holder can then impersonate every name in it. " +
+				"A kubelet writes its Node's addresses itself, so compare them with your own records",
 			See: f.shell.kubectl("describe", "csr"),
 		},
 	}
-	var shownFromNodes, nodes []string
-	for _, csr := range f.newestCSRs() {
-		if len(csr.Status.Conditions) > 0 {
-			continue
-		}
-		found.Objects = append(found.Objects, csr.Name+" from "+csr.Spec.Username+" for "+requestedNames(csr))
-		// Whoever else asks would get to pass for a kubelet.
-		if node, isNode := strings.CutPrefix(csr.Spec.Username, "system:node:"); isNode {
-			nodes = append(nodes, node)
-			if len(found.Objects) <= shownObjects {
-				shownFromNodes = append(shownFromNodes, csr.Name)
-			}
+	var suspect, plausible []string
+	users := sets.New[string]()
+	for _, csr := range waiting {
+		found.Objects = append(found.Objects, csr.Name)
+		users.Insert(csr.Spec.Username)
+		verdict, fits := f.judge(csr)
+		if fits {
+			plausible = append(plausible, verdict)
+		} else {
+			suspect = append(suspect, verdict)
 		}
 	}
-	if len(found.Objects) == 0 {
-		return []finding{passed(checkCertificates, "No kubelet's CSR waits for approval")}
-	}
-	found.Summary = "Waiting for approval: " + count(len(found.Objects), "kubelet CSR")
-	if len(shownFromNodes) > 0 {
-		found.Command = f.shell.kubectl(append([]string{"certificate", "approve"}, shownFromNodes...)...)
-	}
-	if gap := f.nodes.gap(reason.NoServingCertificate.String()); len(nodes) > 0 && !slices.ContainsFunc(gap.Examples,
-		func(node reason.Example) bool { return !slices.Contains(nodes, node.Name) }) {
+	found.Details = slices.Concat(suspect, plausible)
+	gap := f.nodes.gap(reason.NoServingCertificate.String())
+	if !slices.ContainsFunc(gap.Examples, func(node reason.Example) bool { return !users.Has(nodeUser + node.Name) }) {
 		found.explains = []symptom{gapOf(reason.NoServingCertificate)}
 	}
 	if f.afterInstall {
@@ -80,21 +96,47 @@ func (f *facts) pendingCSRs() []finding {
 	return []finding{found}
 }
 
-// requestedNames are what the certificate would let its holder pass for.
-func requestedNames(csr *certificatesv1.CertificateSigningRequest) string {
-	block, _ := pem.Decode(csr.Spec.Request)
-	if block == nil {
-		return "unknown names"
-	}
-	request, err := x509.ParseCertificateRequest(block.Bytes)
+// judge says whether a request has only the names of the node that sent it. The verdict comes first in the line, so
+// that no name can imitate it or push it out of sight.
+func (f *facts) judge(csr *certificatesv1.CertificateSigningRequest) (line string, fits bool) {
+	origin := csr.Name + " from " + csr.Spec.Username
+	request, err := parseRequest(csr.Spec.Request)
 	if err != nil {
-		return "unknown names"
+		return "UNREADABLE: " + origin + ": " + err.Error(), false
 	}
-	names := request.DNSNames
+	names := slices.Clone(request.DNSNames)
 	for _, ip := range request.IPAddresses {
 		names = append(names, ip.String())
 	}
-	return reason.Printable(strings.Join(names, " "), maxLine)
+	nodeName, isNode := strings.CutPrefix(csr.Spec.Username, nodeUser)
+	node, asks := f.nodeObjects[nodeName], origin+" asks for "+strings.Join(names, ", ")
+	switch {
+	case !isNode || request.Subject.CommonName != csr.Spec.Username:
+		return "NOT FROM THE NODE THAT IT NAMES: " + asks + ", as " + request.Subject.CommonName, false
+	case node == nil:
+		return "NODE NOT SEEN: " + asks, false
+	}
+	own := sets.New(node.Name)
+	for _, address := range node.Status.Addresses {
+		own.Insert(address.Address)
+	}
+	if foreign := slices.DeleteFunc(names, own.Has); len(foreign) > 0 {
+		return "NOT THE NODE'S OWN: " + strings.Join(foreign, ", ") + "; " + asks, false
+	}
+	// A name that is cut off could be one that the kubelet has added to its own Node.
+	line = "the node's own names: " + asks
+	if reason.Printable(line, maxLine) != line {
+		return "CANNOT BE SHOWN IN FULL (see -o json): " + asks, false
+	}
+	return line, true
+}
+
+func parseRequest(encoded []byte) (*x509.CertificateRequest, error) {
+	block, _ := pem.Decode(encoded)
+	if block == nil {
+		return nil, errors.New("it is not PEM")
+	}
+	return x509.ParseCertificateRequest(block.Bytes)
 }
 
 func (f *facts) expiry() []finding {
@@ -110,7 +152,7 @@ func (f *facts) expiry() []finding {
 	for _, csr := range f.newestCSRs() {
 		if chain, err := cert.ParseCertsPEM(csr.Status.Certificate); err == nil {
 			issued = append(issued, reason.Certificate{
-				Name:      strings.TrimPrefix(csr.Spec.Username, "system:node:"),
+				Name:      strings.TrimPrefix(csr.Spec.Username, nodeUser),
 				NotBefore: chain[0].NotBefore, NotAfter: chain[0].NotAfter,
 			})
 		}
@@ -138,7 +180,8 @@ func (f *facts) nearExpiry(noun string, all []reason.Certificate, fix string) []
 		remedy: remedy{Fix: fix},
 	}
 	for _, c := range near {
-		if found.Objects = append(found.Objects, c.Name); c.NotAfter.Sub(f.now) < c.NotAfter.Sub(c.NotBefore)/10 {
+		found.Objects = append(found.Objects, c.Name)
+		if c.NotAfter.Sub(f.now) < c.NotAfter.Sub(c.NotBefore)/10 {
 			found.Status = fault
 		}
 	}

@@ -114,14 +114,13 @@ func (f *facts) fixFor(gap reason.Gap) remedy {
 		case f.nodes.Served > 0 && (gap.Count > 0 || !f.server.rollingOut()):
 			return remedy{Fix: sign + ". Some are trusted, so do not turn verification off for all"}
 		}
-		return f.fix(change{
-			words: sign + ". Or, as a last resort, stop verifying them with --kubelet-insecure-tls",
-			set:   flags{"--kubelet-insecure-tls"},
-		})
+		return remedy{Fix: "decide whether to " + sign + ", or to trust their CA with " +
+			"--kubelet-certificate-authority. Without verification, whoever answers at a node's address could " +
+			"report false usage and take the token. docs/kubelet-certificates.md has the steps for each choice"}
 	case reason.NoAddress.String():
 		if present.value(addressTypesFlag) != everyAddressType {
 			flag := "--" + addressTypesFlag + "=" + everyAddressType
-			return f.fix(change{words: "set " + flag, set: flags{flag}})
+			return f.reconfigure("set " + flag)
 		}
 	case reason.NoServingCertificate.String():
 		r.See = f.shell.kubectl("get", "csr", "--field-selector", kubeletServing)
@@ -165,9 +164,7 @@ func (f *facts) zoneTraffic() []finding {
 		Check: checkTraffic, Status: warning, Summary: "Heavy traffic between zones",
 		Cause: fmt.Sprintf("about %.0f GB a month cross zones from kubelets to each replica, which clouds charge for",
 			monthly),
-		remedy: f.fix(change{
-			words: "unless that traffic is free, remove --kubelet-source", unset: []string{"kubelet-source"},
-		}),
+		remedy: f.reconfigure("unless that traffic is free, remove --kubelet-source"),
 	}
 	if traffic.ForExtras {
 		found.remedy = remedy{Fix: "decide whether ephemeral storage and custom and external metrics are worth that: " +

@@ -1,7 +1,7 @@
 package doctor
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -12,8 +12,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// leaseNames is how many Leases the replicas choose from.
-const leaseNames = 16
+// These are the permissions for the kubelet's two sources of usage.
+const summaryEndpoint, resourceEndpoint = "nodes/stats", "nodes/metrics"
 
 // permission is one RBAC rule that the server needs.
 type permission struct {
@@ -21,37 +21,28 @@ type permission struct {
 	verbs   []string
 	// resource is as for kubectl create role: RESOURCE[.GROUP][/SUBRESOURCE].
 	resource, namespace string
-	names               []string
+	// name is empty for all objects.
+	name string
 	// loss is what goes without it, if the server still works.
 	loss     string
 	explains []symptom
 }
 
-// attributes lets the first name stand for all.
 func (p permission) attributes(verb string) authorizationv1.ResourceAttributes {
-	what := authorizationv1.ResourceAttributes{Verb: verb, Namespace: p.namespace}
+	what := authorizationv1.ResourceAttributes{Verb: verb, Namespace: p.namespace, Name: p.name}
 	what.Resource, what.Subresource, _ = strings.Cut(p.resource, "/")
 	what.Resource, what.Group, _ = strings.Cut(what.Resource, ".")
-	if len(p.names) > 0 {
-		what.Name = p.names[0]
-	}
 	return what
 }
 
 func (p permission) String() string {
-	text := strings.Join(p.verbs, "/") + " " + p.resource
-	if len(p.names) == 1 {
-		text += " " + p.names[0]
-	}
-	return text
+	return strings.TrimSpace(strings.Join(p.verbs, "/") + " " + p.resource + " " + p.name)
 }
 
 func (f *facts) neededPermissions() (needed []permission) {
 	s := &f.server
 	need := func(verbs string, p permission) {
-		if p.verbs = strings.Fields(verbs); p.account.Name == "" {
-			p.account = s.account()
-		}
+		p.verbs, p.account = strings.Fields(verbs), cmp.Or(p.account, s.account())
 		needed = append(needed, p)
 	}
 	for _, resource := range []string{"nodes", "pods"} {
@@ -60,52 +51,63 @@ func (f *facts) neededPermissions() (needed []permission) {
 	need("create", permission{resource: "subjectaccessreviews.authorization.k8s.io", explains: outage()})
 	need("get", permission{
 		resource: "configmaps", namespace: metav1.NamespaceSystem,
-		names:    []string{"extension-apiserver-authentication"},
+		name:     "extension-apiserver-authentication",
 		explains: outage(podCrashes),
 	})
 	kubelets := s.kubeletAccount()
 	if kubelets != s.account() {
 		need("create", permission{
-			resource: "serviceaccounts/token", namespace: kubelets.Namespace, names: []string{kubelets.Name},
+			resource: "serviceaccounts/token", namespace: kubelets.Namespace, name: kubelets.Name,
 			explains: []symptom{gapOf(reason.NoKubeletToken), podUnready},
 		})
 	}
 	if secret := s.named("tls-secret"); s.keepsCertificate() {
 		need("get list watch update", permission{
-			resource: "secrets", namespace: secret.Namespace, names: []string{secret.Name},
+			resource: "secrets", namespace: secret.Namespace, name: secret.Name,
 			explains: outage(notTrusted),
 		})
 		for _, name := range []string{mainAPI, v1API} {
 			need("get list watch patch", permission{
-				resource: "apiservices.apiregistration.k8s.io", names: []string{name}, explains: outage(notTrusted),
+				resource: "apiservices.apiregistration.k8s.io", name: name, explains: outage(notTrusted),
 			})
 		}
 	}
-	forbidden := []symptom{gapOf(reason.Forbidden), gapOf(reason.NoFullSummary), gapOf(reason.UnreliableCounter)}
-	resourceMetrics := permission{account: kubelets, resource: "nodes/metrics", explains: append(forbidden, podUnready)}
-	if !f.nodes.givesReasons() && !f.install().ours {
-		need("get", resourceMetrics)
+	forbidden := []symptom{
+		gapOf(reason.Forbidden), gapOf(reason.NoFullSummary), gapOf(reason.UnreliableCounter), podUnready,
+	}
+	// With a client certificate, kubelets do not see the ServiceAccount.
+	if s.flags().value("kubelet-client-certificate") == "" {
+		need("get", permission{
+			account: kubelets, resource: resourceEndpoint, explains: forbidden,
+			loss: "a node whose Summary fails has no other source",
+		})
+		if f.isThisProject() {
+			need("get", permission{
+				account: kubelets, resource: summaryEndpoint, explains: forbidden,
+				loss: "the extras and Windows nodes' CPU are missing",
+			})
+		}
+	}
+	if !f.isThisProject() {
 		return needed
 	}
-	resourceMetrics.loss = "a node whose Summary fails has no other source"
-	need("get", resourceMetrics)
-	need("get", permission{
-		account: kubelets, resource: "nodes/stats", explains: forbidden,
-		loss: "the extras and Windows nodes' CPU are missing",
-	})
 	need("create", permission{resource: "events", loss: "faults do not show in kubectl describe"})
-	if s.replicas() > 1 || f.install().ours {
-		leases := permission{
-			resource: "leases.coordination.k8s.io", namespace: s.leaseNamespace(),
-			loss: "a replica that loses its kubelets stays ready",
-		}
-		need("list", leases)
-		for i := range leaseNames {
-			leases.names = append(leases.names, fmt.Sprint(s.leaseName(), "-", i))
-		}
-		need("create update delete", leases)
+	leases := permission{
+		resource: "leases.coordination.k8s.io", namespace: s.leaseNamespace(),
+		loss: "a replica that loses its kubelets stays ready",
 	}
+	need("list", leases)
+	leases.name = s.leaseName() + "-0" // It stands for all the Leases' names.
+	need("create update delete", leases)
 	return needed
+}
+
+// mayReadNoKubelet is a fault even while values are still served: kubelets remember a permission for five minutes.
+func (f *facts) mayReadNoKubelet() bool {
+	isDenied := func(resource string) bool {
+		return slices.ContainsFunc(f.server.denied, func(p permission) bool { return p.resource == resource })
+	}
+	return isDenied(resourceEndpoint) && (isDenied(summaryEndpoint) || !f.isThisProject())
 }
 
 // deniedPermissions is one finding, since one lost binding takes many.
@@ -120,41 +122,25 @@ func (f *facts) deniedPermissions() []finding {
 		}
 	}
 	found := finding{Check: checkPermissions, Status: warning, Summary: "The server lacks permissions"}
-	var accounts, losses, grants []string
+	var accounts, losses []string
 	for _, p := range s.denied {
 		found.Objects, found.explains = append(found.Objects, p.String()), append(found.explains, p.explains...)
 		accounts, losses = append(accounts, p.account.String()), append(losses, p.loss)
-		grants = append(grants, f.grant(p))
 	}
 	slices.Sort(accounts)
 	found.Cause = "no RBAC rule grants them to the ServiceAccount " + strings.Join(slices.Compact(accounts), " or ")
-	if slices.Contains(losses, "") {
+	switch {
+	case f.mayReadNoKubelet():
 		found.Status = fault
-	} else {
+		found.Cause += ", so every kubelet refuses the server once it checks again, usually within 5 minutes"
+	case slices.Contains(losses, ""):
+		found.Status = fault
+	default:
 		found.Cause += ", so " + strings.Join(slices.Compact(losses), ", and ")
 	}
-	// New roles are nobody's, so they may stand beside an install that lacks its own.
-	found.remedy = remedy{Fix: "grant them", Command: inTurn(grants...)}
-	if i := f.install(); i.ours && !i.values.NoRBAC || i.Tool != Kubectl && !i.ours && found.Status == fault {
-		found.remedy = f.fix(change{words: "put the roles and their bindings back", drifted: true})
-	}
+	found.remedy = f.reapply("if the install's roles or bindings were deleted, put them back")
+	found.Fix += ". If the install does not have them, decide whether to grant them"
 	return []finding{found}
-}
-
-func (f *facts) grant(p permission) string {
-	what := p.attributes("")
-	name := strings.Join(slices.Concat([]string{p.account.Name, p.verbs[0], what.Resource},
-		strings.Fields(what.Subresource), p.names[:min(1, len(p.names))]), "-")
-	kind, scope := "clusterrole", []string{"create"}
-	if p.namespace != "" {
-		kind, scope = "role", []string{"--namespace", p.namespace, "create"}
-	}
-	role := append(slices.Clone(scope), kind, name, "--verb="+strings.Join(p.verbs, ","), "--resource="+p.resource)
-	for _, name := range p.names {
-		role = append(role, "--resource-name="+name)
-	}
-	return inTurn(f.shell.kubectl(role...), f.shell.kubectl(append(scope, kind+"binding", name, "--"+kind+"="+name,
-		"--serviceaccount="+p.account.Namespace+":"+p.account.Name)...))
 }
 
 func (f *facts) exposedToken() []finding {

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -24,9 +25,6 @@ const (
 	readyAnnotation   = "metrics-server/ready"
 )
 
-// leastRaisedLimit, in MiB, spares a far too low limit many doublings.
-const leastRaisedLimit = 256
-
 func (f *facts) missingObjects() []finding {
 	s := &f.server
 	// With neither of these, the server was uninstalled, and its APIServices are left over.
@@ -35,9 +33,8 @@ func (f *facts) missingObjects() []finding {
 	}
 	found := finding{
 		Check: checkServer, Status: fault, Summary: "The server's objects are missing",
-		Cause: "the server needs them, and they were deleted or never made",
-		// A pod makes a new CA as soon as its Secret is back, and may set the caBundle just before the installer does.
-		remedy: f.fix(change{words: "put them back", drifted: s.lacks("Secret")}),
+		Cause:  "the server needs them, and they were deleted or never made",
+		remedy: f.reapply("put them back"),
 	}
 	for _, o := range s.missing {
 		found.Objects = append(found.Objects, o.String())
@@ -52,11 +49,7 @@ func (f *facts) missingObjects() []finding {
 		default:
 			found.explains = append(found.explains,
 				outage(noPods, podCrashes, gapOf(reason.Unauthorized), gapOf(reason.StaleInventory))...)
-			if found.Command != "" && s.deployment != nil {
-				found.Fix += ". The pods must go too: their tokens ended with their account"
-				found.Command = inTurn(f.kubectl("delete", "pods", "--wait=false", "--selector",
-					metav1.FormatLabelSelector(s.deployment.Spec.Selector)), found.Command)
-			}
+			found.Fix += ". Then delete the server's pods, since their tokens ended with their account"
 		}
 	}
 	return []finding{found}
@@ -71,10 +64,8 @@ func (f *facts) missingPods() []finding {
 		Check: checkServer, Status: fault, Summary: "The server has no pods", is: noPods, explains: outage(),
 	}
 	if s.replicas() == 0 {
-		found.Cause, found.remedy = "its Deployment is scaled to zero", f.fix(change{
-			words: "run one replica", values: []string{"replicas=1"}, kubectl: []string{"scale", "--replicas=1"},
-			drifted: true,
-		})
+		found.Cause = "its Deployment is scaled to zero"
+		found.remedy = f.reapply("unless you meant that, restore the number of replicas")
 		return []finding{found}
 	}
 	found.Cause, found.mayPass = "its Deployment has made none yet", true
@@ -96,7 +87,8 @@ func (f *facts) unreadyPods() (all []finding) {
 	for i := range s.pods {
 		if pod := &s.pods[i]; !isReady(pod) {
 			found := f.whyUnready(pod)
-			if found.Check = checkServer; s.readyPods() == 0 {
+			found.Check = checkServer
+			if s.readyPods() == 0 {
 				found.Status, found.explains = fault, []symptom{notRouted, notAnswered}
 			}
 			found.mayPass = found.mayPass || s.isReplacing(pod)
@@ -112,14 +104,38 @@ func addTo(all []finding, found finding, object string) []finding {
 	if at < 0 {
 		at, all = len(all), append(all, found)
 	}
-	if all[at].Objects = append(all[at].Objects, object); found.Status == fault {
+	all[at].Objects = append(all[at].Objects, object)
+	if found.Status == fault {
 		all[at].Status = fault
 	}
 	return all
 }
 
+// nodeProblem says why a pod's node is not ready. It is empty if the node is ready, or was not read.
+func (f *facts) nodeProblem(pod *corev1.Pod) string {
+	node := f.nodeObjects[pod.Spec.NodeName]
+	if node == nil {
+		return ""
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
+			return fmt.Sprintf("the node %s has Ready=%s (%s: %s)", node.Name, c.Status, c.Reason, c.Message)
+		}
+	}
+	return ""
+}
+
 // whyUnready gives the status that holds while another pod serves.
 func (f *facts) whyUnready(pod *corev1.Pod) finding {
+	if problem := f.nodeProblem(pod); problem != "" {
+		return finding{
+			Status: warning, Summary: "The node of the server's pod is not ready", Cause: problem, mayPass: true,
+			remedy: remedy{
+				Fix: "repair the node, or delete the pod so that another node runs it",
+				See: f.shell.kubectl("describe", "node", pod.Spec.NodeName),
+			},
+		}
+	}
 	describe := f.kubectl("describe", "pod", pod.Name)
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
@@ -161,8 +177,8 @@ func (f *facts) whyUnready(pod *corev1.Pod) finding {
 			Cause: fmt.Sprintf("from the node %s it has values for %s, where another replica has %d",
 				pod.Spec.NodeName, count(covered, "node"), best),
 			remedy: remedy{
-				Fix:     "replace the pod. If the next one withdraws too, open the kubelets' port to its node",
-				Command: f.kubectl("delete", "pod", pod.Name), See: found.See,
+				Fix: "delete the pod. If the next one withdraws too, open the kubelets' port to its node",
+				See: found.See,
 			},
 		}
 	}
@@ -200,20 +216,16 @@ func (f *facts) whyEnded(pod *corev1.Pod, container string, ended *corev1.Contai
 			See: f.kubectl("logs", pod.Name, "--container", container, "--previous"),
 		},
 	}
-	_, own := f.server.container()
+	own := f.server.container()
 	if container != own.Name {
 		return found
 	}
 	if limit := own.Resources.Limits.Memory(); ended.Reason == "OOMKilled" && !limit.IsZero() {
-		raised := fmt.Sprintf("%dMi", max(2*limit.Value()>>20, leastRaisedLimit))
 		found.is, found.Cause = "", "OOMKilled: it went over its memory limit of "+limit.String()
-		found.remedy = f.fix(change{
-			words: "raise the limit to " + raised, values: []string{"resources.limits.memory=" + raised}, drifted: true,
-			kubectl: []string{"set", "resources", "--containers=" + container, "--limits=memory=" + raised},
-		})
+		found.remedy = f.reconfigure("raise resources.limits.memory as docs/performance.md advises")
 	} else if refused := refusedFlags(ended.Message, f.server.flags()); len(refused) > 0 {
 		found.is, found.Summary = "", "The server refuses its flags"
-		found.remedy = f.fix(change{words: "remove --" + strings.Join(refused, " and --"), unset: refused})
+		found.remedy = f.reconfigure("correct or remove --" + strings.Join(refused, " and --"))
 	}
 	return found
 }
@@ -226,7 +238,8 @@ func refusedFlags(message string, present flags) (names []string) {
 	}
 	for line := range strings.Lines(problems) {
 		name := nameOf(regexp.MustCompile(`--[\w-]+`).FindString(line))
-		if name != "" && len(present.without(name)) < len(present.joined()) && !slices.Contains(names, name) {
+		isGiven := slices.ContainsFunc(present, func(arg string) bool { return nameOf(arg) == name })
+		if name != "" && isGiven && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -266,17 +279,13 @@ func (f *facts) routing() []finding {
 	found := finding{
 		Check: checkServer, Status: fault, Summary: "The Service " + s.Name + " does not lead to the server's pods",
 		is: notRouted, explains: []symptom{notAnswered},
-		remedy: f.fix(change{words: "put the Service's selector and ports back", drifted: true}),
+		remedy: f.reapply("put the Service's selector and ports back"),
 	}
 	selector := labels.Set(s.service.Spec.Selector).AsSelector()
 	switch why := f.api(mainAPI).object.unavailability(); {
 	case s.deployment != nil && !selector.Matches(labels.Set(s.pods[0].Labels)):
 		found.Cause = "they do not match its selector, " + selector.String()
-		if f.install().Tool == Kubectl {
-			found.remedy = remedy{Fix: "give it the Deployment's selector", Command: f.kubectl("set", "selector",
-				"service/"+s.Name, metav1.FormatLabelSelector(s.deployment.Spec.Selector))}
-		}
-	case s.noEndpoints && !s.hasTargetPort():
+	case s.noEndpoints && s.port() == (corev1.ContainerPort{}):
 		found.Cause = "its targetPort names no port of theirs"
 	case s.noEndpoints:
 		found.Cause, found.mayPass = "they are ready, but it has no endpoints yet", true
@@ -284,8 +293,18 @@ func (f *facts) routing() []finding {
 	case why.Reason == "FailedDiscoveryCheck" && !strings.Contains(why.Message, "bad status") &&
 		!isCertificateError(why.Message):
 		found.Summary, found.Cause, found.mayPass = "kube-apiserver cannot reach the server's pods", why.Message, true
-		found.remedy = remedy{Fix: "decide whether to open the pods' port to the control plane in firewalls " +
-			"and network policies, or to put the pods on the host network (the chart's hostNetwork.enabled)"}
+		port := s.port()
+		found.remedy = remedy{Fix: fmt.Sprintf("decide whether to open the pods' port %d to the control plane in your "+
+			"firewalls, or to put the pods on the host network (the chart's hostNetwork.enabled)", port.ContainerPort)}
+		if closing := s.policiesThatClose(port); len(closing) > 0 {
+			found.Cause = fmt.Sprintf("the NetworkPolicy %s selects them, and no policy opens their port %d to all "+
+				"clients: %s", strings.Join(closing, " and "), port.ContainerPort, why.Message)
+			found.remedy = remedy{
+				Fix: fmt.Sprintf("decide whether to allow TCP port %d from every kube-apiserver. The chart's "+
+					"networkPolicy.enabled makes such a policy", port.ContainerPort),
+				See: f.kubectl("describe", "networkpolicy", closing[0]),
+			}
+		}
 	default:
 		return []finding{passed(checkServer, fmt.Sprintf("Ready: %d of %s behind the Service %s",
 			s.readyPods(), count(len(s.pods), "pod"), s.NamespacedName))}
@@ -293,10 +312,50 @@ func (f *facts) routing() []finding {
 	return []finding{found}
 }
 
-func (s *server) hasTargetPort() bool {
-	_, container := s.container()
-	return slices.ContainsFunc(s.service.Spec.Ports, func(p corev1.ServicePort) bool {
-		return p.TargetPort.Type == intstr.Int || slices.ContainsFunc(container.Ports,
-			func(own corev1.ContainerPort) bool { return own.Name == p.TargetPort.StrVal })
-	})
+// port returns the pods' port that the Service leads to. It is zero if the Service names one that they do not have.
+func (s *server) port() corev1.ContainerPort {
+	for _, p := range s.service.Spec.Ports {
+		for _, own := range s.container().Ports {
+			if isPort(p.TargetPort, own) {
+				return own
+			}
+		}
+		if p.TargetPort.Type == intstr.Int {
+			return corev1.ContainerPort{ContainerPort: p.TargetPort.IntVal}
+		}
+	}
+	return corev1.ContainerPort{}
+}
+
+func isPort(given intstr.IntOrString, port corev1.ContainerPort) bool {
+	return given == intstr.FromString(port.Name) || given == intstr.FromInt32(port.ContainerPort)
+}
+
+// policiesThatClose names the NetworkPolicies that limit who can reach the pods, unless one opens the port to all.
+// The doctor does not know from which addresses kube-apiserver connects, so it cannot judge a narrower rule.
+func (s *server) policiesThatClose(port corev1.ContainerPort) (names []string) {
+	covers := func(p networkingv1.NetworkPolicyPort) bool {
+		if p.Protocol != nil && *p.Protocol != corev1.ProtocolTCP {
+			return false
+		}
+		if p.Port == nil || isPort(*p.Port, port) {
+			return true
+		}
+		return p.EndPort != nil && p.Port.IntVal <= port.ContainerPort && port.ContainerPort <= *p.EndPort
+	}
+	opens := func(rule networkingv1.NetworkPolicyIngressRule) bool {
+		return len(rule.From) == 0 && (len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, covers))
+	}
+	for _, policy := range s.policies {
+		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
+		if err != nil || !selector.Matches(labels.Set(s.pods[0].Labels)) ||
+			!slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress) {
+			continue
+		}
+		if s.podSpec().HostNetwork || slices.ContainsFunc(policy.Spec.Ingress, opens) {
+			return nil
+		}
+		names = append(names, policy.Name)
+	}
+	return names
 }

@@ -11,7 +11,6 @@ type shell struct{ kubeconfig, context string }
 
 func (s shell) kubectl(args ...string) string { return s.command("kubectl", "--context", args) }
 func (s shell) helm(args ...string) string    { return s.command("helm", "--kube-context", args) }
-func (s shell) flux(args ...string) string    { return s.command("flux", "--context", args) }
 
 func (s shell) command(program, contextFlag string, args []string) string {
 	words := []string{program}
@@ -22,22 +21,6 @@ func (s shell) command(program, contextFlag string, args []string) string {
 		words = append(words, contextFlag, s.context)
 	}
 	return quote(append(words, args...)...)
-}
-
-func (s shell) makeDeploy(variables ...string) string {
-	if s.kubeconfig != "" {
-		variables = append(variables, "KUBECONFIG="+s.kubeconfig)
-	}
-	command := quote(append([]string{"make", "deploy"}, variables...)...)
-	if s.context != "" {
-		return inTurn(s.kubectl("config", "use-context", s.context), command)
-	}
-	return command
-}
-
-// inTurn passes over empty commands.
-func inTurn(commands ...string) string {
-	return strings.Join(slices.DeleteFunc(commands, func(c string) bool { return c == "" }), " && ")
 }
 
 // quote joins words. Many come from the cluster, and some may hold anything.

@@ -156,7 +156,7 @@ func TestTheDoctorOfASickCluster(t *testing.T) {
 	must.Succeed(t, e.doctorSays(false, "--as=nobody")(t.Context()))
 	e.kubectl(t, "", "-n kube-system delete service metrics-server")
 	must.Eventually(t, e.doctorSays(false, "", "are left over, and block the deletion of namespaces",
-		"Run: kubectl delete apiservice v1.metrics.k8s.io"))
+		"or to delete these APIServices"))
 	e.kubectl(t, "", "delete apiservice v1.metrics.k8s.io v1beta1.metrics.k8s.io")
 	must.Eventually(t, e.doctorSays(false, "", "APIServices are missing: v1beta1.metrics.k8s.io"))
 }

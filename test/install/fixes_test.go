@@ -28,147 +28,171 @@ import (
 	"github.com/metricsserver/metrics-server/test/install"
 )
 
-const upgrade = "helm -n kube-system upgrade metrics-server charts/metrics-server --reuse-values"
+// breakage is one way to break an install.
+type breakage struct {
+	name string
+	// script breaks it, with k for kubectl in kube-system. So does do.
+	script string
+	do     func(*testing.T)
+	// want has parts of the one finding. An effect shows that the fault has cost something.
+	want []string
+	// byHand is the repair where the doctor must print no command. Otherwise its Run line repairs the install.
+	byHand func(*testing.T)
+	// afterRun does what the doctor's Fix line asks besides.
+	afterRun string
+}
+
+const restart = "; k delete pods --selector pod-template-hash"
 
 func addFlag(flag string) string {
 	return `k patch deployment metrics-server --type=json ` +
 		`--patch='[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "` + flag + `"}]'`
 }
 
-// breakage is one way to break an install.
-type breakage struct {
-	name string
-	// script breaks it, with k for kubectl in kube-system. helmScript, if set, does so for a release. So does do.
-	script, helmScript string
-	do                 func(*testing.T)
-	// want has parts of the one finding, separated by |. An effect shows that the fault has cost something.
-	want string
-	// afterFix does the kubelets' part, or tidies up.
-	afterFix func(*testing.T)
-	// remains is the one warning that is left after the fix, if any.
-	remains string
-}
-
-const restart = "; k delete pods --selector pod-template-hash"
-
-// whileRunning has the breakages that mostly leave the pod running.
-func (l liveInstall) whileRunning() []breakage {
-	wrongCA := `k patch apiservice v1beta1.metrics.k8s.io --type=merge --patch='{"spec": {"caBundle": "` +
+// distrust is a script that gives kube-apiserver a wrong CA, which the server may not replace.
+func (l liveInstall) distrust() string {
+	return `k delete clusterrolebinding system:metrics-server-ca-bundle
+		k patch apiservice v1beta1.metrics.k8s.io --type=merge --patch='{"spec": {"caBundle": "` +
 		base64.StdEncoding.EncodeToString(l.CA.CertPEM) + `"}}'`
-	return []breakage{
-		{name: "no v1", script: "k delete apiservice v1.metrics.k8s.io", want: "FAULT APIServices are missing: v1."},
-		{name: "no APIService", script: "k delete apiservice v1.metrics.k8s.io v1beta1.metrics.k8s.io",
-			want: "FAULT APIServices are missing: v1beta1."},
-		{name: "no verification", script: `k patch apiservice v1beta1.metrics.k8s.io --type=merge \
-			--patch='{"spec": {"caBundle": null, "insecureSkipTLSVerify": true}}'`, want: "does not verify"},
-		{name: "a left-over APIService", script: `echo '{"apiVersion": "apiregistration.k8s.io/v1",
-			"kind": "APIService", "metadata": {"name": "v1beta1.external.metrics.k8s.io"},
-			"spec": {"group": "external.metrics.k8s.io",
-			"version": "v1beta1", "groupPriorityMinimum": 1, "versionPriority": 1,
-			"service": {"namespace": "default", "name": "gone"}}}' | k apply --filename=-`, want: "are left over"},
-		{name: "no Service", script: "k delete service metrics-server",
-			want: "missing: Service kube-system/metrics-server|Effect: APIServices"},
-		{name: "a wrong targetPort", script: `k patch service metrics-server \
-			--patch='{"spec": {"ports": [{"port": 443, "targetPort": "web"}]}}'`,
-			want: "names no port|Effect: APIServices"},
-		{name: "a wrong selector", script: "k set selector service metrics-server app=other",
-			want: "do not match its selector|Effect: APIServices"},
-		{name: "no right to kubelets", script: "k delete clusterrolebinding system:metrics-server-kubelet",
-			want: "get nodes/metrics, get nodes/stats|Effect: No current metrics for 2 of 2 nodes [forbidden]"},
-		{name: "no right to Leases", script: "k delete rolebinding metrics-server-leases", want: "list leases"},
-		{name: "a wrong caBundle, and no right to set it",
-			script: "k delete clusterrolebinding system:metrics-server-ca-bundle; " + wrongCA,
-			want:   "patch apiservices|Effect: The caBundle does not fit"},
-		{name: "no right to review", script: "k delete clusterrolebinding metrics-server:system:auth-delegator",
-			want: "create subjectaccessreviews"},
-		{name: "a waiting CSR", do: l.awaitCertificate, afterFix: l.takeCertificate,
-			want: "csr-a from system:node:a|Effect: No current metrics for 1 of 2 nodes [no_serving_certificate]"},
+}
+
+// lostObjects has the breakages that applying the release again repairs.
+func (l liveInstall) lostObjects() []breakage {
+	return []breakage{{
+		name:   "the Deployment is deleted",
+		script: "k delete deployments,replicasets,pods --selector app.kubernetes.io/name=metrics-server",
+		want:   []string{"missing: Deployment", "Effect: APIServices"},
+	}, {
+		name:   "the APIService of v1 is deleted",
+		script: "k delete apiservice v1.metrics.k8s.io",
+		want:   []string{"FAULT APIServices are missing: v1."},
+	}, {
+		name:   "the APIService of v1beta1 is deleted",
+		script: "k delete apiservice v1beta1.metrics.k8s.io",
+		want:   []string{"FAULT APIServices are missing: v1beta1."},
+	}, {
+		name:   "the Service is deleted",
+		script: "k delete service metrics-server",
+		want:   []string{"missing: Service kube-system/metrics-server", "Effect: APIServices"},
+	}, {
+		name:   "the Service has a wrong targetPort",
+		script: `k patch service metrics-server --patch='{"spec": {"ports": [{"port": 443, "targetPort": "web"}]}}'`,
+		want:   []string{"names no port", "Effect: APIServices"},
+	}, {
+		name:   "the Service has a wrong selector",
+		script: "k set selector service metrics-server app=other",
+		want:   []string{"do not match its selector", "Effect: APIServices"},
+	}, {
+		name:   "the kubelet account's binding is deleted",
+		script: "k delete clusterrolebinding system:metrics-server-kubelet",
+		want: []string{
+			"FAULT The server lacks permissions: get nodes/metrics, get nodes/stats",
+			"Effect: No current metrics for 2 of 2 nodes [forbidden]",
+		},
+	}, {
+		name:   "the Leases' binding is deleted",
+		script: "k delete rolebinding metrics-server-leases",
+		want:   []string{"list leases"},
+	}, {
+		name:   "the caBundle is wrong, and the server may not set it",
+		script: l.distrust(),
+		want:   []string{"patch apiservices", "Effect: The caBundle does not fit"},
+	}, {
+		name:   "the kubelet account is deleted",
+		script: "k delete serviceaccount metrics-server-kubelet" + restart,
+		want:   []string{"missing: ServiceAccount kube-system/metrics-server-kubelet", "[no_kubelet_token]"},
+	}, {
+		name:   "the main binding is deleted",
+		script: "k delete clusterrolebinding system:metrics-server" + restart,
+		want:   []string{"list/watch nodes, list/watch pods", "Effect: The server's pod is not ready"},
+	}, {
+		name:   "the binding for the front proxy's CA is deleted",
+		script: "k delete rolebinding metrics-server-auth-reader" + restart,
+		want:   []string{"get configmaps", "Effect: The server's pod", "Effect: APIServices"},
+	}, {
+		name:     "the server's own account is deleted",
+		script:   "k delete serviceaccount metrics-server",
+		want:     []string{"missing: ServiceAccount kube-system/metrics-server\n", "Then delete the server's pods"},
+		afterRun: "k delete pods --selector pod-template-hash",
+	}, {
+		name:   "the Deployment is scaled to zero",
+		script: "k scale deployment metrics-server --replicas=0",
+		want:   []string{"scaled to zero", "Effect: APIServices"},
+	}, {
 		// It is last, since each later pod would wait for the new CA to spread.
-		{name: "no Secret", script: "k delete secret metrics-server-tls" + restart,
-			want: "missing: Secret|Effect: The server's pod is not ready|Effect: APIServices"},
-	}
+		name:   "the Secret is deleted",
+		script: "k delete secret metrics-server-tls" + restart,
+		want:   []string{"missing: Secret", "Effect: The server's pod is not ready", "Effect: APIServices"},
+	}}
 }
 
-// withRestarts has those that show in a new pod, or whose fix makes one.
-func (l liveInstall) withRestarts() []breakage {
-	const addresses = `for node in a b; do k patch node $node --subresource=status --type=merge \
-			--patch='{"status": {"addresses": [{"type": "%s", "address": "127.0.0.1"}]}}'; done`
-	return []breakage{
-		{name: "a refused flag", script: addFlag("--logtostderr"), want: "refuses its flags|remove --logtostderr"},
-		{name: "no kubelet account", script: "k delete serviceaccount metrics-server-kubelet" + restart,
-			want: "missing: ServiceAccount kube-system/metrics-server-kubelet|[no_kubelet_token]"},
-		{name: "no right to the token", script: "k delete rolebinding metrics-server-kubelet-token" + restart,
-			want: "create serviceaccounts/token|[no_kubelet_token]"},
-		{name: "no right to nodes and pods", script: "k delete clusterrolebinding system:metrics-server" + restart,
-			want: "list/watch nodes, list/watch pods|Effect: The server's pod is not ready|Effect: APIServices"},
-		{name: "no right to the front proxy's CA", script: "k delete rolebinding metrics-server-auth-reader" + restart,
-			want: "get configmaps|Effect: The server's pod|Effect: APIServices"},
-		{name: "no right to the Secret", script: "k delete rolebinding metrics-server-tls" + restart,
-			want: "update secrets|Effect: The server's pod is not ready|Effect: APIServices"},
-		{name: "no own account", script: "k delete serviceaccount metrics-server",
-			want: "missing: ServiceAccount kube-system/metrics-server\n"},
-		{name: "no replicas", script: "k scale deployment metrics-server --replicas=0",
-			want: "scaled to zero|Effect: APIServices"},
-		{name: "too little memory", script: "k set resources deployment metrics-server --requests=memory=8Mi " +
-			"--limits=memory=16Mi",
-			helmScript: upgrade + " --set resources.requests.memory=8Mi,resources.limits.memory=16Mi",
-			want:       "OOMKilled"},
-		{name: "no address", script: fmt.Sprintf(addresses, "InternalDNS"), want: "2 of 2 nodes [no_address]",
-			afterFix: func(t *testing.T) { l.awaitHealth(t, ""); l.shell(t, fmt.Sprintf(addresses, "InternalIP")) }},
-		{name: "self-signed kubelets", do: l.signThemselves,
-			want: "2 of 2 nodes [certificate_not_trusted]|InternalDNS"},
-		{name: "no custom APIServices", script: addFlag("--enable-custom-metrics"),
-			helmScript: upgrade + " --set customMetrics.enabled=true", want: "missing: v1beta1.custom.metrics.k8s.io",
-			remains: "the Prometheus adapter cannot be installed"},
-	}
+// decisions has the breakages for which the doctor must print no command, even for a Helm release.
+func (l liveInstall) decisions() []breakage {
+	script := func(text string) func(*testing.T) { return func(t *testing.T) { l.shell(t, text) } }
+	return []breakage{{
+		name:   "a kubelet's CSR waits",
+		do:     l.awaitCertificate,
+		want:   []string{"NOT THE NODE'S OWN: kubernetes.default.svc; csr-a from system:node:a", "[no_serving_cert"},
+		byHand: func(t *testing.T) { l.shell(t, "k delete csr csr-a"); l.setFault(simkubelet.Healthy) },
+	}, {
+		name:   "the kubelets sign their own certificates",
+		do:     func(*testing.T) { l.setFault(simkubelet.SelfSigned) },
+		want:   []string{"2 of 2 nodes [certificate_not_trusted]", "Fix: decide"},
+		byHand: func(*testing.T) { l.setFault(simkubelet.Healthy) },
+	}, {
+		name:   "a flag is refused",
+		script: addFlag("--logtostderr"),
+		want:   []string{"refuses its flags", "remove --logtostderr, in the values of the Helm release"},
+		byHand: script("k rollout undo deployment/metrics-server"),
+	}, {
+		name:   "the memory limit is too low",
+		script: "k set resources deployment metrics-server --requests=memory=8Mi --limits=memory=16Mi",
+		want:   []string{"OOMKilled", "raise resources.limits.memory"},
+		byHand: script("k rollout undo deployment/metrics-server"),
+	}, {
+		name:   "a replica has lost its kubelets",
+		do:     l.addBlindReplica,
+		want:   []string{"A replica has withdrawn", "Fix: delete the pod"},
+		byHand: script("k scale deployment/metrics-server --replicas=1"),
+	}, {
+		name: "a NetworkPolicy keeps kube-apiserver out",
+		script: `echo '{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "deny-all"},
+			"spec": {"podSelector": {}}}' | k apply --filename=-`,
+		do:     l.makeUnreachable,
+		want:   []string{"kube-apiserver cannot reach", "NetworkPolicy deny-all selects them", "TCP port 10250"},
+		byHand: script("k delete networkpolicy deny-all" + restart),
+	}}
 }
 
-// TestTheDoctorsFixes breaks a running install in each way that the doctor has a command for, and runs that command.
-// kube-apiserver, the controllers, Helm, kubectl and the server are real. The kubelets are simulated.
+// TestTheDoctorsFixes breaks a running install, and checks what the doctor says. It runs each printed command from an
+// empty directory. kube-apiserver, the controllers, Helm, kubectl and the server are real. The kubelets are simulated.
 func TestTheDoctorsFixes(t *testing.T) {
 	t.Parallel()
 	binary, err := cluster.BuildServer(t.Context(), t.TempDir())
 	must.Succeed(t, err)
-	scenario := func(name string, byHelm bool, test func(*testing.T, liveInstall)) {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, startCluster(t, binary, byHelm))
-		})
-	}
-	scenario("Helm, running", true, func(t *testing.T, l liveInstall) {
-		l.install(t)
-		l.prove(t, breakage{name: "no Deployment", want: "missing: Deployment|Effect: APIServices",
-			script: "k delete deployments,replicasets,pods --selector app.kubernetes.io/name=metrics-server"})
+	t.Run("commands", func(t *testing.T) {
+		t.Parallel()
+		l := startCluster(t, binary)
+		l.install(t, "")
+		l.prove(t, l.lostObjects())
+	})
+	t.Run("decisions", func(t *testing.T) {
+		t.Parallel()
+		l := startCluster(t, binary)
+		l.install(t, "")
 		t.Run("helm test", l.testHelmTest)
-		l.prove(t, l.whileRunning()...)
+		l.prove(t, l.decisions())
+		t.Run("a tenant's look-alike is not believed", l.testLookAlike)
 	})
-	scenario("manifests, running", false, func(t *testing.T, l liveInstall) {
-		must.Succeed(t, l.ApplyUpstream(t.Context(), image))
-		l.prove(t, breakage{name: "upstream's role", want: "get nodes/stats, create events|create clusterrole"},
-			breakage{name: "upstream's flags", script: addFlag("--logtostderr"), want: "patch deployment"})
-		l.install(t)
-		l.prove(t, l.whileRunning()...)
-	})
-	for name, byHelm := range map[string]bool{"Helm, restarted": true, "manifests, restarted": false} {
-		scenario(name, byHelm, func(t *testing.T, l liveInstall) {
-			// This one takes long, and its fix is the same for every install.
-			if l.install(t); byHelm {
-				l.prove(t, breakage{name: "a blind replica", do: l.addBlindReplica, want: "A replica has withdrawn",
-					afterFix: l.scaleDown})
-			}
-			l.prove(t, l.withRestarts()...)
-		})
-	}
 }
 
 // liveInstall is an install whose pods run.
 type liveInstall struct {
 	operator
 	runner *podRunner
-	byHelm bool
 }
 
-func startCluster(t *testing.T, binary string, byHelm bool) liveInstall {
+func startCluster(t *testing.T, binary string) liveInstall {
 	network := &podNetwork{}
 	c, err := cluster.Start(t.Context(), cluster.Options{
 		AggregatorRouting: true, APIServerFlags: []string{network.start(t)}, ControllerManager: true,
@@ -189,30 +213,23 @@ func startCluster(t *testing.T, binary string, byHelm bool) liveInstall {
 		must.Get(nodes.AddNode(t.Context(), simkubelet.NodeSpec{Name: name}))
 	}
 	l := liveInstall{
-		operator: operator{must.Get(install.NewOperator(t.Context(), c))}, byHelm: byHelm,
-		runner: &podRunner{Cluster: c, fleet: fleet, network: network, binary: binary},
+		operator: operator{must.Get(install.NewOperator(t.Context(), c))},
+		runner:   &podRunner{Cluster: c, fleet: fleet, network: network, binary: binary},
 	}
 	l.runner.start(t)
 	l.shell(t, "kubectl run web --image=web")
 	return l
 }
 
-func (l liveInstall) install(t *testing.T) {
-	l.shell(t, l.either("make deploy IMAGE="+image,
-		"helm -n kube-system install metrics-server charts/metrics-server --set image.reference="+image))
-	l.awaitHealth(t, "")
+func (l liveInstall) install(t *testing.T, values string) {
+	l.release(t, "install", values)
+	l.awaitHealth(t)
 }
 
-func (l liveInstall) either(manifests, helm string) string {
-	if l.byHelm && helm != "" {
-		return helm
-	}
-	return manifests
-}
-
+// shell runs a script in an empty directory.
 func (l liveInstall) shell(t *testing.T, script string) {
 	t.Helper()
-	_, err := l.Shell(t.Context(), install.Root, `k() { kubectl --namespace=kube-system "$@"; }; `+script)
+	_, err := l.Shell(t.Context(), t.TempDir(), `k() { kubectl --namespace=kube-system "$@"; }; `+script)
 	must.Succeed(t, err)
 }
 
@@ -226,11 +243,11 @@ func (l liveInstall) doctor(ctx context.Context) (problems string, _ error) {
 	return regexp.MustCompile(` +`).ReplaceAllString(problems, " "), err
 }
 
-func (l liveInstall) awaitHealth(t *testing.T, warning string) {
+func (l liveInstall) awaitHealth(t *testing.T) {
 	t.Helper()
 	must.Eventually(t, func(ctx context.Context) error {
 		problems, err := l.doctor(ctx)
-		if err != nil || findingsIn(problems) != min(1, len(warning)) || !strings.Contains(problems, warning) {
+		if err != nil || problems != "" {
 			return fmt.Errorf("the doctor says:\n%s", problems)
 		}
 		d, err := l.Client.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, "metrics-server", metav1.GetOptions{})
@@ -247,7 +264,7 @@ func (l liveInstall) awaitHealth(t *testing.T, warning string) {
 
 func findingsIn(text string) int { return len(regexp.MustCompile(`(?m)^\w`).FindAllString(text, -1)) }
 
-func (l liveInstall) prove(t *testing.T, all ...breakage) {
+func (l liveInstall) prove(t *testing.T, all []breakage) {
 	for _, b := range all {
 		if !t.Run(b.name, func(t *testing.T) { l.proveOne(t, b) }) {
 			t.FailNow() // The next would meet this fault too.
@@ -259,14 +276,14 @@ func (l liveInstall) proveOne(t *testing.T, b breakage) {
 	if b.do != nil {
 		b.do(t)
 	}
-	l.shell(t, l.either(b.script, b.helmScript))
+	l.shell(t, b.script)
 	var problems string
 	must.Eventually(t, func(ctx context.Context) error {
 		problems, _ = l.doctor(ctx)
 		if findingsIn(problems) != 1 {
 			return fmt.Errorf("want one finding:\n%s", problems)
 		}
-		for part := range strings.SplitSeq(b.want+"|Run: ", "|") {
+		for _, part := range b.want {
 			if !strings.Contains(problems, part) {
 				return fmt.Errorf("%q is missing from:\n%s", part, problems)
 			}
@@ -274,13 +291,22 @@ func (l liveInstall) proveOne(t *testing.T, b breakage) {
 		return nil
 	})
 	t.Log("\n" + problems)
-	l.shell(t, regexp.MustCompile(`Run: (.*)`).FindStringSubmatch(problems)[1])
-	if b.afterFix != nil {
-		b.afterFix(t)
+	command := regexp.MustCompile(`Run: (.*)`).FindStringSubmatch(problems)
+	if (command == nil) != (b.byHand != nil) {
+		t.Fatalf("the doctor's command is %q", command)
 	}
-	if l.awaitHealth(t, b.remains); l.byHelm {
-		l.shell(t, upgrade)
+	if b.byHand != nil {
+		b.byHand(t)
+	} else {
+		l.shell(t, command[1]+"\n"+b.afterRun)
 	}
+	l.awaitHealth(t)
+}
+
+// makeUnreachable gives the server's pod an address that the pods' network does not have.
+func (l liveInstall) makeUnreachable(t *testing.T) {
+	l.shell(t, `k patch $(k get pods --selector pod-template-hash --output=name) --subresource=status --type=merge \
+		--patch='{"status": {"podIP": "10.244.9.9", "podIPs": [{"ip": "10.244.9.9"}]}}'`)
 }
 
 // addBlindReplica starts a second replica, and then takes from it the CA of every kubelet.
@@ -291,14 +317,9 @@ func (l liveInstall) addBlindReplica(t *testing.T) {
 	writeFile(t, file, string(must.Get(simkubelet.NewAuthority()).PEM()))
 }
 
-func (l liveInstall) scaleDown(t *testing.T) {
-	l.awaitHealth(t, "")
-	l.shell(t, "k scale deployment/metrics-server --replicas=1")
-}
-
-func (l liveInstall) signThemselves(*testing.T) {
-	l.runner.fleet.Node("a").SetFault(simkubelet.SelfSigned)
-	l.runner.fleet.Node("b").SetFault(simkubelet.SelfSigned)
+func (l liveInstall) setFault(fault simkubelet.Fault) {
+	l.runner.fleet.Node("a").SetFault(fault)
+	l.runner.fleet.Node("b").SetFault(fault)
 }
 
 func (l liveInstall) awaitCertificate(t *testing.T) {
@@ -307,10 +328,11 @@ func (l liveInstall) awaitCertificate(t *testing.T) {
 	// A real cluster lets its nodes ask.
 	l.shell(t, "k create clusterrolebinding nodes --clusterrole=system:node-bootstrapper --group=system:nodes")
 	kubelet := must.Get(kubernetes.NewForConfig(must.Get(l.NewUser(subject.CommonName, "system:nodes")).Config))
+	names := []string{"a", "kubernetes.default.svc"}
 	request := &certificatesv1.CertificateSigningRequest{
 		ObjectMeta: metav1.ObjectMeta{Name: "csr-a"},
 		Spec: certificatesv1.CertificateSigningRequestSpec{
-			Request:    must.Get(cert.MakeCSR(must.Get(pki.ECDSAP256()), &subject, []string{"a"}, nil)),
+			Request:    must.Get(cert.MakeCSR(must.Get(pki.ECDSAP256()), &subject, names, nil)),
 			SignerName: certificatesv1.KubeletServingSignerName,
 			Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth},
 		},
@@ -321,11 +343,18 @@ func (l liveInstall) awaitCertificate(t *testing.T) {
 	})
 }
 
-func (l liveInstall) takeCertificate(t *testing.T) {
-	if got := l.live(t, "csr/csr-a", "{.status.conditions[0].type}"); got != "Approved" {
-		t.Fatalf("the CSR is %q", got)
+// testLookAlike leaves the cluster without APIServices.
+func (l liveInstall) testLookAlike(t *testing.T) {
+	l.shell(t, `k delete apiservice v1.metrics.k8s.io v1beta1.metrics.k8s.io
+		kubectl create namespace a-tenant
+		t() { kubectl --namespace=a-tenant "$@"; }
+		t create deployment metrics-server --image=tenant -- server --tls-secret=kube-system/admin-token
+		t expose deployment metrics-server --port=443 --labels=app.kubernetes.io/name=metrics-server`)
+	problems, err := l.doctor(t.Context())
+	if err == nil || !strings.Contains(problems, "no metrics server is registered") ||
+		regexp.MustCompile("Run:|a-tenant|admin-token").MatchString(problems) {
+		t.Errorf("got %v and:\n%s", err, problems)
 	}
-	l.runner.fleet.Node("a").SetFault(simkubelet.Healthy)
 }
 
 func (l liveInstall) testHelmTest(t *testing.T) {
@@ -337,9 +366,10 @@ func (l liveInstall) testHelmTest(t *testing.T) {
 		}
 	}
 	check("Metrics for 2 of 2 nodes", false)
-	l.shell(t, "k delete rolebinding metrics-server-tls")
-	check("The server lacks permissions", true)
-	l.shell(t, upgrade)
+	l.shell(t, "k delete clusterrolebinding system:metrics-server-kubelet")
+	check("every kubelet refuses the server", true)
+	l.shell(t, "helm --namespace=kube-system rollback metrics-server 1")
+	l.awaitHealth(t)
 }
 
 func shortTempDir(t *testing.T) string {

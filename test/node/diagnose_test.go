@@ -62,7 +62,11 @@ func (n realNode) testDiagnosis(t *testing.T) {
 	n.helm(t, values, "upgrade", "metrics-server", install.Chart, "--values=-")
 	must.Succeed(t, mentions(n.helm(t, "", "test", "metrics-server", "--logs"), "Metrics for 1 of 1 node"))
 
+	// A real kubelet remembers the permission for five minutes, so values are still served.
+	n.kubectl(t, "delete", "clusterrolebinding", "system:metrics-server-kubelet")
+	doctorSays(false, "Metrics for 1 of 1 node", "every kubelet refuses the server")
+
 	n.kubectl(t, "delete", "clusterrolebinding", "system:metrics-server")
-	doctorSays(false, "lacks permissions: list/watch nodes, list/watch pods", "upgrade metrics-server")
+	doctorSays(false, "lacks permissions: list/watch nodes, list/watch pods", "rollback metrics-server 2")
 	n.uninstall(t)
 }

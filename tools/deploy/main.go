@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -65,6 +66,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	cluster.Installed.Namespace, cluster.Installed.Name, _ = strings.Cut(ownService, "/")
 	wanted, err := render(ctx, in)
 	if err != nil {
 		return err

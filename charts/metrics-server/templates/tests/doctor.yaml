@@ -16,7 +16,8 @@ rules:
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  - {apiGroups: [""], resources: [services], verbs: [get, list]}
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
 ---
 {{ include "metrics-server.binding" (dict "root" . "name" (print "system:" $account) "clusterWide" true "account" $account) }}
 ---
@@ -29,6 +30,7 @@ rules:
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
 ---
 {{ include "metrics-server.binding" (dict "root" . "name" $account "account" $account) }}
 ---
