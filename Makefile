@@ -11,8 +11,8 @@ HASTE = GOGC=300
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || \
 	echo v$$(sed -n 's/^appVersion: //p' charts/metrics-server/Chart.yaml)$$(git describe --always --dirty 2>/dev/null | sed 's/^/+/'))
 
-.PHONY: build demo test test-build test-fast test-node test-release test-cgroup2 kubelet-cost hpa-delay
-.PHONY: accuracy bench soak compare fuzz lint generate image release vulncheck deploy clean
+.PHONY: build demo test test-build test-fast test-node test-release test-gitops test-cgroup2 kubelet-cost hpa-delay
+.PHONY: accuracy bench soak compare fuzz lint generate image release publish vulncheck deploy clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
@@ -43,6 +43,9 @@ test-node test-cgroup2 kubelet-cost hpa-delay:
 test-release:
 	go test -vet=off -tags grpcnotrace,release -count=1 -timeout 30m ./hack/release
 
+test-gitops:
+	go test -vet=off -tags grpcnotrace,gitops -count=1 -timeout 90m -v -run 'TestGitOps$(RUN)' ./test/install
+
 accuracy:
 	go test -vet=off -count=1 -v -run 'TestAccuracy|Recorded' ./pkg/scraper ./pkg/storage
 
@@ -69,7 +72,7 @@ lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metri
 lint:
 	go mod tidy -diff
 	$(HASTE) go build ./...
-	$(HASTE) go vet -tags grpcnotrace,realnode,release ./...
+	$(HASTE) go vet -tags grpcnotrace,realnode,release,gitops ./...
 	$(HASTE) golangci-lint run
 
 generate:
@@ -86,6 +89,9 @@ image:
 
 release:
 	@VERSION='$(VERSION)' ARCH='$(ARCH)' REPOSITORY='$(REPOSITORY)' hack/release/release.sh
+
+publish:
+	@VERSION='$(VERSION)' ARCH='$(ARCH)' REPOSITORY='$(REPOSITORY)' hack/release/release.sh publish
 
 vulncheck:
 	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./cmd/...

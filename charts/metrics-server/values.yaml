@@ -5,9 +5,9 @@ image:
   # The whole reference, with its tag or digest. It wins over `repository` and `tag`, so a values
   # file may go on pinning upstream's.
   reference: ""
-  # Used without `reference`. One that looks like upstream's image is refused.
+  # Empty means the one that a published chart names. One that looks like upstream's is refused.
   repository: ""
-  # Goes with `repository`.
+  # Empty means the tag and digest that a published chart names.
   tag: ""
   # When nodes pull the image.
   pullPolicy: IfNotPresent
@@ -54,9 +54,12 @@ apiService:
   insecureSkipTLSVerify:
   # The CA of your own certificate: PEM, or the same in base64.
   caBundle: ""
+  # Lets a release that replaced another server copy the live `caBundle` at each upgrade, so that
+  # `helm rollback` can return to that server. A fresh install never copies it.
+  lookup: true
 migration:
-  # Holds back verification and `v1`. Set it for the first of two commits with `helm template` or
-  # Argo CD, over upstream or an unverified install.
+  # Holds back verification and `v1`. Set it for the first of the two steps that replace upstream,
+  # or an unverified install.
   enabled: false
 
 kubeletToken:
@@ -206,12 +209,26 @@ serviceMonitor:
   metricRelabelings: []
   # Rules for the target.
   relabelings: []
+  # Replaces the endpoint's `tlsConfig`. Empty means that Prometheus verifies the server against the
+  # CA of `tls.type`.
+  tlsConfig: {}
 prometheusRule:
-  # Makes alerts for the Prometheus Operator, which need the ServiceMonitor and imply `withToken`: no
-  # replica is up for 5 minutes, the inventory is stale for 5, nodes fail for 15, pods are withheld for 30.
+  # Makes alerts for the Prometheus Operator. They need the ServiceMonitor, and imply `withToken`.
   enabled: false
   # Their labels.
   additionalLabels: {}
+  # Changes to single alerts, by name, such as `MetricsServerDown: {for: 2m, severity: page}` or
+  # `{enabled: false}`.
+  alerts: {}
+dashboard:
+  # Makes a ConfigMap with a Grafana dashboard, for Grafana's sidecar.
+  enabled: false
+  # Its namespace; empty means the server's.
+  namespace: ""
+  # Its labels, beside `grafana_dashboard: "1"`, which they can replace.
+  labels: {}
+  # Its annotations, such as the one that names a Grafana folder.
+  annotations: {}
 
 networkPolicy:
   # Limits the pod's traffic to its own port, DNS and `egressPorts`.

@@ -1,5 +1,8 @@
 #!/bin/sh
-# Writes a release to dist/. Run by `make release`; docs/releasing.md describes the files.
+# Run by `make release` and `make publish`; docs/releasing.md describes the files.
+#
+#   release.sh          writes a whole release to dist/
+#   release.sh publish  pushes the image and the chart, and writes the chart and the manifests to dist/
 #
 #   VERSION     such as v1.2.3
 #   ARCH        architectures, separated by commas
@@ -9,6 +12,7 @@
 set -eu
 
 sbom_tool=github.com/CycloneDX/cyclonedx-gomod/cmd/cyclonedx-gomod@v1.10.0
+mode=${1:-release}
 repository=${REPOSITORY:-localhost/metrics-server}
 downloads=${DOWNLOADS:-https://localhost}
 systems=${PLUGIN_OS:-linux,darwin,windows}
@@ -19,6 +23,12 @@ fail() {
 }
 
 check_input() {
+	tools='helm kubectl'
+	if [ "$mode" = publish ]; then
+		[ -n "${REPOSITORY:-}" ] || fail 'name the image: make publish REPOSITORY=registry.example.com/metrics-server'
+	else
+		tools="$tools goreleaser sha256sum"
+	fi
 	printf '%s\n' "$VERSION" | grep -Eqx 'v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]+)?' ||
 		fail "VERSION is $VERSION, and must be like v1.2.3"
 	case $repository in
@@ -34,14 +44,14 @@ check_input() {
 	case $ARCH,$systems in
 	*[!a-z0-9,]*) fail "ARCH and PLUGIN_OS must be names separated by commas: $ARCH, $systems" ;;
 	esac
-	for tool in goreleaser helm kubectl sha256sum; do
+	for tool in $tools; do
 		command -v "$tool" >/dev/null || fail "$tool is not on PATH"
 	done
 }
 
-write_image() {
-	image=$(go run ./hack/image -version "$VERSION" -arch "$ARCH" -programs "$out" \
-		-output "$out/metrics-server-image.tar")
+# build_image FLAG... sets tag to TAG@DIGEST.
+build_image() {
+	image=$(go run ./hack/image -version "$VERSION" -arch "$ARCH" "$@")
 	tag=${image%@*}
 	tag="${tag##*:}@${image#*@}"
 }
@@ -65,8 +75,8 @@ write_sboms() {
 
 write_chart() {
 	cp -R charts/metrics-server "$work/chart"
-	sed "s|^  repository: \"\"|  repository: $repository|; s|^  tag: \"\"|  tag: $tag|" \
-		charts/metrics-server/values.yaml >"$work/chart/values.yaml"
+	sed "s|^  metrics-server/image: .*|  metrics-server/image: $repository:$tag|" \
+		charts/metrics-server/Chart.yaml >"$work/chart/Chart.yaml"
 	# Helm keeps the files' times.
 	find "$work/chart" -exec env TZ=UTC touch -t 200001010000 {} +
 	helm package "$work/chart" --version "${VERSION#v}" --app-version "$(printf %s "${VERSION#v}" | tr + _)" \
@@ -96,13 +106,28 @@ out=$work/dist
 mkdir "$out"
 cp -R manifests "$work/manifests"
 
-write_image
-write_plugin
-write_sboms
+if [ "$mode" = publish ]; then
+	build_image -push "$repository"
+else
+	build_image -programs "$out" -output "$out/metrics-server-image.tar"
+fi
 write_chart
 write_manifests metrics-server.yaml
+write_manifests metrics-server-migration.yaml migration
 write_manifests metrics-server-high-availability.yaml high-availability
-write_manifests metrics-server-hardened.yaml kubelet-token verified-tls
+
+if [ "$mode" = publish ]; then
+	charts=oci://${repository%/*}/charts
+	helm push "$out"/metrics-server-*.tgz "$charts"
+	mkdir -p dist
+	cp "$out"/* dist
+	echo "Published $repository:$tag, and its chart. The manifests are in dist/. To install:"
+	echo "  helm install metrics-server $charts/metrics-server --version ${VERSION#v} --namespace kube-system --wait"
+	exit
+fi
+
+write_plugin
+write_sboms
 (cd "$out" && LC_ALL=C && sha256sum -- * >"$work/checksums.txt" && mv "$work/checksums.txt" .)
 
 rm -rf dist

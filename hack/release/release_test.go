@@ -63,7 +63,7 @@ func TestTwoReleasesOfOneCommitAreTheSame(t *testing.T) {
 	run(dist, "helm template metrics-server-1.2.3.tgz", image[0], `app.kubernetes.io/version: 1.2.3`)
 	run(dist, "cat metrics-server.yaml", image[0], "--tls-secret")
 	run(dist, "cat metrics-server-high-availability.yaml", image[0], "PodDisruptionBudget")
-	run(dist, "cat metrics-server-hardened.yaml", image[0], "--tls-secret", "--kubelet-service-account")
+	run(dist, "cat metrics-server-migration.yaml", image[0], "insecureSkipTLSVerify: true")
 
 	archive := "kubectl-usage-linux-" + runtime.GOARCH + ".tar.gz"
 	run(dist, "cat usage.yaml", "https://example.com/v1.2.3/"+archive,

@@ -2,11 +2,12 @@ package doctor
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/metricsserver/metrics-server/charts"
 )
 
 // Tool is what keeps an object, and would undo a change made beside it.
@@ -31,6 +32,8 @@ type Installer struct {
 	Name, Namespace string
 	// Mark is the label or annotation that tells a Distribution or Fleet.
 	Mark string
+	// TurnOff says how to turn off the server of a Distribution.
+	TurnOff string
 }
 
 // InstallerOf reads an object's marks. Tools that drive Helm leave its marks too, so they come first.
@@ -38,22 +41,12 @@ func InstallerOf(object metav1.Object) Installer {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	release := annotations["meta.helm.sh/release-name"]
 	application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
-	for _, mark := range []string{
-		"addonmanager.kubernetes.io/mode=Reconcile", "kubernetes.azure.com/managedby=aks",
-		"app.kubernetes.io/managed-by=EKS", "app.kubernetes.io/instance=rke2-metrics-server",
-	} {
-		if key, value, _ := strings.Cut(mark, "="); labels[key] == value {
-			return Installer{Tool: Distribution, Mark: mark}
+	if distribution, found := charts.DistributionOf(object); found {
+		// Rancher's Fleet marks its Helm releases as k3s does its add-ons.
+		if distribution.Name == "k3s" && release != "" {
+			return Installer{Tool: Fleet, Name: release, Mark: distribution.Mark}
 		}
-	}
-	for _, key := range slices.Concat(slices.Sorted(maps.Keys(labels)), slices.Sorted(maps.Keys(annotations))) {
-		if strings.HasPrefix(key, "objectset.rio.cattle.io/") {
-			// Rancher's Fleet marks its Helm releases as k3s does its add-ons.
-			if release != "" {
-				return Installer{Tool: Fleet, Name: release, Mark: key}
-			}
-			return Installer{Tool: Distribution, Mark: key}
-		}
+		return Installer{Tool: Distribution, Mark: distribution.Mark, TurnOff: distribution.TurnOff}
 	}
 	flux := func(tool Tool, prefix string) Installer {
 		return Installer{Tool: tool, Name: labels[prefix+"name"], Namespace: labels[prefix+"namespace"]}

@@ -2,6 +2,7 @@ package servingcert
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +15,15 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-var errWrongService = errors.New("no APIService leads to this replica's Service, so check --tls-service-name")
+const (
+	// keeperAnnotation is on the APIServices whose caBundle the installer leaves to the server.
+	keeperAnnotation = "metrics-server/ca-bundle"
+	// heldByRelease is its value where the Helm release holds a copy of the caBundle.
+	heldByRelease = "server-and-release"
+)
+
+var errWrongService = errors.New("no APIService names this replica's Service in spec.service, " +
+	"so check --tls-service-name")
 
 // apiService is the part that is read. The real type would bring in all of kube-aggregator.
 type apiService struct {
@@ -24,6 +33,10 @@ type apiService struct {
 		CABundle              []byte     `json:"caBundle"`
 		InsecureSkipTLSVerify bool       `json:"insecureSkipTLSVerify"`
 	} `json:"spec"`
+}
+
+func (a apiService) trusts(ca *x509.Certificate) bool {
+	return slices.ContainsFunc(certificatesIn(a.Spec.CABundle), ca.Equal)
 }
 
 type serviceRef struct {
@@ -43,14 +56,27 @@ type apiServices struct {
 	client  dynamic.ResourceInterface
 	names   []string
 	service serviceRef
+	// annotated has the names of those that have had keeperAnnotation since this replica started.
+	annotated map[string]bool
+}
+
+// takenOver reports whether an installer has removed keeperAnnotation, and a caBundle is set. The bundle is then for
+// the pods that replace this one. Helm sets it only once, so to overwrite it would leave those pods untrusted.
+func (s apiServices) takenOver(a apiService) bool {
+	_, annotated := a.Metadata.Annotations[keeperAnnotation]
+	return s.annotated[a.Metadata.Name] && !annotated && len(a.Spec.CABundle) > 0
 }
 
 // read returns the APIServices that verify the server, and says why each other does not. It
-// fails with errWrongService if there are some, and all lead elsewhere.
+// fails with errWrongService if there are some, and all name another Service.
 func (s apiServices) read(ctx context.Context) (verifying []apiService, skipped []string, _ error) {
 	var elsewhere []string
 	for _, name := range s.names {
-		switch a, err := read[apiService](ctx, s.client, name); {
+		a, err := read[apiService](ctx, s.client, name)
+		if _, annotated := a.Metadata.Annotations[keeperAnnotation]; annotated {
+			s.annotated[name] = true
+		}
+		switch {
 		case apierrors.IsNotFound(err):
 		case apierrors.IsForbidden(err) && !slices.Contains(mainAPIServices(), name):
 			// An extra that was turned on by its flag alone must not cost the main API.
@@ -58,11 +84,13 @@ func (s apiServices) read(ctx context.Context) (verifying []apiService, skipped 
 		case err != nil:
 			return nil, nil, fmt.Errorf("reading the APIService %s: %w", name, err)
 		case a.Spec.Service != s.service:
-			elsewhere = append(elsewhere, fmt.Sprintf("%s leads to %s, not %s", name, a.Spec.Service, s.service))
+			elsewhere = append(elsewhere, fmt.Sprintf("%s names %s, not %s", name, a.Spec.Service, s.service))
 		case a.Spec.InsecureSkipTLSVerify:
 			// Pods without this certificate may be behind it.
 			skipped = append(skipped,
 				name+" has insecureSkipTLSVerify, so kube-apiserver does not verify the server")
+		case s.takenOver(a):
+			skipped = append(skipped, name+" has lost the annotation "+keeperAnnotation)
 		default:
 			verifying = append(verifying, a)
 		}
@@ -79,39 +107,22 @@ type apiServicePatch struct {
 		ResourceVersion string                      `json:"resourceVersion"`
 		ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 	} `json:"metadata"`
-	Spec *verification `json:"spec,omitempty"`
+	Spec *bundlePatch `json:"spec,omitempty"`
 }
 
-// verification has a bundle or else skips, since kube-apiserver refuses both together.
-type verification struct {
-	CABundle              []byte `json:"caBundle"`
-	InsecureSkipTLSVerify bool   `json:"insecureSkipTLSVerify,omitempty"`
+// bundlePatch has no insecureSkipTLSVerify: only an installer may turn verification off.
+type bundlePatch struct {
+	CABundle []byte `json:"caBundle"`
 }
 
-// setBundle turns verification off if the bundle is nil.
+// setBundle removes the caBundle if bundle is nil.
 func (s apiServices) setBundle(ctx context.Context, a *apiService, bundle []byte) error {
-	if err := s.patch(ctx, a, apiServicePatch{Spec: &verification{bundle, bundle == nil}}); err != nil {
+	err := s.patch(ctx, a, apiServicePatch{Spec: &bundlePatch{CABundle: bundle}})
+	if err != nil {
 		return fmt.Errorf("setting the caBundle of %s: %w", a.Metadata.Name, err)
 	}
 	a.Spec.CABundle = bundle
 	return s.disown(ctx, a)
-}
-
-// disown takes the server out of managedFields. An installer that applies on the server's side,
-// as Helm 4 does, could otherwise never set another caBundle, or none.
-func (s apiServices) disown(ctx context.Context, a *apiService) error {
-	var patch apiServicePatch
-	all := a.Metadata.ManagedFields
-	patch.Metadata.ManagedFields = slices.DeleteFunc(slices.Clone(all), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == fieldManager && entry.Operation == metav1.ManagedFieldsOperationUpdate
-	})
-	if others := len(patch.Metadata.ManagedFields); others == len(all) || others == 0 {
-		return nil
-	}
-	if err := s.patch(ctx, a, patch); err != nil {
-		return fmt.Errorf("leaving the managedFields of %s: %w", a.Metadata.Name, err)
-	}
-	return nil
 }
 
 func (s apiServices) patch(ctx context.Context, a *apiService, patch apiServicePatch) error {

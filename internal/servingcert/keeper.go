@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,8 +28,10 @@ const (
 	// caPropagation is the time for every kube-apiserver to hear of a new CA.
 	caPropagation = 10 * time.Second
 	// Watches start most rounds. minPause keeps a fight with another writer slow.
-	minPause, retryPause, resyncPeriod = 200 * time.Millisecond, 3 * time.Second, 10 * time.Minute
-	roundTimeout                       = 30 * time.Second
+	minPause, retryPause = 200 * time.Millisecond, 3 * time.Second
+	// resyncPeriod is short because watches report nothing for minutes after etcd is restored from a backup.
+	resyncPeriod = 30 * time.Second
+	roundTimeout = 30 * time.Second
 )
 
 var errNoCertificate = errors.New("the certificate is not in its Secret yet, or its CA not in the APIServices")
@@ -43,15 +44,19 @@ type Config struct {
 	ExtraAPIServices []string
 	// Initial is served until the Secret's certificate is, for the probes.
 	Initial dynamiccertificates.CertKeyContentProvider
+	// RequestAPI gets a path from kube-apiserver, which passes the request on to a replica.
+	RequestAPI func(ctx context.Context, path string) error
 }
 
 // Keeper is one replica's part in keeping the certificate. Its methods are safe for concurrent
 // use, and Run may be called once.
 type Keeper struct {
-	secretName           string
-	secrets, deployments dynamic.ResourceInterface
-	apiServices          apiServices
-	serving              servingCertificate
+	secretName    string
+	secrets       dynamic.ResourceInterface
+	apiServices   apiServices
+	serving       servingCertificate
+	requestAPI    func(ctx context.Context, path string) error
+	secretMissing atomic.Bool
 	// unready points to what Check returns.
 	unready atomic.Pointer[error]
 
@@ -59,6 +64,8 @@ type Keeper struct {
 	// APIServices since awaitedSince.
 	servedCA, awaitedCA *x509.Certificate
 	awaitedSince        time.Time
+	// servedBundle is the Secret's ca.crt, as last seen with servedCA first.
+	servedBundle []byte
 	// These keep a lasting fault to one line of the log.
 	skipped     []string
 	lastFailure string
@@ -68,13 +75,14 @@ type Keeper struct {
 func New(c Config) *Keeper {
 	registration := schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"}
 	k := &Keeper{
-		secretName:  c.Secret,
-		secrets:     c.Client.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(c.Namespace),
-		deployments: c.Client.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(c.Namespace),
+		secretName: c.Secret,
+		secrets:    c.Client.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(c.Namespace),
+		requestAPI: c.RequestAPI,
 		apiServices: apiServices{
-			client:  c.Client.Resource(registration.WithResource("apiservices")),
-			names:   append(mainAPIServices(), c.ExtraAPIServices...),
-			service: serviceRef{c.Namespace, c.Service},
+			client:    c.Client.Resource(registration.WithResource("apiservices")),
+			names:     append(mainAPIServices(), c.ExtraAPIServices...),
+			service:   serviceRef{c.Namespace, c.Service},
+			annotated: map[string]bool{},
 		},
 	}
 	k.unready.Store(new(errNoCertificate))
@@ -88,7 +96,7 @@ func (k *Keeper) Certificate() dynamiccertificates.CertKeyContentProvider { retu
 // Check says why this replica must not take requests, if so.
 func (k *Keeper) Check() error { return *k.unready.Load() }
 
-// Run keeps the certificate until ctx ends.
+// Run keeps the certificate until ctx ends, which must be after the replica has stopped serving.
 func (k *Keeper) Run(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	var watches sync.WaitGroup
@@ -97,13 +105,6 @@ func (k *Keeper) Run(ctx context.Context) {
 	for _, name := range k.apiServices.names {
 		watches.Go(func() { notifyOfChanges(ctx, k.apiServices.client, name, changed) })
 	}
-	watches.Go(func() {
-		// This permission is optional, and a watch without it would fill the log.
-		name := k.apiServices.service.Name
-		if _, err := k.deployments.Get(ctx, name, metav1.GetOptions{}); !apierrors.IsForbidden(err) {
-			notifyOfChanges(ctx, k.deployments, name, changed)
-		}
-	})
 	for ; ctx.Err() == nil; time.Sleep(minPause) {
 		pause := k.round(ctx)
 		select {
@@ -111,6 +112,10 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-changed:
 		case <-time.After(pause):
 		}
+	}
+	err := k.leave(context.WithoutCancel(ctx))
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
+		klog.ErrorS(err, "Could not remove the caBundle; see docs/certificate.md")
 	}
 }
 
@@ -147,7 +152,7 @@ func (k *Keeper) round(ctx context.Context) time.Duration {
 
 // reconcile serves what it can, even if a write fails.
 func (k *Keeper) reconcile(ctx context.Context) (time.Duration, error) {
-	// In this order, a bundle is never replaced by one from an older Secret or against a newer Deployment.
+	// In this order, a bundle is never replaced by one from an older Secret.
 	verifying, skipped, err := k.apiServices.read(ctx)
 	if err != nil {
 		return 0, err
@@ -157,27 +162,32 @@ func (k *Keeper) reconcile(ctx context.Context) (time.Duration, error) {
 			strings.Join(skipped, "; "))
 	}
 	k.skipped = skipped
-	next, err := k.successor(ctx)
-	if err != nil {
-		return 0, err
-	}
 	secret, err := read[corev1.Secret](ctx, k.secrets, k.secretName)
+	k.secretMissing.Store(apierrors.IsNotFound(err))
 	if apierrors.IsNotFound(err) {
-		return 0, fmt.Errorf("%w: apply the manifests or the chart again, which make it", err)
+		err = fmt.Errorf("%w: apply the manifests or the chart again, which make it", err)
 	} else if err != nil {
-		return 0, fmt.Errorf("reading the Secret: %w", err)
+		err = fmt.Errorf("reading the Secret: %w", err)
+	}
+	if err != nil {
+		return 0, errors.Join(err, k.restoreTrust(ctx, verifying))
 	}
 
-	switch next {
-	case sameSecret:
-		if err = k.renew(ctx, &secret, verifying); err == nil {
-			err = k.publish(ctx, secret.Data[caCertKey], verifying)
-		}
-	case selfSigned:
-		err = k.stopVerifying(ctx, secret.Data[caCertKey], verifying)
-	case ownFile:
+	err = k.renew(ctx, &secret, verifying)
+	if err == nil {
+		err = k.publish(ctx, secret.Data[caCertKey], verifying)
 	}
 	return k.serve(secret.Data, verifying), err
+}
+
+// restoreTrust is for when the Secret cannot be read. It leaves any bundle that trusts this replica, since that may
+// come from a newer Secret.
+func (k *Keeper) restoreTrust(ctx context.Context, verifying []apiService) error {
+	if k.servedCA == nil {
+		return nil
+	}
+	distrusting := slices.DeleteFunc(verifying, func(a apiService) bool { return a.trusts(k.servedCA) })
+	return k.publish(ctx, k.servedBundle, distrusting)
 }
 
 // renew changes secret only if it has stored the change.
@@ -208,27 +218,14 @@ func (k *Keeper) renew(ctx context.Context, secret *corev1.Secret, verifying []a
 func (k *Keeper) publish(ctx context.Context, bundle []byte, verifying []apiService) error {
 	var failures []error
 	for i := range verifying {
-		if a := &verifying[i]; bytes.Equal(a.Spec.CABundle, bundle) {
+		a := &verifying[i]
+		if bytes.Equal(a.Spec.CABundle, bundle) {
 			failures = append(failures, k.apiServices.disown(ctx, a))
 		} else {
 			failures = append(failures, k.apiServices.setBundle(ctx, a, bundle))
 		}
 	}
 	return errors.Join(failures...)
-}
-
-// stopVerifying leaves alone a caBundle that someone else has set.
-func (k *Keeper) stopVerifying(ctx context.Context, bundle []byte, verifying []apiService) error {
-	for _, a := range verifying {
-		if len(bundle) > 0 && bytes.Equal(a.Spec.CABundle, bundle) {
-			if err := k.apiServices.setBundle(ctx, &a, nil); err != nil {
-				return err
-			}
-			klog.Warningf("Set insecureSkipTLSVerify on %s, since the Deployment's pods no longer have --tls-secret",
-				a.Metadata.Name)
-		}
-	}
-	return nil
 }
 
 // serve takes the Secret's certificate once it is valid and trusted, and returns when to look again.
@@ -239,7 +236,7 @@ func (k *Keeper) serve(stored tlsSecret, verifying []apiService) time.Duration {
 	}
 	ca := bundle[0]
 	for _, a := range verifying {
-		if !slices.ContainsFunc(certificatesIn(a.Spec.CABundle), ca.Equal) {
+		if !a.trusts(ca) {
 			k.awaitedCA = nil
 			return resyncPeriod
 		}
@@ -252,7 +249,9 @@ func (k *Keeper) serve(stored tlsSecret, verifying []apiService) time.Duration {
 	if left := caPropagation - time.Since(k.awaitedSince); changes && left > 0 {
 		return left
 	}
-	if k.servedCA = ca; k.serving.set(stored[corev1.TLSCertKey], stored[corev1.TLSPrivateKeyKey]) {
+	k.servedCA, k.servedBundle = ca, stored[caCertKey]
+	changed := k.serving.set(stored[corev1.TLSCertKey], stored[corev1.TLSPrivateKeyKey])
+	if changed {
 		klog.InfoS("Serving the Secret's certificate", "secret", k.secretName, "ca", ca.Subject.CommonName)
 	}
 	return resyncPeriod

@@ -2,22 +2,28 @@ package servingcert
 
 import (
 	"bytes"
+	"context"
 	"crypto/x509"
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -33,7 +39,11 @@ type fakeCluster struct {
 }
 
 func newFakeCluster(t *testing.T, data tlsSecret, registered bool) fakeCluster {
-	c := fakeCluster{t: t, client: fake.NewSimpleDynamicClient(runtime.NewScheme())}
+	lists := map[schema.GroupVersionResource]string{
+		{Version: "v1", Resource: "secrets"}:                                      "SecretList",
+		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}: "APIServiceList",
+	}
+	c := fakeCluster{t: t, client: fake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)}
 	c.Keeper = c.replica("metrics-server")
 	c.putSecret(data)
 	if registered {
@@ -45,6 +55,7 @@ func newFakeCluster(t *testing.T, data tlsSecret, registered bool) fakeCluster {
 func (c fakeCluster) replica(service string) *Keeper {
 	return New(Config{
 		Client: c.client, Namespace: "kube-system", Secret: "tls", Service: service, Initial: &servingCertificate{},
+		RequestAPI: func(context.Context, string) error { return nil },
 	})
 }
 
@@ -76,10 +87,12 @@ func (c fakeCluster) putAPIService(bundle []byte) {
 	put(c, c.apiServices.client, mainAPIService, &a)
 }
 
-func (c fakeCluster) putDeployment(args ...string) {
-	deployment := appsv1.Deployment{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}}
-	deployment.Spec.Template.Spec.Containers = []corev1.Container{{Args: args}}
-	put(c, c.deployments, "metrics-server", &deployment)
+func (c fakeCluster) patchAPIService(patch string) {
+	_, err := c.apiServices.client.Patch(c.t.Context(), mainAPIService, types.MergePatchType, []byte(patch),
+		metav1.PatchOptions{})
+	if err != nil {
+		c.t.Fatal(err)
+	}
 }
 
 func (c fakeCluster) apiService() apiService {
@@ -240,26 +253,133 @@ func TestACAThatCannotSignForTheServiceIsReplacedOnce(t *testing.T) {
 	}
 }
 
-func TestWhatIsLeftForPodsThatWillNotUseTheSecret(t *testing.T) {
-	stored, _ := renew(t, nil, time.Now())
-	other, _ := renew(t, nil, time.Now())
-	ours, theirs := stored[caCertKey], other[caCertKey]
-	for flag, c := range map[string]struct{ before, after []byte }{
-		"--tls-secret=tls":        {theirs, ours},
-		"--tls_secret=tls":        {ours, ours},
-		"--cert-dir=/tmp":         {ours, nil},
-		"--cert-dir=/own":         {theirs, theirs},
-		"--tls-cert-file=new.crt": {theirs, theirs},
-		"--tls-cert-file=own.crt": {ours, ours},
-	} {
-		cluster := newFakeCluster(t, stored, false)
-		cluster.putAPIService(c.before)
-		cluster.putDeployment(flag)
-		cluster.round(t.Context())
-		if spec := cluster.apiService().Spec; !bytes.Equal(spec.CABundle, c.after) ||
-			spec.InsecureSkipTLSVerify != (c.after == nil) {
-			t.Errorf("with %s: got %+v", flag, spec)
+func TestWithoutTheSecretAReplicaStillRepairsTheBundleAndReportsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, nil, true)
+		c.rounds(1, c.Keeper)
+		if testutil.ToFloat64(c.SecretMissingCollector()) != 0 {
+			t.Error("the Secret is reported missing while it exists")
 		}
+		if err := c.secrets.Delete(t.Context(), "tls", metav1.DeleteOptions{}); err != nil {
+			t.Fatal(err)
+		}
+		c.putAPIService(nil)
+		c.rounds(1, c.Keeper)
+		c.wantServing(c.Keeper)
+		if testutil.ToFloat64(c.SecretMissingCollector()) != 1 {
+			t.Error("the Secret is not reported missing")
+		}
+	})
+}
+
+func TestTheExpiryIsReportedOnlyForACertificateOfAService(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, nil, true)
+		expiry := NewExpiryCollector(c.Certificate())
+		selfSigned, key, err := issue(&x509.Certificate{DNSNames: []string{"localhost"}}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.serving.set(selfSigned, key)
+		if testutil.CollectAndCount(expiry) != 0 {
+			t.Error("a certificate for localhost has an expiry")
+		}
+		want := time.Now().Add(servingLife).Unix()
+		c.rounds(1, c.Keeper)
+		if got := testutil.ToFloat64(expiry); got != float64(want) {
+			t.Errorf("got %f, want %d", got, want)
+		}
+	})
+}
+
+func TestTrustReturnsWithinAMinuteOfARestoreThatNoWatchReports(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backup, _ := renew(t, nil, time.Now().Add(-day))
+		c := newFakeCluster(t, nil, true)
+		c.client.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
+			return true, watch.NewFake(), nil
+		})
+		var running sync.WaitGroup
+		running.Go(func() { c.Run(t.Context()) })
+		t.Cleanup(running.Wait)
+		time.Sleep(time.Second)
+		c.putSecret(backup)
+		c.putAPIService(backup[caCertKey])
+		time.Sleep(45 * time.Second)
+		c.wantServing(c.Keeper)
+	})
+}
+
+func TestABundleIsLeftAloneOnceTheInstallerTakesItOver(t *testing.T) {
+	other, _ := renew(t, nil, time.Now())
+	theirs := other[caCertKey]
+	for _, test := range []struct {
+		name string
+		// annotation is the JSON value that the installer sets together with the bundle.
+		annotation string
+		bundle     []byte
+		wantTheirs bool
+	}{
+		{name: "another CA beside the annotation is replaced", annotation: `"server"`, bundle: theirs},
+		{name: "another CA without the annotation stays", annotation: "null", bundle: theirs, wantTheirs: true},
+		{name: "an empty bundle without the annotation is filled", annotation: "null"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			const patch = `{"metadata": {"annotations": {%q: %s}}, "spec": {"caBundle": %q}}`
+			c := newFakeCluster(t, nil, true)
+			c.patchAPIService(fmt.Sprintf(patch, keeperAnnotation, `"server"`, ""))
+			c.round(t.Context())
+			want := c.servedBundle
+			if test.wantTheirs {
+				want = theirs
+			}
+			c.patchAPIService(
+				fmt.Sprintf(patch, keeperAnnotation, test.annotation, base64.StdEncoding.EncodeToString(test.bundle)))
+			c.round(t.Context())
+			if got := c.apiService().Spec.CABundle; len(got) == 0 || !bytes.Equal(got, want) {
+				t.Errorf("the bundle is %s", got)
+			}
+		})
+	}
+}
+
+func TestAStoppingReplicaRemovesItsBundleOnlyIfNothingServes(t *testing.T) {
+	other, _ := renew(t, nil, time.Now())
+	unavailable := apierrors.NewServiceUnavailable("no endpoints")
+	for _, test := range []struct {
+		name string
+		// answers are those of kube-apiserver, in order. The last one repeats.
+		answers     []error
+		otherBundle []byte
+		wantRemoved bool
+	}{
+		{name: "no replica answers", answers: []error{unavailable}, wantRemoved: true},
+		{name: "another replica answers", answers: []error{nil}},
+		{name: "another replica answers at the third try", answers: []error{unavailable, unavailable, nil}},
+		{name: "kube-apiserver is overloaded", answers: []error{apierrors.NewTooManyRequests("", 1)}},
+		{name: "the bundle is someone else's", answers: []error{unavailable}, otherBundle: other[caCertKey]},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := newFakeCluster(t, nil, true)
+				c.round(t.Context())
+				if test.otherBundle != nil {
+					c.putAPIService(test.otherBundle)
+				}
+				asked := 0
+				c.requestAPI = func(context.Context, string) error {
+					asked++
+					return test.answers[min(asked, len(test.answers))-1]
+				}
+				stopped, stop := context.WithCancel(t.Context())
+				stop()
+				c.Run(stopped)
+				spec := c.apiService().Spec
+				if removed := len(spec.CABundle) == 0; removed != test.wantRemoved || spec.InsecureSkipTLSVerify {
+					t.Errorf("the APIService has %+v", spec)
+				}
+			})
+		})
 	}
 }
 

@@ -17,11 +17,6 @@ rules:
     # With create, the server could have this name filled with a token of any account in the namespace.
     verbs: [get, list, watch, update]
     resourceNames: [metrics-server-tls]
-  # To leave no caBundle in front of pods that will not have its certificate.
-  - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [get, list, watch]
-    resourceNames: [metrics-server]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -32,10 +27,12 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: metrics-server-
 subjects:
   - {kind: ServiceAccount, name: metrics-server, namespace: kube-system}
 ---
+# The last replica to stop needs this to remove the caBundle, so Argo CD must not prune it first.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: system:metrics-server-ca-bundle
+  annotations: {argocd.argoproj.io/sync-options: PruneLast=true}
 rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
@@ -46,6 +43,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: system:metrics-server-ca-bundle
+  annotations: {argocd.argoproj.io/sync-options: PruneLast=true}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:metrics-server-ca-bundle"}
 subjects:
   - {kind: ServiceAccount, name: metrics-server, namespace: kube-system}

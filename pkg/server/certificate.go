@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"k8s.io/client-go/dynamic"
@@ -33,17 +34,21 @@ func (o *Options) applyServingCertificate(c *Config, namespace string) error {
 	c.tls = servingcert.New(servingcert.Config{
 		Client: client, Namespace: cmp.Or(o.tlsSecret.Namespace, namespace), Secret: o.tlsSecret.Name,
 		Service: o.serviceName, ExtraAPIServices: extra, Initial: c.generic.SecureServing.Cert,
+		RequestAPI: func(ctx context.Context, path string) error {
+			return c.client.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error()
+		},
 	})
 	c.generic.SecureServing.Cert = c.tls.Certificate()
 	return nil
 }
 
-// addCertificate adds the keeper of the serving certificate, if --tls-secret asks for one.
+// addCertificate adds the serving certificate's metrics, and its keeper if --tls-secret asks for one.
 func (s *Server) addCertificate(c *Config) error {
-	if c.tls == nil {
-		return nil
+	err := s.registerer.Register(servingcert.NewExpiryCollector(c.generic.SecureServing.Cert))
+	if err != nil || c.tls == nil {
+		return err
 	}
 	s.prerequisites = append(s.prerequisites, prerequisite{name: "tls-secret", check: c.tls.Check})
 	s.untilExit = append(s.untilExit, c.tls.Run)
-	return nil
+	return s.registerer.Register(c.tls.SecretMissingCollector())
 }

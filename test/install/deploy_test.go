@@ -1,7 +1,6 @@
 package install_test
 
 import (
-	"encoding/base64"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -31,7 +30,6 @@ func (o operator) testDeployRefusals(t *testing.T) {
 		refuses(t, "not an image reference", "IMAGE=https://"+image)
 		refuses(t, "unknown VARIANT ha; choose from: cert-manager custom-metrics", "VARIANT=watch,ha")
 		refuses(t, "write each as --name=value", "ARGS=--v 2")
-		refuses(t, "choose one of", "VARIANT=cert-manager,verified-tls")
 		refuses(t, "needs cert-manager", "VARIANT=cert-manager")
 	})
 	t.Run("without a cluster", func(t *testing.T) {
@@ -62,14 +60,15 @@ func (o operator) testDeployRefusals(t *testing.T) {
 	t.Run("a verified server", func(t *testing.T) {
 		o.uninstallAfter(t)
 		must.Succeed(t, o.ApplyUpstream(t.Context(), "registry.example.com/upstream"))
-		o.kubectl(t, "patch", "apiservice/v1beta1.metrics.k8s.io", "--type=merge",
-			`--patch={"spec": {"insecureSkipTLSVerify": null, "caBundle": "`+
-				base64.StdEncoding.EncodeToString(o.CA.CertPEM)+`"}}`)
+		o.injectCA(t)
 		refuses(t, "against a CA that is not its own")
+		_, err := o.Deploy(t.Context(), "IMAGE="+image, "TIMEOUT=1s", "VARIANT=migration")
+		wantError(t, err, "were not ready")
+		must.Succeed(t, o.verifiesBy(t, ""))
 	})
 }
 
-// testDeployOverUpstream follows the script through the two ways it can fail. test/node shows it succeeding.
+// testDeployOverUpstream follows make deploy through the two ways it can fail. test/node shows it succeeding.
 func (o operator) testDeployOverUpstream(t *testing.T) {
 	o.uninstallAfter(t)
 	must.Succeed(t, o.ApplyUpstream(t.Context(), "registry.example.com/upstream"))

@@ -52,21 +52,10 @@ func (o *Operator) Helm(ctx context.Context, input string, args ...string) (stri
 	return o.run(ctx, input, o.helm, append([]string{"--namespace=kube-system"}, args...)...)
 }
 
-// HandOver runs helm as Helm does, but through tools/hand-over.sh, which waits for the rollout.
-func (o *Operator) HandOver(ctx context.Context, input string, args ...string) (string, error) {
-	return o.run(ctx, input, Root+"/tools/hand-over.sh",
-		append([]string{"kube-system/metrics-server", o.helm, "--namespace=kube-system"}, args...)...)
-}
-
 // Apply runs `kubectl apply` on YAML.
 func (o *Operator) Apply(ctx context.Context, objects string, flags ...string) error {
 	_, err := o.run(ctx, objects, o.Binaries[binaries.Kubectl], append([]string{"apply", "--filename=-"}, flags...)...)
 	return err
-}
-
-// GoBack runs a command through tools/go-back.sh.
-func (o *Operator) GoBack(ctx context.Context, input string, command ...string) (string, error) {
-	return o.run(ctx, input, Root+"/tools/go-back.sh", append([]string{"kube-system/metrics-server"}, command...)...)
 }
 
 // Shell runs a script in a directory, with the cluster's kubectl and Helm on PATH.

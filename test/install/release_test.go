@@ -54,8 +54,10 @@ func (o operator) testUpgrade(t *testing.T) {
 			}
 			before := identity()
 
-			if notes := upgrade(t); !strings.Contains(notes, "run the same helm upgrade again") {
-				t.Errorf("the notes do not ask for a second upgrade:\n%s", notes)
+			notes := upgrade(t)
+			if !strings.Contains(notes, "NOTES:\nOne step is left. After the rollout, run the same helm upgrade again") ||
+				strings.Contains(notes, "kubeadm") {
+				t.Errorf("want notes that first ask for a second upgrade, with nothing on kubeadm:\n%s", notes)
 			}
 			if after := identity(); after != before {
 				t.Errorf("objects or selectors changed from %s to %s", before, after)

@@ -52,7 +52,8 @@ func TestInstall(t *testing.T) {
 		{"the safe defaults give way to other values", o.testSafeDefaults},
 		{"changing tls.type", o.testChangingTheType},
 		{"a swap in two commits, and upstream applied again", o.testTwoCommits},
-		{"going back with one command", o.testGoingBack},
+		{"only a release that replaced another server holds the caBundle", o.testHoldingTheBundle},
+		{"migration over an injected CA", o.testMigrationOverInjectedCA},
 		{"a reader role that was left behind", o.testLeftOverReaderRole},
 		{"the server accepts every variant's arguments", o.testArguments},
 		{"every value has its effect", o.testValues},
@@ -153,12 +154,12 @@ func (o operator) chart(t *testing.T, values string) objects {
 	return parse(t, o.release(t, "template", values))
 }
 
-// manifests renders a directory under manifests/ with components added.
-func (o operator) manifests(t *testing.T, base string, components ...string) objects {
+// manifests renders manifests/base with components added.
+func (o operator) manifests(t *testing.T, components ...string) objects {
 	t.Helper()
 	dir := t.TempDir()
 	must.Succeed(t, os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(install.Root+"/manifests")))
-	kustomization := "resources: [manifests/" + base + "]\ncomponents:\n"
+	kustomization := "resources: [manifests/base]\ncomponents:\n"
 	for _, component := range components {
 		kustomization += "- manifests/components/" + component + "\n"
 	}

@@ -10,21 +10,11 @@ import (
 
 func (o operator) testTurningCustomMetricsOn(t *testing.T) {
 	o.uninstallAfter(t)
-	const on, without = "customMetrics: {enabled: true}", "v1.metrics.k8s.io v1beta1.metrics.k8s.io"
 	o.release(t, "install", "")
 	o.finishRollout(t)
-	for range 2 {
-		if notes := o.release(t, "upgrade", on); !strings.Contains(notes, "run the same helm upgrade again") {
-			t.Errorf("the notes do not ask for a second upgrade:\n%s", notes)
-		}
-		o.wantRegistered(t, "before a pod serves custom metrics", without)
-	}
-	o.finishRollout(t)
-	for _, values := range []string{on, on + "\nreplicas: 2", on + "\nreplicas: 3"} {
-		o.release(t, "upgrade", values)
-		o.wantRegistered(t, "after the rollout",
-			"v1.metrics.k8s.io v1beta1.custom.metrics.k8s.io v1beta1.metrics.k8s.io v1beta2.custom.metrics.k8s.io")
-	}
+	o.release(t, "upgrade", "{customMetrics: {enabled: true}, externalMetrics: {enabled: true}}")
+	o.wantRegistered(t, "after one upgrade", "v1.metrics.k8s.io v1beta1.custom.metrics.k8s.io "+
+		"v1beta1.external.metrics.k8s.io v1beta1.metrics.k8s.io v1beta2.custom.metrics.k8s.io")
 }
 
 func (o operator) testDistributions(t *testing.T) {
@@ -40,6 +30,14 @@ func (o operator) testDistributions(t *testing.T) {
 				"annotate", "apiservice/v1beta1.metrics.k8s.io",
 				"objectset.rio.cattle.io/owner-name=metrics-apiservice",
 			}, "--disable=metrics-server", true,
+		},
+		"k0s": {
+			change: []string{"label", deployment, "k0s.k0sproject.io/stack=metricserver"},
+			want:   "--disable-components=metrics-server", helm: true,
+		},
+		"EKS": {
+			change: []string{"label", "service/metrics-server", "app.kubernetes.io/managed-by=EKS"},
+			want:   "Remove the EKS add-on", helm: true,
 		},
 		"another selector": {
 			[]string{"patch", "service/metrics-server", `--patch={"spec": {"selector": {"version": "v1"}}}`},

@@ -43,8 +43,8 @@ func dottedKeys(prefix string, value json.RawMessage) (names []string) {
 
 func (o operator) testValues(t *testing.T) {
 	var effects struct {
-		WithoutEffect []string
-		Cases         []struct {
+		WithoutEffect, TestedElsewhere []string
+		Cases                          []struct {
 			Name   string
 			Values json.RawMessage
 			Want   map[string]map[string]string
@@ -52,7 +52,7 @@ func (o operator) testValues(t *testing.T) {
 	}
 	must.Succeed(t, yaml.UnmarshalStrict([]byte(readFile(t, "testdata/effects.yaml")), &effects))
 
-	tried := effects.WithoutEffect
+	tried := slices.Concat(effects.WithoutEffect, effects.TestedElsewhere)
 	for _, test := range effects.Cases {
 		tried = append(tried, dottedKeys("", test.Values)...)
 		t.Run(test.Name, func(t *testing.T) {

@@ -24,7 +24,6 @@ const deployment = "Deployment/metrics-server"
 
 // variant is one installation, said once with kustomize and once with the chart's values.
 type variant struct {
-	base       string
 	components []string
 	values     string
 }
@@ -36,28 +35,24 @@ func variants() map[string]variant {
 		customMetrics    = "customMetrics: {enabled: true}\n"
 		ephemeralStorage = "ephemeralStorage: {enabled: true}\n"
 		externalMetrics  = "externalMetrics: {enabled: true}\n"
-		kubeletToken     = "kubeletToken: {enabled: true}\n"
-		verifiedTLS      = "tls: {type: self-managed}\n"
 		watch            = "watch: {enabled: true}\n"
 	)
 	return map[string]variant{
-		"base":              {"base", nil, ""},
-		"high-availability": {"overlays/high-availability", nil, highAvailability},
-		"cert-manager":      {"overlays/cert-manager", nil, certManager},
-		"custom-metrics":    {"base", []string{"custom-metrics"}, customMetrics},
-		"ephemeral-storage": {"base", []string{"ephemeral-storage"}, ephemeralStorage},
-		"migration": {"base", []string{"custom-metrics", "migration"},
+		"base":              {nil, ""},
+		"high-availability": {[]string{"high-availability"}, highAvailability},
+		"cert-manager":      {[]string{"cert-manager"}, certManager},
+		"custom-metrics":    {[]string{"custom-metrics"}, customMetrics},
+		"ephemeral-storage": {[]string{"ephemeral-storage"}, ephemeralStorage},
+		"migration": {[]string{"custom-metrics", "migration"},
 			customMetrics + "migration: {enabled: true}\n"},
-		"watch":            {"base", []string{"watch"}, watch},
-		"throttling":       {"base", []string{"throttling"}, "throttling: {enabled: true}\n"},
-		"resolution-5s":    {"base", []string{"resolution-5s"}, "resolution: 5s\n"},
-		"external-metrics": {"base", []string{"external-metrics"}, externalMetrics},
-		"kubelet-token":    {"base", []string{"kubelet-token"}, kubeletToken},
-		"verified-tls":     {"base", []string{"verified-tls"}, verifiedTLS},
-		"most secure": {"base", []string{"custom-metrics", "external-metrics", "kubelet-token", "verified-tls"},
-			customMetrics + externalMetrics + kubeletToken + verifiedTLS},
+		"watch":            {[]string{"watch"}, watch},
+		"throttling":       {[]string{"throttling"}, "throttling: {enabled: true}\n"},
+		"resolution-5s":    {[]string{"resolution-5s"}, "resolution: 5s\n"},
+		"external-metrics": {[]string{"external-metrics"}, externalMetrics},
+		"migration to cert-manager": {[]string{"cert-manager", "migration"},
+			certManager + "migration: {enabled: true}\n"},
 		"everything": {
-			"base", []string{"high-availability", "custom-metrics", "ephemeral-storage", "watch", "cert-manager"},
+			[]string{"high-availability", "custom-metrics", "ephemeral-storage", "watch", "cert-manager"},
 			highAvailability + customMetrics + ephemeralStorage + watch + certManager,
 		},
 	}
@@ -110,7 +105,7 @@ func (o operator) testAgreement(t *testing.T) {
 		}
 	}
 	for name, v := range variants() {
-		manifests, chart := o.manifests(t, v.base, v.components...), o.chart(t, v.values+"tests: {enabled: false}")
+		manifests, chart := o.manifests(t, v.components...), o.chart(t, v.values+"tests: {enabled: false}")
 		// Only the chart has the reader's role under the name that upstream's chart gives it.
 		const alias = "ClusterRole/system:metrics-server-aggregated-reader"
 		if rules := chart.field(t, alias,
@@ -153,7 +148,6 @@ func (o operator) testPermissions(t *testing.T) {
 		"ClusterRole/system:metrics-server-kubelet[]nodes/stats[get] 0",
 		"Role/metrics-server-kubelet-token[]serviceaccounts/token[create] 1",
 		"Role/metrics-server-tls[]secrets[get list watch update] 1",
-		"Role/metrics-server-tls[apps]deployments[get list watch] 1",
 		"ClusterRole/system:metrics-server-ca-bundle[apiregistration.k8s.io]apiservices[get list watch patch] 2",
 	)
 	for _, b := range []struct{ kind, role, account string }{
@@ -169,7 +163,7 @@ func (o operator) testPermissions(t *testing.T) {
 	}
 	slices.Sort(want)
 	if diff := cmp.Diff(want,
-		permissions(o.manifests(t, "base", "high-availability", "ephemeral-storage", "watch"))); diff != "" {
+		permissions(o.manifests(t, "high-availability", "ephemeral-storage", "watch"))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -194,7 +188,7 @@ func (o operator) testAdmission(t *testing.T) {
 	}
 
 	for _, v := range variants() {
-		all := o.manifests(t, v.base, v.components...)
+		all := o.manifests(t, v.components...)
 		o.validate(t, all)
 		must.Succeed(t, admit(all))
 	}

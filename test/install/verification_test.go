@@ -2,10 +2,13 @@ package install_test
 
 import (
 	"context"
+	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/dynamic"
@@ -31,7 +34,7 @@ func (noCertificate) CurrentCertKeyContent() (certificate, key []byte) { return 
 func (o operator) keepCertificate(t *testing.T) {
 	t.Helper()
 	must.Succeed(t, o.WaitAllowed(t.Context(), serverAccount, authorizationv1.ResourceAttributes{
-		Verb: "watch", Group: "apps", Resource: "deployments", Namespace: "kube-system", Name: "metrics-server",
+		Verb: "watch", Resource: "secrets", Namespace: "kube-system", Name: "metrics-server-tls",
 	}))
 	config := rest.CopyConfig(o.Config)
 	config.Impersonate.UserName = serverAccount
@@ -40,6 +43,9 @@ func (o operator) keepCertificate(t *testing.T) {
 	keeper := servingcert.New(servingcert.Config{
 		Client: client, Namespace: "kube-system", Secret: "metrics-server-tls", Service: "metrics-server",
 		Initial: noCertificate{},
+		RequestAPI: func(ctx context.Context, path string) error {
+			return o.Client.Discovery().RESTClient().Get().AbsPath(path).Do(ctx).Error()
+		},
 	})
 	ended := make(chan struct{})
 	go func() { keeper.Run(t.Context()); close(ended) }()
@@ -99,7 +105,7 @@ func (o operator) testChangingTheType(t *testing.T) {
 func (o operator) testTwoCommits(t *testing.T) {
 	for name, render := range map[string]func(t *testing.T, first bool) objects{
 		"kustomize": func(t *testing.T, first bool) objects {
-			return o.manifests(t, "base", map[bool][]string{true: {"migration"}}[first]...)
+			return o.manifests(t, map[bool][]string{true: {"migration"}}[first]...)
 		},
 		"helm template": func(t *testing.T, first bool) objects {
 			return o.chart(t,
@@ -114,48 +120,118 @@ func (o operator) testTwoCommits(t *testing.T) {
 			must.Succeed(t, err)
 			must.Succeed(t, o.Apply(t.Context(), upstream))
 			must.Succeed(t, o.Apply(t.Context(), render(t, true).json(t)))
-			o.keepCertificate(t)
-			o.wantRegistered(t, "after the first commit", "v1beta1.metrics.k8s.io")
-			must.Succeed(t, o.verifiesBy(t, ""))
-
-			must.Succeed(t, o.Apply(t.Context(), render(t, false).json(t)))
-			o.wantRegistered(t, "after the second", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
-			must.Eventually(t, func(context.Context) error { return o.verifiesBy(t, "metrics-server-tls") })
-
-			// kube-apiserver refuses upstream's APIService if that comes before the server has acted.
-			if err := o.Apply(t.Context(), upstream); err != nil {
-				wantError(t, err, "may not be true if caBundle is present")
+			t.Run("a pod runs", func(t *testing.T) {
+				o.keepCertificate(t)
+				o.wantRegistered(t, "after the first commit", "v1beta1.metrics.k8s.io")
+				must.Succeed(t, o.verifiesBy(t, ""))
+				second := func() {
+					must.Succeed(t, o.Apply(t.Context(), render(t, false).json(t)))
+					o.wantRegistered(t, "after the second", "v1.metrics.k8s.io v1beta1.metrics.k8s.io")
+					must.Eventually(t, func(context.Context) error { return o.verifiesBy(t, "metrics-server-tls") })
+				}
+				second()
+				must.Succeed(t, o.Apply(t.Context(), render(t, true).json(t)))
+				must.Succeed(t, o.verifiesBy(t, ""))
+				second()
+				wantError(t, o.Apply(t.Context(), upstream), "may not be true if caBundle is present")
+			})
+			if got := o.live(t, mainAPIService, "{.spec.insecureSkipTLSVerify}{.spec.caBundle}"); got != "" {
+				t.Errorf("after the last pod has stopped, the APIService has %.40q", got)
 			}
-			must.Eventually(t, func(context.Context) error { return o.verifiesBy(t, "") })
+			must.Succeed(t, o.Apply(t.Context(), upstream))
+			must.Succeed(t, o.verifiesBy(t, ""))
+			// Uninstall goes by our labels.
 			must.Succeed(t, o.Apply(t.Context(), render(t, true).json(t)))
 		})
 	}
 }
 
-// testGoingBack has no help from a pod, as when the server is down.
-func (o operator) testGoingBack(t *testing.T) {
-	o.uninstallAfter(t)
-	t.Run("install", func(t *testing.T) {
-		o.release(t, "install", "customMetrics: {enabled: true}")
-		o.keepCertificate(t)
+// rotate has a running pod make a new CA.
+func (o operator) rotate(t *testing.T) {
+	t.Helper()
+	o.kubectl(t, "patch", "secret", "metrics-server-tls", `--patch={"data": null}`)
+	must.Eventually(t, func(context.Context) error {
+		if err := o.verifiesBy(t, "metrics-server-tls"); err != nil {
+			return err
+		}
+		// The server leaves managedFields in a second write.
+		managers := o.kubectl(t, "get", mainAPIService, "--show-managed-fields", "--output=jsonpath={..manager}")
+		if strings.Contains(managers, "metrics-server") {
+			return errors.New("the managers are " + managers)
+		}
+		return nil
 	})
-	o.Operator = new(*o.Operator)
-	o.Env = []string{"TIMEOUT=1s"}
-	_, err := o.GoBack(t.Context(), "", "false")
-	wantError(t, err, "nothing was removed")
-	must.Succeed(t, o.verifiesBy(t, "metrics-server-tls"))
+}
 
-	_, err = o.GoBack(t.Context(), "", "helm", "--namespace=kube-system", "upgrade", "metrics-server",
-		install.UpstreamChart, "--reset-values")
-	wantError(t, err, "timed out") // No pod runs here.
-	must.Succeed(t, o.verifiesBy(t, ""))
-	o.wantRegistered(t, "after going back", "v1beta1.metrics.k8s.io")
+// lookupChanges compares the manifest of the last upgrade with one that is rendered without a cluster.
+func (o operator) lookupChanges(t *testing.T, values string) string {
+	t.Helper()
+	stored, err := o.Helm(t.Context(), "", "get", "manifest", "metrics-server")
+	must.Succeed(t, err)
+	return cmp.Diff(parse(t, o.release(t, "template", values, "--no-hooks")), parse(t, stored))
+}
 
-	// Nothing is left that stands in the way of another swap.
-	o.release(t, "upgrade", "")
-	o.keepCertificate(t)
-	o.release(t, "upgrade", "")
-	must.Succeed(t, o.verifiesBy(t, "metrics-server-tls"))
+func (o operator) testHoldingTheBundle(t *testing.T) {
+	t.Run("a fresh install renders the same with lookup and without", func(t *testing.T) {
+		o.uninstallAfter(t)
+		o.release(t, "install", "")
+		o.keepCertificate(t)
+		for range 2 {
+			o.release(t, "upgrade", "")
+			must.Succeed(t, o.verifiesBy(t, "metrics-server-tls"))
+			if diff := o.lookupChanges(t, ""); diff != "" {
+				t.Errorf("(-without +with):\n%s", diff)
+			}
+		}
+	})
+	t.Run("a swap is rolled back after a rotation, with no help from a pod", func(t *testing.T) {
+		o.uninstallAfter(t)
+		_, err := o.Helm(t.Context(), "", "install", "metrics-server", install.UpstreamChart)
+		must.Succeed(t, err)
+		o.release(t, "upgrade", "migration: {enabled: true}")
+		o.keepCertificate(t)
+		for range 2 {
+			o.release(t, "upgrade", "", "--reset-values")
+			must.Succeed(t, o.verifiesBy(t, "metrics-server-tls"))
+		}
+		o.rotate(t)
+		_, err = o.Helm(t.Context(), "", "rollback", "metrics-server", "1")
+		must.Succeed(t, err)
+		must.Succeed(t, o.verifiesBy(t, ""))
+
+		o.release(t, "upgrade", "migration: {enabled: true}")
+		o.finishRollout(t)
+		const values = "apiService: {lookup: false}"
+		for range 2 {
+			o.release(t, "upgrade", values)
+		}
+		must.Eventually(t, func(context.Context) error { return o.verifiesBy(t, "metrics-server-tls") })
+		if diff := o.lookupChanges(t, values); diff != "" {
+			t.Errorf("with %s (-without +with):\n%s", values, diff)
+		}
+	})
+}
+
+// injectCA does the part of cert-manager's injector.
+func (o operator) injectCA(t *testing.T) {
+	t.Helper()
+	o.kubectl(t, "patch", mainAPIService, "--type=merge", "--field-manager=cert-manager-cainjector",
+		`--patch={"spec": {"insecureSkipTLSVerify": null, "caBundle": "`+
+			base64.StdEncoding.EncodeToString(o.CA.CertPEM)+`"}}`)
+}
+
+func (o operator) testMigrationOverInjectedCA(t *testing.T) {
+	for name, flags := range map[string][]string{
+		"client-side apply": nil, "server-side apply, as by Argo CD or Flux": {"--server-side", "--force-conflicts"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o.uninstallAfter(t)
+			must.Succeed(t, o.ApplyUpstream(t.Context(), "registry.example.com/upstream"))
+			o.injectCA(t)
+			must.Succeed(t, o.Apply(t.Context(), o.manifests(t, "migration").json(t), flags...))
+			must.Succeed(t, o.verifiesBy(t, ""))
+		})
+	}
 }
 
 func (o operator) testSafeDefaults(t *testing.T) {
@@ -195,7 +271,7 @@ func (o operator) testLeftOverReaderRole(t *testing.T) {
 	o.uninstallAfter(t)
 	const role = "clusterrole/system:aggregated-metrics-reader"
 	must.Succeed(t, o.Apply(t.Context(),
-		objects{role: o.manifests(t, "base")["ClusterRole/system:aggregated-metrics-reader"]}.json(t)))
+		objects{role: o.manifests(t)["ClusterRole/system:aggregated-metrics-reader"]}.json(t)))
 	o.release(t, "install", "")
 	o.kubectl(t, "delete", role)
 	for range 2 {

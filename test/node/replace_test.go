@@ -17,8 +17,23 @@ import (
 
 // upstreamRetries allows for what nothing outside upstream's process can prevent: as it exits, it
 // answers a request on an open connection with Retry-After, which kubectl and the HPA obey.
-// A refused connection or an incomplete answer still fails.
 const upstreamRetries = 1
+
+// swapping allows two failed requests for each of upstream's pods, which stop with no shutdown delay.
+func (n realNode) swapping(t *testing.T, pods int, change func()) {
+	t.Helper()
+	n.awaitAnswers(t)
+	polls := n.poll(t, func() {
+		change()
+		n.awaitRollout(t)
+		n.awaitAnswers(t)
+	})
+	failures := 0
+	polls.allow(t, func(poll) bool {
+		failures++
+		return failures <= 2*pods
+	})
+}
 
 func (n realNode) checkV1(t *testing.T) {
 	t.Helper()
@@ -81,14 +96,13 @@ func (n realNode) testReplacingManifests(t *testing.T) {
 	upstream, err := n.UpstreamManifests(t.Context(), upstreamImage())
 	must.Succeed(t, err)
 	must.Succeed(t, n.Apply(t.Context(), upstream))
-	n.withoutGap(t, func() { n.deploy(t) })
+	n.swapping(t, 1, func() { n.deploy(t) })
 	n.checkSafe(t)
 
 	n.goingBack(t, func() {
-		_, err := n.GoBack(t.Context(), upstream, "kubectl", "apply", "--filename=-")
-		must.Succeed(t, err)
+		must.Succeed(t, n.Apply(t.Context(), upstream))
+		n.kubectl(t, "delete", "apiservice", "v1.metrics.k8s.io")
 	})
-	n.checkNothingLeft(t, installedKinds)
 	n.kubectl(t, "create", "namespace", "short-lived")
 	n.kubectl(t, "delete", "namespace", "short-lived", "--timeout="+must.Patience.String())
 }
@@ -100,15 +114,14 @@ func (n realNode) testReplacingRelease(t *testing.T) {
 	values := fmt.Sprintf("replicas: 2\nimage: {repository: %s, tag: %s}", repository, tag)
 	n.helm(t, values, "install", "metrics-server", install.UpstreamChart, "--values=-")
 	n.awaitRollout(t)
-	doctorSays := n.doctor(t)
 	upgrade := []string{
 		"upgrade", "metrics-server", install.Chart, "--values=-", "--set=image.reference=" + serverImage,
 	}
+	n.swapping(t, 2, func() {
+		notes := n.helm(t, values, append(upgrade, "--set=migration.enabled=true")...)
+		must.Succeed(t, mentions(notes, "upgrade again with migration.enabled=false"))
+	})
 	n.withoutGap(t, func() {
-		notes, err := n.HandOver(t.Context(), values, upgrade...)
-		must.Succeed(t, err)
-		must.Succeed(t, mentions(notes, "again to add metrics.k8s.io/v1, and to have kube-apiserver verify the server"))
-		doctorSays(true, "and add v1.metrics.k8s.io", "upgrade metrics-server charts/metrics-server --reuse-values")
 		n.helm(t, values, upgrade...)
 		n.checkSafe(t)
 	})
@@ -138,7 +151,6 @@ func (n realNode) testUpgradingTheRelease(t *testing.T) {
 			"upgrade", "metrics-server", install.Chart, "--set=image.reference=" + serverImage, "--wait",
 		}
 		n.withoutGap(t, func() {
-			must.Succeed(t, mentions(n.helm(t, "", upgrade...), "does not verify the server yet"))
 			n.helm(t, "", upgrade...)
 			n.checkSafe(t)
 		})

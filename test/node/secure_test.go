@@ -95,7 +95,7 @@ func (n realNode) testKubeletToken(t *testing.T) {
 			"v1beta1.metrics.k8s.io has insecureSkipTLSVerify")
 	})
 	// The role does not name this flag's APIService.
-	n.deploy(t, "ARGS=--kubelet-insecure-tls --enable-external-metrics", "VARIANT=kubelet-token,verified-tls")
+	n.deploy(t, "ARGS=--kubelet-insecure-tls --enable-external-metrics")
 	n.awaitRollout(t)
 	n.kubectl(t, "--namespace=kube-system", "delete", "rolebinding", "metrics-server-kubelet-token")
 	doctorSays(false, "lacks permissions: create serviceaccounts/token metrics-server-kubelet")
@@ -202,12 +202,17 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 		t.Error("a restart replaced the certificate")
 	}
 
-	// Nothing but the server can take this caBundle away when its pods are to sign their own certificates.
-	n.withoutGap(t, func() {
-		n.kubectl(t, "--namespace=kube-system", "patch", "deployment/metrics-server", "--type=json", `--patch=[
-			{"op": "test", "path": "/spec/template/spec/containers/0/args/7",
-			 "value": "--tls-secret=kube-system/metrics-server-tls"},
-			{"op": "remove", "path": "/spec/template/spec/containers/0/args/7"}]`)
+	// The last replica to stop removes the caBundle, and the next one sets it again.
+	n.kubectl(t, "--namespace=kube-system", "scale", "deployment/metrics-server", "--replicas=0")
+	must.Eventually(t, func(context.Context) error {
+		left := n.kubectl(t, "get", "apiservice", "v1beta1.metrics.k8s.io",
+			"--output=jsonpath={.spec.insecureSkipTLSVerify}{.spec.caBundle}")
+		if left != "" {
+			return fmt.Errorf("the APIService has %.20q", left)
+		}
+		return nil
 	})
+	n.kubectl(t, "--namespace=kube-system", "scale", "deployment/metrics-server", "--replicas=1")
+	n.checkSafe(t)
 	n.uninstall(t)
 }

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -59,8 +58,7 @@ func command(ctx context.Context, input objects, program string, args ...string)
 		}
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
-	// hand-over.sh has pods to clean up.
-	cmd.Stdin, cmd.Cancel = &stdin, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Stdin = &stdin
 	return cmd, nil
 }
 

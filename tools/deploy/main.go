@@ -107,8 +107,15 @@ func apply(ctx context.Context, in input, cluster doctor.Cluster, wanted, live o
 		}
 	}
 	apis := wanted.ofKind("APIService")
-	workload := slices.DeleteFunc(slices.Clone(wanted), func(o object) bool { return o.GetKind() == "APIService" })
-	if err := show(ctx, workload, "tools/hand-over.sh", ownService, "kubectl", "apply", "--filename=-"); err != nil {
+	// With migration, verification must end before the new pods serve.
+	first := slices.DeleteFunc(slices.Clone(wanted), func(o object) bool {
+		return o.GetKind() == "APIService" && !(in.wants("migration") && exists(live.get(keyOf(o))))
+	})
+	if err := show(ctx, first, "kubectl", "apply", "--filename=-"); err != nil {
+		return err
+	}
+	err := show(ctx, nil, "kubectl", "--namespace="+namespace, "rollout", "status", deployment, "--timeout="+in.timeout)
+	if err != nil {
 		return diagnosed(ctx, cluster, fmt.Sprintf(
 			"the new pods were not ready within %s; any old ones keep serving, and no APIService was added",
 			in.timeout))

@@ -6,17 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/metricsserver/metrics-server/internal/doctor"
+	"github.com/metricsserver/metrics-server/charts"
 )
 
-const turnTheirsOff = `
-Turn theirs off first, and see "Distributions" in docs/installation.md:
-  k3s       start every server with --disable=metrics-server
-  RKE2      add rke2-metrics-server to disable in /etc/rancher/rke2/config.yaml
-  minikube  minikube addons disable metrics-server
-  AKS, GKE  it cannot be turned off; keep theirs`
+const turnTheirsOff = ` Turn the other server off first: see "Distributions" in docs/installation.md`
 
 // readLive returns what the cluster has in place of the wanted objects, and what else bears on them.
 func readLive(ctx context.Context, wanted objects) (live objects, _ error) {
@@ -35,9 +29,9 @@ func readLive(ctx context.Context, wanted objects) (live objects, _ error) {
 // refusal says why applying would break what is there, or be undone.
 func refusal(in input, wanted, live objects) error {
 	for _, o := range wanted {
-		if owner := doctor.InstallerOf(live.get(keyOf(o))); owner.Mark != "" {
-			return fmt.Errorf("%s has %s: the cluster's distribution runs its own server, and would put it back. "+
-				"Nothing was changed.%s", keyOf(o), owner.Mark, turnTheirsOff)
+		if owner, found := charts.DistributionOf(live.get(keyOf(o))); found {
+			return fmt.Errorf("%s has %s: %s runs its own server, and would put it back. Nothing was changed. %s",
+				keyOf(o), owner.Mark, owner.Name, owner.TurnOff)
 		}
 	}
 	differs := func(key, path string) (theirs map[string]any, _ bool) {
@@ -46,7 +40,7 @@ func refusal(in input, wanted, live objects) error {
 	}
 	if selector, other := differs(deployment, "spec.selector.matchLabels"); other {
 		return fmt.Errorf("the Deployment %s selects %v, which cannot be changed.\nIf Helm installed it, upgrade it "+
-			"with charts/metrics-server: see docs/replacing-upstream.md", ownService, selector)
+			"with the chart: see docs/replacing-upstream.md", ownService, selector)
 	}
 	const otherPods = "the Service " + ownService + " selects other pods than those of the Deployment " + name +
 		" (%v). Nothing was changed.%s"
@@ -65,20 +59,11 @@ func refusal(in input, wanted, live objects) error {
 				"of it.%s", api.GetName(), providerOf(theirs), turnTheirsOff)
 		}
 	}
-	keepsCertificate := slices.ContainsFunc(flagsOf(live.get(deployment)),
-		func(flag string) bool { return strings.HasPrefix(flag, "--tls-secret") })
-	if text(live.get("APIService/v1beta1.metrics.k8s.io"), "spec.caBundle") != "" && !keepsCertificate &&
-		!in.wants("cert-manager") && !in.wants("verified-tls") && !lostItsDeployment(live) {
+	bundle := text(live.get("APIService/v1beta1.metrics.k8s.io"), "spec.caBundle")
+	hasOwnCA := field[map[string]any](live.get("Secret/"+name+"-tls").Object, "data")["ca.crt"] != nil
+	if bundle != "" && !hasOwnCA && !in.wants("cert-manager") && !in.wants("migration") {
 		return errors.New("kube-apiserver verifies the installed server against a CA that is not its own. To replace " +
-			"that, add\nVARIANT=verified-tls. To keep it, add VARIANT=cert-manager, or apply a kustomization: " +
-			"see docs/certificate.md")
+			"that, run this with VARIANT=migration, and then without. To keep cert-manager, add VARIANT=cert-manager")
 	}
 	return nil
-}
-
-// lostItsDeployment reports whether the caBundle is from this server's Secret, which has outlasted the Deployment.
-func lostItsDeployment(live objects) bool {
-	stored := field[map[string]any](live.get("Secret/"+name+"-tls").Object, "data")["ca.crt"]
-	return !exists(live.get(deployment)) &&
-		stored == text(live.get("APIService/v1beta1.metrics.k8s.io"), "spec.caBundle")
 }

@@ -45,8 +45,6 @@ func readInput(variable func(string) string) (input, error) {
 		return in, fmt.Errorf("IMAGE is not an image reference: %q", in.image)
 	case badTimeout != nil:
 		return in, fmt.Errorf("TIMEOUT is not a duration, such as 5m: %q", in.timeout)
-	case in.wants("cert-manager") && in.wants("verified-tls"):
-		return in, errors.New("choose one of cert-manager and verified-tls")
 	}
 	for _, variant := range in.variants {
 		if !slices.Contains(in.known, variant) {

@@ -46,7 +46,10 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- include "metrics-server.stringMap" (list $own $root.Values.commonLabels (last .) (include "metrics-server.selector" $root | fromYaml)) }}
 {{- end }}
 
-{{/* Takes a dict of root and, optionally, name, suffix, namespace, clusterWide, labels and annotations. */}}
+{{/*
+Takes a dict of root and, optionally, name, suffix, namespace, clusterWide, labels, annotations and pruneLast.
+With pruneLast, Argo CD deletes the object only after the pods that need it have been replaced.
+*/}}
 {{- define "metrics-server.metadata" -}}
 metadata:
   name: {{ .name | default (print (include "metrics-server.fullname" .root) (.suffix | default "")) | quote }}
@@ -55,13 +58,14 @@ metadata:
   {{- end }}
   labels:
     {{- include "metrics-server.labels" (list .root .labels) | nindent 4 }}
-  {{- with .annotations }}
+  {{- $annotations := .pruneLast | empty | ternary .annotations (dict "argocd.argoproj.io/sync-options" "PruneLast=true") }}
+  {{- with $annotations }}
   annotations:
     {{- include "metrics-server.stringMap" (list .) | nindent 4 }}
   {{- end }}
 {{- end }}
 
-{{/* Binds the role of the same name. Takes a dict of root, name and, optionally, clusterWide and account. */}}
+{{/* Binds the role of the same name. Takes a dict of root, name and, optionally, clusterWide, pruneLast and account. */}}
 {{- define "metrics-server.binding" -}}
 {{- $role := .clusterWide | default false | ternary "ClusterRole" "Role" -}}
 apiVersion: rbac.authorization.k8s.io/v1

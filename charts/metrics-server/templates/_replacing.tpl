@@ -8,23 +8,28 @@ this chart's defaults, which is why templates read new values as (.Values.x).y.
 {{- $names := `(^|/)(metrics-server/metrics-server|bitnami[a-z]*/metrics-server|mirrored-metrics-server|(hardened-)?k8s-metrics-server)(@|$)` }}
 {{- $minor := regexFind `^v?0\.[0-9]+\.` (toString .Values.image.tag) | trimPrefix "v" | trimPrefix "0." | trimSuffix "." | atoi }}
 {{- $own := semver .Chart.Version }}
-{{- if or (regexMatch $names .Values.image.repository) (and (eq (int $own.Major) 0) (gt $minor (int $own.Minor))) }}true{{ end }}
+{{- if or (regexMatch $names (toString .Values.image.repository)) (and (eq (int $own.Major) 0) (gt $minor (int $own.Minor))) }}true{{ end }}
 {{- end }}
 
+{{/* The values win over the image that a published chart names, which has the form REPOSITORY:TAG@DIGEST. */}}
 {{- define "metrics-server.image" -}}
 {{- $image := .Values.image }}
-{{- $advice := "add --set image.reference=IMAGE, naming one from `make image`: see docs/installation.md" }}
+{{- $published := get (.Chart.Annotations | default dict | toJson | fromJson) "metrics-server/image" }}
+{{- $publishedTag := regexFind ":[^:/@]+@.*$" $published }}
+{{- $repository := $image.repository | default (trimSuffix $publishedTag $published) }}
+{{- $tag := $image.tag | default (trimPrefix ":" $publishedTag) }}
 {{- if $image.reference }}
 {{- $image.reference }}
-{{- else if not $image.repository }}
-{{- required (print "no image is named: " $advice) "" }}
+{{- else if not $repository }}
+{{- required "no image is named: install a published chart, or add --set image.reference=IMAGE. See docs/installation.md" "" }}
 {{- else if include "metrics-server.isUpstreamImage" . }}
-{{- fail (printf "image.repository and image.tag name %s:%v, which is upstream's image by its name or version: %s" $image.repository $image.tag $advice) }}
-{{- else if contains "@" $image.repository }}
-{{- $image.repository }}
+{{- $advice := $published | empty | ternary "Add --set image.reference=IMAGE" "Add --set image.repository=,image.tag= to run this chart's image" }}
+{{- fail (printf "image.repository and image.tag name %s:%v, which is upstream's image by its name or version. %s" $repository $image.tag $advice) }}
+{{- else if contains "@" $repository }}
+{{- $repository }}
 {{- else }}
-{{- $tag := required "image.repository needs image.tag" $image.tag }}
-{{- printf "%s:%s" $image.repository (kindIs "string" $tag | ternary $tag (int64 $tag | toString)) }}
+{{- $tag = required "image.repository needs image.tag" $tag }}
+{{- printf "%s:%s" $repository (kindIs "string" $tag | ternary $tag (int64 $tag | toString)) }}
 {{- end }}
 {{- end }}
 
@@ -54,31 +59,25 @@ namespace deletion for as long as the rollout lasts or is stuck.
 {{- end }}
 {{- end }}
 
-{{/* The APIServices of the optional APIs that are on, each with its flag, as YAML. */}}
+{{/* The APIServices of the optional APIs that are on, as a YAML list. */}}
 {{- define "metrics-server.optionalAPIs" -}}
 {{- if (.Values.customMetrics).enabled }}
-v1beta1.custom.metrics.k8s.io: --enable-custom-metrics
-v1beta2.custom.metrics.k8s.io: --enable-custom-metrics
+- v1beta1.custom.metrics.k8s.io
+- v1beta2.custom.metrics.k8s.io
 {{- end }}
 {{- if (.Values.externalMetrics).enabled }}
-v1beta1.external.metrics.k8s.io: --enable-external-metrics
+- v1beta1.external.metrics.k8s.io
 {{- end }}
 {{- end }}
 
-{{/* Those that are not registered yet, while the pods behind the Service lack them, as YAML. Fails if one has another provider. */}}
-{{- define "metrics-server.waitingAPIs" -}}
-{{- if .Values.apiService.create }}
+{{/* Fails if an optional API that is on has another provider. */}}
+{{- define "metrics-server.refuseOtherProviders" -}}
 {{- $ours := printf "%s/%s" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
-{{- range $name, $flag := include "metrics-server.optionalAPIs" . | fromYaml }}
+{{- range $name := include "metrics-server.optionalAPIs" . | fromYamlArray }}
 {{- with lookup "apiregistration.k8s.io/v1" "APIService" "" $name }}
 {{- $provider := printf "%v/%v" (.spec.service).namespace (.spec.service).name }}
 {{- if and (ne $provider $ours) (ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" .) $.Release.Name) }}
 {{- fail (printf "the APIService %s belongs to the Service %s, and a cluster can have only one provider of it" $name $provider) }}
-{{- end }}
-{{- else }}
-{{- if include "metrics-server.somePodLacks" (list $ $flag) }}
-- {{ $name }}
-{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}
@@ -107,9 +106,11 @@ metrics.enabled too, unless a value of this chart's own asks for it.
 {{- $marks := merge dict ($object.metadata.labels | default dict) ($object.metadata.annotations | default dict) }}
 {{- /* Rancher's Fleet marks the objects of its Helm releases in the same way. */}}
 {{- if ne (get $marks "meta.helm.sh/release-name") $.Release.Name }}
+{{- range $distribution := $.Files.Get "distributions.yaml" | fromYamlArray }}
 {{- range $key, $value := $marks }}
-{{- if or (hasPrefix "objectset.rio.cattle.io/" $key) (and (eq $key "addonmanager.kubernetes.io/mode") (eq $value "Reconcile")) }}
-{{- fail (printf "%s/%s has %s: the cluster's distribution runs its own server, and would put it back. Turn theirs off first (on k3s, --disable=metrics-server): see Distributions in docs/installation.md" $object.kind $object.metadata.name $key) }}
+{{- if or (eq (printf "%s=%s" $key $value) $distribution.mark) (hasPrefix $distribution.mark $key) }}
+{{- fail (printf "%s/%s has %s: %s runs its own server, and would put it back. %s" $object.kind $object.metadata.name $key $distribution.name $distribution.turnOff) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -52,6 +52,26 @@ values so that the Secret, the Deployment and the APIServices get the same one.
 {{- get ($secret.data | default dict) "ca.crt" }}
 {{- end }}
 
+{{/*
+Not empty if the release is to hold a copy of the caBundle that the server sets.
+
+Only a release that was once verified in another way, or not at all, needs that. Helm applies once and never
+retries, and it removes only the fields that the release holds. Without the copy, `helm rollback` to upstream would
+leave the caBundle, and be refused. Such a release keeps the copy, since requests fail for a moment when it is dropped.
+*/}}
+{{- define "metrics-server.releaseHoldsBundle" -}}
+{{- $selfManaged := eq (include "metrics-server.tlsType" .) "self-managed" }}
+{{- $mayLookUp := ne (toString .Values.apiService.lookup) "false" }}
+{{- if and $selfManaged $mayLookUp (not (include "metrics-server.skipsVerification" .)) }}
+{{- with lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.metrics.k8s.io" }}
+{{- $setBy := dig "metadata" "annotations" "metrics-server/ca-bundle" "" . }}
+{{- /* 0.3.0 has no annotation, and holds a copy from its second revision on. */}}
+{{- $firstUpgrade := and (eq $.Release.Revision 2) (not $setBy) (include "metrics-server.storedCAs" $) }}
+{{- if or .spec.insecureSkipTLSVerify (and (ne $setBy "server") (not $firstUpgrade)) }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Not empty while pods without the self-managed certificate may be behind an APIService that skips verification. */}}
 {{- define "metrics-server.verificationMustWait" -}}
 {{- if and .Values.apiService.create (eq (include "metrics-server.tlsType" .) "self-managed") }}

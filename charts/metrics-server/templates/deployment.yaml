@@ -27,10 +27,8 @@ spec:
     {{- with .Values.updateStrategy }}
     {{- toYaml . | nindent 4 }}
     {{- else }}
-    {{- /* Upstream's pods must wait for tools/hand-over.sh, unless they may be in a new pod's way. */}}
-    {{- $keepAll := and (include "metrics-server.upstreamMayBeServing" .) (not .Values.affinity) }}
     {{- /* On the host network, an old pod may hold the port on the only node that a new one could run on. */}}
-    {{- $oldGoesFirst := or (not (empty .Values.hostNetwork.enabled)) (and $replicated (not $keepAll)) }}
+    {{- $oldGoesFirst := or (not (empty .Values.hostNetwork.enabled)) $replicated }}
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 $oldGoesFirst }}}
     {{- end }}

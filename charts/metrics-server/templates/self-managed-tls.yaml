@@ -17,17 +17,12 @@ rules:
     # With create, the server could have this name filled with a token of any account in the namespace.
     verbs: [get, list, watch, update]
     resourceNames: [{{ quote $name }}]
-  # To leave no caBundle in front of pods that will not have its certificate.
-  - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [get, list, watch]
-    resourceNames: [{{ include "metrics-server.fullname" . | quote }}]
 ---
 {{ include "metrics-server.binding" (dict "root" . "name" $name) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "metrics-server.metadata" (dict "root" . "name" $role "clusterWide" true) }}
+{{ include "metrics-server.metadata" (dict "root" . "name" $role "clusterWide" true "pruneLast" true) }}
 rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
@@ -35,10 +30,10 @@ rules:
     resourceNames:
       - v1beta1.metrics.k8s.io
       - v1.metrics.k8s.io
-      {{- range $name, $_ := include "metrics-server.optionalAPIs" . | fromYaml }}
+      {{- range $name := include "metrics-server.optionalAPIs" . | fromYamlArray }}
       - {{ $name }}
       {{- end }}
 ---
-{{ include "metrics-server.binding" (dict "root" . "name" $role "clusterWide" true) }}
+{{ include "metrics-server.binding" (dict "root" . "name" $role "clusterWide" true "pruneLast" true) }}
 {{- end }}
 {{- end }}

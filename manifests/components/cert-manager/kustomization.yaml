@@ -26,6 +26,7 @@ patches:
         value: {name: serving-certificate, secret: {secretName: metrics-server-serving}}
   - target: {kind: APIService, labelSelector: k8s-app=metrics-server}
     patch: |
+      - {op: remove, path: /metadata/annotations/metrics-server~1ca-bundle}
       - op: add
-        path: /metadata/annotations
-        value: {cert-manager.io/inject-ca-from: kube-system/metrics-server-serving}
+        path: /metadata/annotations/cert-manager.io~1inject-ca-from
+        value: kube-system/metrics-server-serving

@@ -6,7 +6,7 @@ metadata:
 spec:
   replicas: 2
   strategy:
-    # One old pod may go first: on two nodes, old pods that repel their like
+    # One old pod may go first: on two nodes, old pods with anti-affinity
     # would leave a new one nowhere to run.
     rollingUpdate: {maxUnavailable: 1}
   template:

@@ -2,6 +2,9 @@
 # their results. An absent field or object gives "". Every value of the chart
 # must appear here or in withoutEffect.
 withoutEffect: [addonResizer.enabled, rbac.pspEnabled]
+# The tests of monitoring show the effects of these.
+testedElsewhere: [serviceMonitor.tlsConfig, prometheusRule.alerts, dashboard.enabled, dashboard.namespace,
+  dashboard.labels, dashboard.annotations]
 cases:
   - name: image
     values:
@@ -248,9 +251,13 @@ cases:
         "{..issuerRef.kind} {..issuerRef.name} {..duration} {..renewBefore} {..annotations.owner} {..labels.tier}": ClusterIssuer company 48h 12h me system
         "{..dnsNames[1]}": metrics-server.kube-system.svc.example.com
       Issuer/metrics-server-authority: {"{.kind}": ""}
-      APIService/v1.metrics.k8s.io: {"{.metadata.annotations}{.spec.insecureSkipTLSVerify}": "true"}
+      APIService/v1.metrics.k8s.io: {'{.metadata.annotations.cert-manager\.io/inject-ca-from}{.spec.insecureSkipTLSVerify}': "true"}
 
   # The tests of certificates show the effects of these in a cluster.
+  - name: no copy of the caBundle
+    values: {apiService: {lookup: false}}
+    want:
+      APIService/v1.metrics.k8s.io: {"{.metadata.annotations.metrics-server/ca-bundle}": server}
   - name: helm
     values:
       tls: {type: helm, helm: {certDurationDays: 30, lookup: false}}
@@ -266,7 +273,7 @@ cases:
     want:
       Deployment/usage:
         "{..args[-4:]}": --kubelet-service-account=default/usage-kubelet --tls-secret=default/usage-tls --lease-name=usage --tls-service-name=usage
-      Role/usage-tls: {"{..resourceNames[*]}": usage-tls usage}
+      Role/usage-tls: {"{..resourceNames[*]}": usage-tls}
       Role/usage-kubelet-token: {"{..resourceNames}": '["usage-kubelet"]'}
       APIService/v1.metrics.k8s.io: {"{.spec.caBundle}{.spec.insecureSkipTLSVerify}": ""}
   - name: external metrics
