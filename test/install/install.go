@@ -52,6 +52,13 @@ func (o *Operator) Helm(ctx context.Context, input string, args ...string) (stri
 	return o.run(ctx, input, o.helm, append([]string{"--namespace=kube-system"}, args...)...)
 }
 
+// WithHelm returns an Operator that runs another Helm.
+func (o *Operator) WithHelm(path string) *Operator {
+	other := *o
+	other.helm = path
+	return &other
+}
+
 // Apply runs `kubectl apply` on YAML.
 func (o *Operator) Apply(ctx context.Context, objects string, flags ...string) error {
 	_, err := o.run(ctx, objects, o.Binaries[binaries.Kubectl], append([]string{"apply", "--filename=-"}, flags...)...)

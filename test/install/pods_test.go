@@ -7,9 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,6 +20,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -99,9 +102,36 @@ type podRunner struct {
 	fleet   *simkubelet.Fleet
 	network *podNetwork
 	binary  string
-	started atomic.Int32
+	// others has the programs of more images.
+	others map[string]program
+	// realTiming has pods wait out minReadySeconds, and stop on SIGTERM while their object and token still exist.
+	realTiming bool
+	started    atomic.Int32
 	// nextFlag, if set, is given to the next pod alone.
 	nextFlag atomic.Pointer[string]
+}
+
+// program is what an image runs.
+type program struct {
+	binary string
+	// isUpstream marks kubernetes-sigs/metrics-server, which needs other flags outside a pod.
+	isUpstream bool
+}
+
+func (r *podRunner) programOf(pod *corev1.Pod) (_ program, found bool) {
+	if pod.Spec.Containers[0].Image == image {
+		return program{binary: r.binary}, true
+	}
+	other, found := r.others[pod.Spec.Containers[0].Image]
+	return other, found
+}
+
+// setFinalizers takes JSON. A finalizer keeps a deleted pod until its process has ended, as a kubelet would.
+func (r *podRunner) setFinalizers(t *testing.T, pod *corev1.Pod, list string) {
+	if r.realTiming {
+		_, _ = r.pods().Patch(t.Context(), pod.Name, types.MergePatchType,
+			[]byte(`{"metadata": {"finalizers": `+list+`}}`), metav1.PatchOptions{})
+	}
 }
 
 func (r *podRunner) pods() corev1client.PodInterface {
@@ -115,10 +145,17 @@ func (r *podRunner) start(t *testing.T) {
 	informer := coreinformers.NewPodInformer(r.Client, metav1.NamespaceSystem, 0, cache.Indexers{})
 	seen := func(object any) {
 		pod := object.(*corev1.Pod)
-		if pod.Spec.Containers[0].Image == image && pod.Spec.NodeName != "" && stop[pod.Name] == nil {
+		if _, known := r.programOf(pod); known && pod.Spec.NodeName != "" && stop[pod.Name] == nil {
 			ctx, cancel := context.WithCancel(t.Context())
 			stop[pod.Name] = cancel
-			running.Go(func() { r.run(ctx, t, pod) })
+			running.Go(func() {
+				r.setFinalizers(t, pod, `["example.com/running"]`)
+				r.run(ctx, t, pod)
+				r.setFinalizers(t, pod, "null")
+			})
+		}
+		if r.realTiming && pod.DeletionTimestamp != nil && stop[pod.Name] != nil {
+			stop[pod.Name]()
 		}
 	}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -177,15 +214,23 @@ func (r *podRunner) runOnce(
 ) *corev1.ContainerStateTerminated {
 	dir := t.TempDir()
 	kubeconfig, port := filepath.Join(dir, "kubeconfig"), must.Get(process.FreePort())
-	if r.writeKubeconfig(ctx, pod, kubeconfig) != nil {
+	if r.writeKubeconfig(ctx, pod, kubeconfig) != nil || r.mountCertificate(ctx, pod, dir) != nil {
 		return nil
 	}
+	run, _ := r.programOf(pod)
 	args := slices.Concat(pod.Spec.Containers[0].Args, more, []string{"--kubeconfig=" + kubeconfig})
-	if args[0] != "doctor" {
-		args = append(args, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port), "--cert-dir="+dir,
-			"--metric-resolution=1s")
+	for i := range args {
+		args[i] = strings.Replace(args[i], "=/etc/metrics-server/tls/", "="+dir+"/", 1)
 	}
-	cmd := exec.Command(r.binary, args...)
+	if args[0] != "doctor" {
+		args = append(args, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port), "--cert-dir="+dir)
+	}
+	if run.isUpstream {
+		args = append(args, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
+	} else if args[0] != "doctor" {
+		args = append(args, "--metric-resolution=1s")
+	}
+	cmd := exec.Command(run.binary, args...)
 	p := must.Get(process.Start(cmd, filepath.Join(dir, "log")))
 	defer func() {
 		if p.Kill(); len(process.Races(p.Logs())) > 0 {
@@ -201,12 +246,34 @@ func (r *podRunner) runOnce(
 		}
 		select {
 		case <-ctx.Done():
+			if r.realTiming && t.Context().Err() == nil {
+				_ = p.Stop(time.Duration(*pod.Spec.TerminationGracePeriodSeconds) * time.Second)
+			}
 			return nil
 		case <-p.Exited():
 			return &corev1.ContainerStateTerminated{ExitCode: int32(cmd.ProcessState.ExitCode()), Message: p.Logs()}
 		case <-time.After(probePeriod):
 		}
 	}
+}
+
+// mountCertificate copies the files of the pod's Secret volume, if it has one.
+func (r *podRunner) mountCertificate(ctx context.Context, pod *corev1.Pod, dir string) error {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Secret == nil {
+			continue
+		}
+		secret, err := r.Client.CoreV1().Secrets(pod.Namespace).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		for name, content := range secret.Data {
+			if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (r *podRunner) writeKubeconfig(ctx context.Context, pod *corev1.Pod, path string) error {
@@ -231,6 +298,9 @@ func (r *podRunner) writeStatus(ctx context.Context, pod *corev1.Pod, ready bool
 			c.Status = map[bool]corev1.ConditionStatus{true: corev1.ConditionTrue, false: corev1.ConditionFalse}[ready]
 			// Ready for long, so that no rollout waits out minReadySeconds.
 			c.LastTransitionTime.Time = time.Now().Add(-time.Minute)
+			if r.realTiming {
+				c.LastTransitionTime = metav1.Now()
+			}
 		}
 	}
 	pod.ResourceVersion, pod.Status.ContainerStatuses[0].Ready = "", ready

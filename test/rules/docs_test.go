@@ -134,6 +134,7 @@ func TestTheDocsNameFlagsThatExist(t *testing.T) {
 	known := []string{
 		// Those of Helm, k3s, the kubelet and the control plane.
 		"--dry-run", "--force-conflicts", "--reset-then-reuse-values", "--reuse-values", "--skip-tests", "--disable",
+		"--disable-components", "--watch-referenced-objects-in-all-namespaces",
 		"--housekeeping-interval", "--enable-aggregator-routing", "--horizontal-pod-autoscaler-sync-period",
 	}
 	known = append(known, captures("(?m)^\\| `"+flag, read(t, "docs/flags.md"))...)

@@ -1,5 +1,6 @@
 {{- $selector := dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name }}
 {{- if .Values.asManifests }}{{ $selector = dict "k8s-app" "metrics-server" }}{{ end }}
+{{- $injected := eq .Values.tls.type "cert-manager" }}
 {{- $labels := toJson $selector }}
 apiVersion: v1
 kind: ServiceAccount
@@ -53,21 +54,37 @@ spec:
         - name: metrics-server
           image: {{ .Values.image.repository }}{{ with .Values.image.tag }}:{{ . }}{{ end }}
           imagePullPolicy: IfNotPresent
-          args: {{ concat (list "--secure-port=10250") .Values.defaultArgs .Values.args | toJson }}
+          {{- $files := list "--tls-cert-file=/etc/metrics-server/tls/tls.crt" "--tls-private-key-file=/etc/metrics-server/tls/tls.key" }}
+          args: {{ concat (list "--secure-port=10250") .Values.defaultArgs .Values.args (ternary $files list $injected) | toJson }}
           ports: [{name: https, containerPort: 10250, protocol: TCP}]
           readinessProbe: {{ toJson .Values.readinessProbe }}
           resources: {{ toJson .Values.resources }}
           securityContext: {{ toJson .Values.securityContext }}
-          volumeMounts: [{name: scratch, mountPath: /tmp}]
-      volumes: [{name: scratch, emptyDir: {}}]
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            {{- if $injected }}
+            - {name: issued, mountPath: /etc/metrics-server/tls}
+            {{- end }}
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        {{- if $injected }}
+        - {name: issued, secret: {secretName: issued}}
+        {{- end }}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
-metadata: {name: v1beta1.metrics.k8s.io, labels: {{ $labels }}}
+metadata:
+  name: v1beta1.metrics.k8s.io
+  labels: {{ $labels }}
+  {{- if $injected }}
+  annotations: {cert-manager.io/inject-ca-from: kube-system/issued}
+  {{- end }}
 spec:
   group: metrics.k8s.io
   version: v1beta1
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: metrics-server, namespace: kube-system}
+  {{- if not $injected }}
   insecureSkipTLSVerify: true
+  {{- end }}

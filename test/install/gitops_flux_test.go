@@ -1,0 +1,111 @@
+//go:build gitops
+
+package install_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/metricsserver/metrics-server/test/harness/must"
+	"github.com/metricsserver/metrics-server/test/install"
+)
+
+const helmReleaseExample = "flux-helmrelease.yaml"
+
+// flux has Flux's library for applying and for finding drift. Flux's controllers do not run.
+type flux struct {
+	repository
+	program string
+}
+
+func newFlux(t *testing.T, s *site) flux {
+	program := filepath.Join(must.Get(os.UserCacheDir()), "metrics-server-test", "flux")
+	_, err := s.Shell(t.Context(), install.Root+"/test/gitops/flux",
+		fmt.Sprintf("GOFLAGS='%s' go build -buildvcs=false -o '%s'", os.Getenv("GOFLAGS"), program))
+	must.Succeed(t, err)
+	return flux{repository: newRepository(t, s), program: program}
+}
+
+// kustomization applies the repository as a Flux Kustomization with pruning does.
+type kustomization struct {
+	flux
+	inventory string
+}
+
+func startKustomization(t *testing.T, s *site) installer {
+	return kustomization{flux: newFlux(t, s), inventory: filepath.Join(t.TempDir(), "inventory")}
+}
+
+// reconcile returns the objects that it has changed.
+func (k kustomization) reconcile(t *testing.T) string {
+	t.Helper()
+	return k.shell(t, k.app(), fmt.Sprintf("kubectl kustomize | '%s' apply '%s'", k.program, k.inventory))
+}
+
+func (k kustomization) apply(t *testing.T, wanted setup) {
+	k.commitKustomization(t, wanted)
+	k.reconcile(t)
+}
+
+func (k kustomization) revert(t *testing.T, changes int) {
+	k.revertCommits(t, changes)
+	k.reconcile(t)
+}
+
+func (k kustomization) applyAgain(t *testing.T) { k.reconcile(t) }
+
+func (k kustomization) inSync(t *testing.T) error {
+	if changed := k.reconcile(t); changed != "" {
+		t.Fatalf("these had drifted:\n%s", changed)
+	}
+	return nil
+}
+
+func (k kustomization) uninstall(t *testing.T) {
+	k.shell(t, k.app(), fmt.Sprintf("'%s' apply '%s' </dev/null", k.program, k.inventory))
+}
+
+// helmRelease upgrades once for each commit, with Helm 4, as the HelmRelease of the docs has Flux do.
+type helmRelease struct{ flux }
+
+func startHelmRelease(t *testing.T, s *site) installer { return helmRelease{newFlux(t, s)} }
+
+func (h helmRelease) apply(t *testing.T, wanted setup) {
+	h.commitExample(t, helmReleaseExample, wanted)
+	h.applyAgain(t)
+}
+
+func (h helmRelease) revert(t *testing.T, changes int) {
+	h.revertCommits(t, changes)
+	h.applyAgain(t)
+}
+
+func (h helmRelease) applyAgain(t *testing.T) {
+	t.Helper()
+	all := parse(t, readFile(t, filepath.Join(h.app(), helmReleaseExample)))
+	const source = "OCIRepository/metrics-server"
+	_, err := h.Helm(t.Context(), all.field(t, "HelmRelease/metrics-server", "{.spec.values}"),
+		"upgrade", "--install", "metrics-server", all.field(t, source, "{.spec.url}"),
+		"--version="+all.field(t, source, "{.spec.ref.tag}"), "--reset-values", "--values=-", "--force-conflicts")
+	must.Succeed(t, err)
+}
+
+func (h helmRelease) inSync(t *testing.T) error {
+	// Helm adds these marks to what it applies, and Flux does the same before it compares.
+	drift := h.shell(t, h.dir, fmt.Sprintf(`helm --namespace kube-system get manifest metrics-server |
+		kubectl annotate --local --filename - --output json \
+			meta.helm.sh/release-name=metrics-server meta.helm.sh/release-namespace=kube-system |
+		kubectl label --local --filename - --output json --overwrite app.kubernetes.io/managed-by=Helm |
+		'%s' drift`, h.program))
+	if drift != "" {
+		return errors.New("Flux would correct: " + drift)
+	}
+	return nil
+}
+
+func (h helmRelease) uninstall(t *testing.T) {
+	h.shell(t, h.dir, "helm --namespace kube-system uninstall metrics-server")
+}
