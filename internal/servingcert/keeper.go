@@ -114,7 +114,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		}
 	}
 	err := k.leave(context.WithoutCancel(ctx))
-	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
+	if err != nil {
 		klog.ErrorS(err, "Could not remove the caBundle; see docs/certificate.md")
 	}
 }

@@ -156,10 +156,12 @@ func testSwap(t *testing.T, r trial, before setup) {
 	r.healing(t, "the first step", first, func() { r.tool.apply(t, first) })
 	r.healing(t, "the second step", setup{}, func() { r.tool.apply(t, setup{}) })
 	r.wantVerified(t)
-	r.withoutFailure(t, "a rotation of the CA", setup{}, func() { r.rotateAndWait(t) })
-
 	r.healing(t, "reverting the second step", first, func() { r.tool.revert(t, 1) })
 	r.healing(t, "the second step again", setup{}, func() { r.tool.apply(t, setup{}) })
+	if before.tlsType == "" {
+		// A release that holds the caBundle is then out of date.
+		r.withoutFailure(t, "a rotation of the CA", setup{}, func() { r.rotateAndWait(t) })
+	}
 	r.wantVerified(t)
 	r.healing(t, "reverting all steps at once", before, func() { r.tool.revert(t, 4) })
 	r.wantRegistered(t, "after going back", "v1beta1.metrics.k8s.io")

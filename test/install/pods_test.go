@@ -126,12 +126,10 @@ func (r *podRunner) programOf(pod *corev1.Pod) (_ program, found bool) {
 	return other, found
 }
 
-// setFinalizers takes JSON. A finalizer keeps a deleted pod until its process has ended, as a kubelet would.
-func (r *podRunner) setFinalizers(t *testing.T, pod *corev1.Pod, list string) {
-	if r.realTiming {
-		_, _ = r.pods().Patch(t.Context(), pod.Name, types.MergePatchType,
-			[]byte(`{"metadata": {"finalizers": `+list+`}}`), metav1.PatchOptions{})
-	}
+// release lets a deleted pod go, once its process has ended.
+func (r *podRunner) release(t *testing.T, pod *corev1.Pod) {
+	_, _ = r.pods().Patch(t.Context(), pod.Name, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`),
+		metav1.PatchOptions{})
 }
 
 func (r *podRunner) pods() corev1client.PodInterface {
@@ -148,11 +146,7 @@ func (r *podRunner) start(t *testing.T) {
 		if _, known := r.programOf(pod); known && pod.Spec.NodeName != "" && stop[pod.Name] == nil {
 			ctx, cancel := context.WithCancel(t.Context())
 			stop[pod.Name] = cancel
-			running.Go(func() {
-				r.setFinalizers(t, pod, `["example.com/running"]`)
-				r.run(ctx, t, pod)
-				r.setFinalizers(t, pod, "null")
-			})
+			running.Go(func() { r.run(ctx, t, pod) })
 		}
 		if r.realTiming && pod.DeletionTimestamp != nil && stop[pod.Name] != nil {
 			stop[pod.Name]()
@@ -174,6 +168,11 @@ func (r *podRunner) start(t *testing.T) {
 
 func (r *podRunner) run(ctx context.Context, t *testing.T, pod *corev1.Pod) {
 	pod = pod.DeepCopy()
+	if r.realTiming {
+		// It is written with the status, and keeps the pod's token valid while the process stops.
+		pod.Finalizers = []string{"example.com/running"}
+		defer r.release(t, pod)
+	}
 	for standin.MarkRunning(pod, r.fleet.Node(pod.Spec.NodeName)) != nil {
 		if !pause(ctx, probePeriod) {
 			return
@@ -226,12 +225,13 @@ func (r *podRunner) runOnce(
 		args = append(args, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port), "--cert-dir="+dir)
 	}
 	if run.isUpstream {
-		args = append(args, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
+		args = append(args, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig,
+			"--metric-resolution=10s", "--kubelet-request-timeout=5s")
 	} else if args[0] != "doctor" {
 		args = append(args, "--metric-resolution=1s")
 	}
 	cmd := exec.Command(run.binary, args...)
-	p := must.Get(process.Start(cmd, filepath.Join(dir, "log")))
+	p := must.Get(process.Start(cmd, filepath.Join(r.Dir, fmt.Sprint(pod.Name, "-", port, ".log"))))
 	defer func() {
 		if p.Kill(); len(process.Races(p.Logs())) > 0 {
 			t.Error(p.Logs())

@@ -71,7 +71,6 @@ func withoutIdentity(t *testing.T, all objects) string {
 		labels, annotations := object.GetLabels(), object.GetAnnotations()
 		maps.DeleteFunc(labels, func(key, _ string) bool { return !strings.HasPrefix(key, "rbac.") })
 		delete(annotations, "metrics-server/api-versions")
-		delete(annotations, "metrics-server/values")
 		// Through maps that are never nil, so that empty and absent compare equal.
 		object.SetLabels(maps.Collect(maps.All(labels)))
 		object.SetAnnotations(maps.Collect(maps.All(annotations)))

@@ -154,7 +154,7 @@ func TestTheDocsNameFlagsThatExist(t *testing.T) {
 func TestTheDocsNameChartValuesThatExist(t *testing.T) {
 	// Another test holds that page to the chart.
 	known := captures("(?m)^\\| `([\\w.]+)` \\|", read(t, "charts/metrics-server/README.md"))
-	fileOrField := regexp.MustCompile(`^(spec|status|metadata|http)\.|\.(io|md|go|yaml|json|txt|crt|key|zip|stat)$`)
+	fileOrField := regexp.MustCompile(`^(spec|status|metadata|http)\.|\.(com|io|md|go|yaml|json|txt|crt|key|zip|stat)$`)
 	for _, p := range manual(t) {
 		names := slices.Concat(
 			captures(`--set(?:-json)? '?([\w.]+)=`, p.code()),

@@ -6,9 +6,7 @@
 {{- if eq (include "metrics-server.tlsType" .) "helm" }}
 {{- $_ := set $podAnnotations "metrics-server/certificate" ((include "metrics-server.helmCertificate" . | fromYaml).cert | sha256sum) }}
 {{- end }}
-{{- /* The doctor words its fixes by these. */}}
-{{- $told := dict "args" (.Values.args | default list | toStrings) "noRBAC" (not .Values.rbac.create) "noAPIServices" (not .Values.apiService.create) "migration" (not (not (.Values.migration).enabled)) }}
-{{- $annotations := dict "metrics-server/api-versions" "v1,v1beta1" "metrics-server/values" (toJson $told) }}
+{{- $annotations := dict "metrics-server/api-versions" "v1,v1beta1" }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "metrics-server.metadata" (dict "root" . "annotations" (merge $annotations (.Values.deploymentAnnotations | default dict))) }}
