@@ -27,7 +27,8 @@ func measurePlugin(ctx context.Context, bed *testbed.Testbed, pods int) error {
 	}
 	testbed.Progress("Measuring; KUBECONFIG=%s", bed.Kubeconfig)
 	fmt.Printf("| Command | Seconds | Its CPU seconds | Peak MiB |\n|---|---|---|---|\n")
-	for _, command := range []string{"usage namespaces", "get pods -A", "usage nodes", "usage pods -A"} {
+	commands := []string{"usage namespaces", "get pods -A", "usage nodes", "usage pods -A", "usage sizing -A"}
+	for _, command := range commands {
 		output, err := timeKubectl(ctx, bed, command)
 		if err != nil {
 			return err

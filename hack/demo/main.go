@@ -85,8 +85,8 @@ func startServer(ctx context.Context, c *simulated.Cluster) error {
 		return err
 	}
 	heading("Starting metrics-server, and registering it for metrics.k8s.io")
-	server, err := c.StartServer(ctx,
-		cluster.ServerOptions{Binary: binary, Flags: simulated.ServerFlags("--enable-throttling")})
+	flags := simulated.ServerFlags("--enable-throttling", "--enable-ephemeral-storage")
+	server, err := c.StartServer(ctx, cluster.ServerOptions{Binary: binary, Flags: flags})
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,9 @@ spec:
     metadata:
       labels: {app: search}
     spec:
+      volumes:
+        - name: index
+          persistentVolumeClaim: {claimName: search-index}
       containers:
         - name: search
           image: registry.example.com/never-pulled

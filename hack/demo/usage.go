@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -16,13 +17,17 @@ import (
 //go:embed shop.yaml
 var shop string
 
+const sizingCommand = "usage sizing -n shop --min-observed=5s"
+
 func showUsage(ctx context.Context, c *simulated.Cluster) error {
 	heading("Adding a shop, in which one container is nearly full, one is throttled, and one workload is wasteful")
 	c.StandIn.SetLoad("shop", labels.Set{}, standin.Load{Containers: map[string]simkubelet.Usage{
 		"app":    {CPU: 0.205, Memory: 400 << 20, Throttled: 0.86},
 		"proxy":  {CPU: 0.02, Memory: 61 << 20},
 		"search": {CPU: 0.15, Memory: 1100 << 20},
-	}})
+	}, Volumes: []simkubelet.Volume{{Name: "index", Claim: "search-index", Filesystem: simkubelet.Filesystem{
+		Capacity: 50 << 30, Used: 47 << 30, Inodes: 3_200_000, InodesUsed: 96_000,
+	}}}})
 	if err := apply(ctx, c, shop); err != nil {
 		return err
 	}
@@ -33,6 +38,15 @@ func showUsage(ctx context.Context, c *simulated.Cluster) error {
 	if err != nil {
 		return fmt.Errorf("waiting for the shop's metrics: %w", err)
 	}
+	err = poll(ctx, func(ctx context.Context) (bool, error) {
+		sizing, sizingErr := c.Kubectl(ctx, strings.Fields(sizingCommand)...)
+		volumes, volumesErr := c.Kubectl(ctx, "usage", "volumes", "--namespace=shop")
+		isComplete := !strings.Contains(sizing.Stdout, "lacks") && !strings.Contains(volumes.Stdout, " - ")
+		return isComplete, errors.Join(sizingErr, volumesErr)
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for the shop's suggestions and volumes: %w", err)
+	}
 	if err := waitForNodeWindows(ctx, c); err != nil {
 		return err
 	}
@@ -41,6 +55,8 @@ func showUsage(ctx context.Context, c *simulated.Cluster) error {
 		{"What is wasted?", "usage workloads -A --sort-by cpu-unused"},
 		{"What is throttled?", "usage containers -n shop --sort-by throttled"},
 		{"Which node is overcommitted?", "usage nodes"},
+		{"What should the requests be? A real suggestion takes an hour, which the flag shortens", sizingCommand},
+		{"Which disk is full?", "usage volumes -n shop"},
 	} {
 		heading(question[0])
 		if err := show(ctx, c, question[1]); err != nil {

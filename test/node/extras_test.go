@@ -73,6 +73,7 @@ func (n realNode) testExtras(t *testing.T) {
 
 	t.Run("throttling is that of cpu.stat", func(t *testing.T) { n.testThrottling(t, throttled) })
 	t.Run("kubectl usage", n.testPlugin)
+	t.Run("volumes are as in df", n.testVolumes)
 }
 
 func (n realNode) storedMebibytes(ctx context.Context, pod string) (float64, error) {

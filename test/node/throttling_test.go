@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	custommetrics "k8s.io/metrics/pkg/apis/custom_metrics/v1beta2"
@@ -21,10 +22,39 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// cpuStat is one reading of a cgroup's cpu.stat.
+// cpuStat is one reading of the cpu.stat of a container's cgroup, and of its pod's.
 type cpuStat struct {
-	at                 time.Time
-	periods, throttled float64
+	at             time.Time
+	container, pod periods
+}
+
+type periods struct{ all, throttled float64 }
+
+func (p periods) percentSince(first periods) float64 {
+	return 100 * (p.throttled - first.throttled) / (p.all - first.all)
+}
+
+func readPeriods(cgroup string) periods {
+	fields := strings.Fields(string(must.Get(os.ReadFile(filepath.Join(cgroup, "cpu.stat")))))
+	value := func(key string) float64 {
+		return must.Get(strconv.ParseFloat(fields[slices.Index(fields, key)+1], 64))
+	}
+	return periods{all: value("nr_periods"), throttled: value("nr_throttled")}
+}
+
+// cgroupOf returns that of a burstable pod's first container. Its parent is the pod's.
+func cgroupOf(pod *corev1.Pod) string {
+	_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
+	inHierarchy := filepath.Join("kubepods", "burstable", "pod"+string(pod.UID), id)
+	// With cgroup v1, it is in the hierarchy of the cpu controller.
+	if v1 := filepath.Join(cgroupRoot, "cpu", inHierarchy); exists(v1) {
+		return v1
+	}
+	return filepath.Join(cgroupRoot, inHierarchy)
+}
+
+func readCPUStat(cgroup string) cpuStat {
+	return cpuStat{at: time.Now(), container: readPeriods(cgroup), pod: readPeriods(filepath.Dir(cgroup))}
 }
 
 // cpuStats is a growing series of them. It is safe for concurrent use.
@@ -59,7 +89,8 @@ func (n realNode) testThrottling(t *testing.T, recorded *cpuStats) {
 		for _, from := range []time.Time{begin, begin.Add(time.Second)} {
 			for _, to := range []time.Time{served.Timestamp.Time, served.Timestamp.Add(time.Second)} {
 				first, last := nearestTo(from, history), nearestTo(to, history)
-				percentages = append(percentages, 100*(last.throttled-first.throttled)/(last.periods-first.periods))
+				percentages = append(percentages,
+					max(last.container.percentSince(first.container), last.pod.percentSince(first.pod)))
 			}
 		}
 		got, want := 100*served.Value.AsApproximateFloat64(), spanOf(percentages)
@@ -79,24 +110,15 @@ func nearestTo(at time.Time, history []cpuStat) cpuStat {
 func (n realNode) recordCPUStat(t *testing.T) *cpuStats {
 	pod, err := n.Client.CoreV1().Pods("questions").Get(t.Context(), "throttled", metav1.GetOptions{})
 	must.Succeed(t, err)
-	_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
-	inHierarchy := filepath.Join("kubepods", "burstable", "pod"+string(pod.UID), id, "cpu.stat")
-	// With cgroup v1, it is in the hierarchy of the cpu controller.
-	file := filepath.Join(cgroupRoot, "cpu", inHierarchy)
-	if !exists(file) {
-		file = filepath.Join(cgroupRoot, inHierarchy)
-	}
+	cgroup := cgroupOf(pod)
 	recorded := &cpuStats{}
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		wait.UntilWithContext(t.Context(), func(context.Context) {
-			fields := strings.Fields(string(must.Get(os.ReadFile(file))))
-			value := func(key string) float64 {
-				return must.Get(strconv.ParseFloat(fields[slices.Index(fields, key)+1], 64))
-			}
+			reading := readCPUStat(cgroup)
 			recorded.mu.Lock()
 			defer recorded.mu.Unlock()
-			recorded.all = append(recorded.all, cpuStat{time.Now(), value("nr_periods"), value("nr_throttled")})
+			recorded.all = append(recorded.all, reading)
 		}, time.Second)
 	})
 	t.Cleanup(reader.Wait)

@@ -17,17 +17,18 @@ const otherSeries = 50
 type cadvisorCgroup struct {
 	labels, time       string
 	periods, throttled uint64
-	isContainer        bool
+	hasQuota           bool
 }
 
 // appendCadvisor writes /metrics/cadvisor as a kubelet does that cannot filter it. Every container has a
-// limit, and has been throttled at its present ratio since it started. The other families are only bulk.
+// limit, and has been throttled at its present ratio since it started. In a pod of one container, the pod's cgroup
+// takes all the throttling, as it can on a real node. The other families are only bulk.
 func appendCadvisor(body []byte, r *report) []byte {
 	cgroups := r.cadvisorCgroups()
-	family := func(name string, ofContainersOnly bool, value func(*cadvisorCgroup) uint64) {
+	family := func(name string, needsQuota bool, value func(*cadvisorCgroup) uint64) {
 		body = fmt.Appendf(body, "# HELP %[1]s Simulated.\n# TYPE %[1]s counter\n", name)
 		for i := range cgroups {
-			if c := &cgroups[i]; c.isContainer || !ofContainersOnly {
+			if c := &cgroups[i]; c.hasQuota || !needsQuota {
 				body = append(strconv.AppendUint(append(append(body, name...), c.labels...), value(c), 10), c.time...)
 			}
 		}
@@ -61,13 +62,18 @@ func (r *report) cadvisorCgroups() (cgroups []cadvisorCgroup) {
 				labels: fmt.Sprintf("{container=%q,id=%q,image=%q,name=%q,namespace=%q,pod=%q} ",
 					container, path, image, id, pod.namespace, pod.name),
 				time:    fmt.Sprintf(" %d\n", r.clock(at.at).UnixMilli()),
-				periods: periods, throttled: uint64(float64(periods) * at.Throttled), isContainer: container != "",
+				periods: periods, throttled: uint64(float64(periods) * at.Throttled), hasQuota: container != "",
 			})
 		}
 		add("", "", pod.reading)
 		add("", "registry.example.com/pause:3.10", pod.reading)
 		for _, c := range r.containers[pod.first:pod.end] {
 			add(c.name, "registry.example.com/team/"+c.name+":v1", c.reading)
+		}
+		if pod.end-pod.first == 1 {
+			own, container := &cgroups[len(cgroups)-3], &cgroups[len(cgroups)-1]
+			own.hasQuota, own.time, own.periods = true, container.time, container.periods
+			own.throttled, container.throttled = container.throttled, 0
 		}
 	}
 	return cgroups

@@ -51,5 +51,48 @@ spec:
   containers:
     - name: app
       image: $BUSYBOX
-      args: [dd, if=/dev/zero, of=/dev/null, bs=64M]
-      resources: {limits: {memory: 16Mi}}
+      # It is measured at almost nothing, and then reaches its limit between two samples.
+      args: [sh, -c, "sleep 50; exec dd if=/dev/zero of=/dev/null bs=128M"]
+      resources: {limits: {memory: 40Mi}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: undersized, namespace: questions}
+spec:
+  terminationGracePeriodSeconds: 0
+  containers:
+    - name: app
+      image: $BUSYBOX
+      args: [sh, -c, "dd if=/dev/zero bs=50M count=1 | sleep 1d"]
+      resources: {requests: {cpu: 1m, memory: 16Mi}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: questions}
+spec:
+  capacity: {storage: 16Mi}
+  accessModes: [ReadWriteOnce]
+  claimRef: {namespace: questions, name: data}
+  local: {path: /run/questions-volume}
+  nodeAffinity:
+    required:
+      nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}]
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, namespace: questions}
+spec:
+  accessModes: [ReadWriteOnce]
+  volumeName: questions
+  resources: {requests: {storage: 16Mi}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: storing, namespace: questions}
+spec:
+  terminationGracePeriodSeconds: 0
+  volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
+  containers:
+    - name: app
+      image: $BUSYBOX
+      volumeMounts: [{name: data, mountPath: /data}]
