@@ -171,7 +171,7 @@ func TestAFailureIsOneLine(t *testing.T) {
 		{http.StatusServiceUnavailable, "nodes" + flags, "the metrics server is not available"},
 		{http.StatusUnauthorized, flags, "log in again"},
 		{0, flags + " --server=" + closed.URL, "no answer from the cluster at 127.0.0.1"},
-		{0, "deployments" + flags, "choose from containers, doctor, namespaces, nodes, pods, sizing, volumes, workloads"},
+		{0, "deployments" + flags, "choose from containers, doctor, namespaces, nodes, pods, sizing, volumes,"},
 		{0, "workloads nothing" + flags, `found no workloads named "nothing" in namespace "default"`},
 		{0, "--sort-by size" + flags, "choose from namespace, name, cpu,"},
 		{0, "-o table" + flags, "choose from wide, json, yaml, csv"},

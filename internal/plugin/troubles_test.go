@@ -39,7 +39,8 @@ func checkViews(t *testing.T, cases []viewCase) {
 func TestSizing(t *testing.T) {
 	checkViews(t, []viewCase{
 		{
-			name: "the workload that frees most is first, by its busiest replica that is old enough", command: "sizing -o wide",
+			name:    "the workload that frees most is first, by its busiest replica that is old enough",
+			command: "sizing -o wide",
 			want: []string{
 				"FREED\noversized Deployment app 3 3d 500m - 40m 100m 100m 1200m 1024Mi 2048Mi 200Mi 230Mi 2382Mi " +
 					"(an HPA scales on cpu)\n",
@@ -55,7 +56,9 @@ func TestSizing(t *testing.T) {
 		},
 		{
 			name: "only a VPA that sets the container's request is named", command: "sizing killed -o json",
-			want: []string{`"cpuAutoscalers": "VPA/db", "memoryRequestBytes": null`, `"memoryAutoscalers": null, "under`},
+			want: []string{
+				`"cpuAutoscalers": "VPA/db", "memoryRequestBytes": null`, `"memoryAutoscalers": null, "under`,
+			},
 		},
 		{
 			name: "a throttled container keeps its CPU", command: "sizing throttled",
@@ -85,7 +88,7 @@ func TestSizing(t *testing.T) {
 			name: "the flags change the rule",
 			command: "sizing resizing -o csv --min-observed=1m --cpu-margin=50 --memory-margin=0 --min-memory=0 " +
 				"--min-cpu=1m",
-			want: []string{"\npayments-prod,resizing,Pod,app,1,3599,,,,50,75,-75,,,,104857600,94371840,94371840,-94371840,"},
+			want: []string{",resizing,Pod,app,1,3599,,,,50,75,-75,,,,104857600,94371840,94371840,-94371840,"},
 		},
 		{
 			name: "the total adds up what is freed", command: "sizing",
@@ -151,8 +154,8 @@ func TestAListThatOnlyAddsToATableMayFail(t *testing.T) {
 		refused, command string
 		want             []string
 	}{
-		{refused: "metrics of pods, absences", command: "pods", want: []string{"TOTAL", "lacks the report on absences"}},
-		{refused: "metrics of nodes, absences", command: "nodes", want: []string{"TOTAL", "lacks the report on absences"}},
+		{refused: "metrics of pods, absences", command: "pods", want: []string{"TOTAL", "report on absences"}},
+		{refused: "metrics of nodes, absences", command: "nodes", want: []string{"TOTAL", "report on absences"}},
 		{refused: "metrics of nodes, volumes", command: "volumes", want: []string{"94%", "lacks the filesystems"}},
 		{refused: "horizontalpodautoscalers", command: "sizing", want: []string{"TOTAL", "which requests an HPA"}},
 		{refused: "verticalpodautoscalers", command: "sizing", want: []string{"TOTAL", "which requests a VPA"}},

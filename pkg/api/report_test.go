@@ -124,9 +124,12 @@ func TestTheReportOnVolumesNeedsAnyOneExtra(t *testing.T) {
 	  "runtime": {"imageFs": {NOW, "capacityBytes": 100, "availableBytes": 30, "usedBytes": 5,
 	    "inodes": 10, "inodesFree": 6, "inodesUsed": 1}}},
 	  "pods": [{"podRef": {"namespace": "ns", "name": "db", "uid": "db"}, "volume": [
-	    {NOW, "pvcRef": {"namespace": "ns", "name": "data"}, "capacityBytes": 100, "availableBytes": 5, "usedBytes": 90},
-	    {NOW, "pvcRef": {"namespace": "ns", "name": "block"}, "capacityBytes": 100, "availableBytes": 0, "usedBytes": 0},
-	    {NOW, "pvcRef": {"namespace": "ns", "name": "other"}, "capacityBytes": 9, "availableBytes": 8, "usedBytes": 1}
+	    {NOW, "pvcRef": {"namespace": "ns", "name": "data"},
+	      "capacityBytes": 100, "availableBytes": 5, "usedBytes": 90},
+	    {NOW, "pvcRef": {"namespace": "ns", "name": "block"},
+	      "capacityBytes": 100, "availableBytes": 0, "usedBytes": 0},
+	    {NOW, "pvcRef": {"namespace": "ns", "name": "other"},
+	      "capacityBytes": 9, "availableBytes": 8, "usedBytes": 1}
 	  ]}]}`, "NOW", `"time": "2026-01-01T00:00:00Z"`)
 	// Ephemeral storage alone decodes the least.
 	f.config.EphemeralStorage, f.config.CustomMetrics = true, false

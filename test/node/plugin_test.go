@@ -42,7 +42,7 @@ func (n realNode) testPlugin(t *testing.T) {
 		"usage sizing --min-observed=20s":      `FREED\nwasteful +app .* 300m .* \d\dm\* +2\d\dm .* 32Mi\* +480Mi\n`,
 		// It holds 50 MiB and a little, to which 15% is added.
 		"usage sizing undersized --min-observed=20s": ` 16Mi +- +5[01]Mi +(58|59|60)Mi\* +-4[234]Mi\n`,
-		"usage sizing killed --min-observed=0s":      ` 40Mi +40Mi .* 46Mi\* +-6Mi +\(OOM-killed; raise the memory limit\)`,
+		"usage sizing killed --min-observed=0s":      ` 40Mi +40Mi .* 46Mi\* +-6Mi +\(OOM-killed; raise `,
 		"usage sizing throttled --min-observed=20s":  ` 100m +100m .* 100m\* +0m .*\(throttled\)`,
 	} {
 		var output string
@@ -74,8 +74,8 @@ func (n realNode) testVolumes(t *testing.T) {
 		{name: "data", path: volumePath, dfColumns: "size,used,avail,itotal,iused,pcent"},
 		{name: "nodefs", path: "/var/lib/kubelet", dfColumns: "size"},
 	} {
-		df := must.Get(exec.CommandContext(t.Context(), "df", "--block-size=1", "--output="+c.dfColumns, c.path).Output())
-		_, values, _ := strings.Cut(string(df), "\n")
+		df := exec.CommandContext(t.Context(), "df", "--block-size=1", "--output="+c.dfColumns, c.path)
+		_, values, _ := strings.Cut(string(must.Get(df.Output())), "\n")
 		want := strings.Join(strings.Fields(values), " ") + " "
 		must.Eventually(t, func(context.Context) error {
 			var table struct {

@@ -74,10 +74,12 @@ func TestThePercentileIsWithin15Percent(t *testing.T) {
 			cores: 0.01, busiestHour: 1, noise: 0.05, burstGap: 1, spike: 200, spikeScrapes: 8,
 		},
 		"a web server with rare bursts": {
-			cores: 0.1, busiestHour: 5, noise: 0.15, burst: 4, burstScrapes: 4, burstGap: 236, spike: 20, spikeScrapes: 4,
+			cores: 0.1, busiestHour: 5, noise: 0.15, burst: 4, burstScrapes: 4, burstGap: 236,
+			spike: 20, spikeScrapes: 4,
 		},
 		"a worker that is busy a tenth of the time": {
-			cores: 0.005, busiestHour: 2, noise: 0.2, burst: 100, burstScrapes: 6, burstGap: 54, spike: 400, spikeScrapes: 2,
+			cores: 0.005, busiestHour: 2, noise: 0.2, burst: 100, burstScrapes: 6, burstGap: 54,
+			spike: 400, spikeScrapes: 2,
 		},
 		"a large service with a deep daily cycle": {
 			cores: 2, busiestHour: 15, noise: 0.1, burst: 2, burstScrapes: 2, burstGap: 98, spike: 25, spikeScrapes: 6,

@@ -63,7 +63,8 @@ func (c *cluster) expect(t *testing.T, pod, want string) {
 	item, _ := c.Describe(&usage.Item{Position: inventory.Position{Namespace: "ns", Name: pod}}, usage.Absence{})
 	got := ""
 	for _, container := range item.Containers {
-		got += fmt.Sprintf("[%s %d s %d MiB]", container.Name, container.Observed.Seconds, container.Observed.PeakBytes>>20)
+		observed := container.Observed
+		got += fmt.Sprintf("[%s %d s %d MiB]", container.Name, observed.Seconds, observed.PeakBytes>>20)
 	}
 	if got != want {
 		t.Errorf("%s: got %q, want %q", pod, got, want)

@@ -68,7 +68,8 @@ func (p *Pod) addContainer(c podresources.Container, itsType ContainerType, metr
 	added := Container{Name: c.Name, Type: itsType, Restarts: status.RestartCount}
 	if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
 		added.OOMKilled = ended.Reason == oomKilled
-		added.InOOMLoop = added.OOMKilled && (status.State.Running == nil || time.Since(ended.FinishedAt.Time) < loopEnds)
+		hasRecovered := status.State.Running != nil && time.Since(ended.FinishedAt.Time) >= loopEnds
+		added.InOOMLoop = added.OOMKilled && !hasRecovered
 	}
 	added.Failure = failureOf(status.State, added.InOOMLoop)
 	for _, value := range metrics.sizing {

@@ -110,11 +110,10 @@ func Namespaces() View {
 }
 
 func namespaceColumns() columns {
+	ofReserved := func(e *entry, r snapshot.Resource) table.Cell { return e.resources[r].ofReserved.percent() }
 	measures := []measure{
 		used(), reserved("request", "REQ", table.Primary),
-		{name: "request-percent", header: "%REQ", show: table.Useful, cell: func(e *entry, r snapshot.Resource) table.Cell {
-			return e.resources[r].ofReserved.percent()
-		}},
+		{name: "request-percent", header: "%REQ", show: table.Useful, cell: ofReserved},
 		unused(table.Primary), limit(table.Secondary),
 	}
 	return slices.Concat(columns{nameColumn(), podsColumn()},

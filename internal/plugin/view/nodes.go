@@ -29,7 +29,7 @@ func (s *nodeSum) add(node *snapshot.Node) {
 		s.cordoned++
 	}
 	if node.Reason != "" {
-		s.lacking.add(node.Reason, 1)
+		s.lacking.add(node.Reason)
 	}
 	for r, allocatable := range node.Allocatable {
 		s.allocatable[r] += float64(allocatable)

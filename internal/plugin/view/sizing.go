@@ -308,7 +308,9 @@ func sizedColumns(r snapshot.Resource) columnsOf[workloadContainer] {
 		}
 		return unlessZero(amount)
 	})
-	add("freed", "FREED", table.Primary, func(w *workloadContainer) table.Cell { return unlessNil(w.resources[r].freed) })
+	add("freed", "FREED", table.Primary, func(w *workloadContainer) table.Cell {
+		return unlessNil(w.resources[r].freed)
+	})
 	return append(all,
 		text(r.String()+"-reason", table.Never, func(w *workloadContainer) string {
 			return string(w.resources[r].suggestion.caveat)

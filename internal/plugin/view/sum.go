@@ -69,7 +69,7 @@ func (s *sum) addPod(pod *snapshot.Pod) {
 		}
 		// Where nothing runs, the pod's reason says the same.
 		if c.Failure != "" && c.Failure != pod.Reason {
-			s.failing.add(c.Name+": "+c.Failure, 1)
+			s.failing.add(c.Name + ": " + c.Failure)
 		}
 	}
 	if ratio := pod.Throttling.Ratio; ratio != nil && (s.throttled == nil || *ratio > *s.throttled) {
@@ -80,11 +80,11 @@ func (s *sum) addPod(pod *snapshot.Pod) {
 		s.addResources(pod)
 	}
 	if pod.Reason != "" {
-		s.lacking.add(pod.Reason, 1)
+		s.lacking.add(pod.Reason)
 		return
 	}
 	if pod.Throttling.Reason != "" {
-		s.unthrottled.add(pod.Throttling.Reason, 1)
+		s.unthrottled.add(pod.Throttling.Reason)
 	}
 	s.measured++
 	for _, r := range snapshot.Resources() {

@@ -86,11 +86,11 @@ func (all columnsOf[E]) row(e *E, notes ...string) table.Row {
 // tally counts the members that lack a value, by reason. The zero value has none.
 type tally map[string]int
 
-func (t *tally) add(reason string, count int) {
+func (t *tally) add(reason string) {
 	if *t == nil {
 		*t = tally{}
 	}
-	(*t)[reason] += count
+	(*t)[reason]++
 }
 
 func (t tally) count() (count int) {

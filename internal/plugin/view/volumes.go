@@ -67,7 +67,7 @@ func readVolumes(ctx context.Context, source Source, r Request) (*Result, error)
 		}
 		result.Rows = append(result.Rows, all.row(v, v.Reason, shared))
 		if v.Reason != "" {
-			lacking.add(v.Reason, 1)
+			lacking.add(v.Reason)
 		}
 	}
 	result.Reasons = lacking.reasons()
@@ -118,8 +118,8 @@ func volumeColumns(r Request) columnsOf[volume] {
 			})
 	}
 	share := func(name, group string, of func(*report.Filesystem) ratio) columnOf[volume] {
-		return measured(table.Column{Name: name, Group: group, Header: "%USED", Unit: table.Percent, Gauge: nearLimit()},
-			func(fs *report.Filesystem) table.Cell { return of(fs).percent() })
+		c := table.Column{Name: name, Group: group, Header: "%USED", Unit: table.Percent, Gauge: nearLimit()}
+		return measured(c, func(fs *report.Filesystem) table.Cell { return of(fs).percent() })
 	}
 	usedBy := text("used-by", table.Always, func(v *volume) string {
 		if v.Pod == "" {
