@@ -124,11 +124,11 @@ func (a *API) addReports(config Config, join *usage.Join) {
 func newAPI(p provider, registerer prometheus.Registerer) (*API, error) {
 	census := gaps.NewCensus(p.Nodes, p.Pods)
 	own, err := registerMetrics(registerer, census)
-	gates := newGates()
+	shared := newGate()
 	return &API{
 		Census: census, provider: p, metrics: own,
-		nodes: &resource{ofNodes: true, source: p.Nodes, provider: p, gates: gates, metrics: own},
-		pods:  &resource{source: p.Pods, provider: p, gates: gates, metrics: own},
+		nodes: &resource{ofNodes: true, source: p.Nodes, provider: p, gate: shared, metrics: own},
+		pods:  &resource{source: p.Pods, provider: p, gate: shared, metrics: own},
 	}, err
 }
 
@@ -158,6 +158,7 @@ func (a *API) Install(server *genericapiserver.GenericAPIServer) error {
 	}
 	server.Handler.GoRestfulContainer.Filter(a.pods.noteConversions(group.NegotiatedSerializer))
 	server.Handler.GoRestfulContainer.Filter(noteKubectl)
+	server.Handler.GoRestfulContainer.Filter(a.limitCustomLists(group.NegotiatedSerializer))
 	if a.pods.log == nil {
 		server.Handler.GoRestfulContainer.Filter(explainNoWatch(group.NegotiatedSerializer))
 	}

@@ -62,7 +62,7 @@ type reservation struct {
 	bytes int64
 }
 
-func newGates() *gate {
+func newGate() *gate {
 	return &gate{
 		budget:       semaphore.NewWeighted(responseBudget),
 		reservations: map[*reservation]struct{}{}, queues: map[string]*userQueue{},

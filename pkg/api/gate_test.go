@@ -35,17 +35,17 @@ func (g *gate) has(reservations, waiting int) func(context.Context) error {
 
 func TestAListThatHadToWaitIsWhole(t *testing.T) {
 	f := newFixture(t, Config{}).populate(manyPods + 1)
-	everything, listed := f.pods.gates.tryReserve(t.Context(), responseBudget), make(chan int)
+	everything, listed := f.pods.gate.tryReserve(t.Context(), responseBudget), make(chan int)
 	go func() {
 		names, _ := f.podNames("", metav1.ListOptions{})
 		listed <- len(names)
 	}()
-	must.Eventually(t, f.pods.gates.has(1, 1))
+	must.Eventually(t, f.pods.gate.has(1, 1))
 	everything.release()
 	if pods := <-listed; pods != manyPods {
 		t.Errorf("got %d pods", pods)
 	}
-	must.Eventually(t, f.pods.gates.has(0, 0))
+	must.Eventually(t, f.pods.gate.has(0, 0))
 }
 
 func TestEveryKindOfLargeResponseIsTurnedAwayAndNoSmallOne(t *testing.T) {
@@ -55,13 +55,13 @@ func TestEveryKindOfLargeResponseIsTurnedAwayAndNoSmallOne(t *testing.T) {
 		crowded.Name = fmt.Sprint("pod-", i)
 		f.inventory.SetPod(crowded)
 	}
-	f.pods.gates.tryReserve(t.Context(), responseBudget)
+	f.pods.gate.tryReserve(t.Context(), responseBudget)
 	for range maxWaiting {
-		f.pods.gates.join("")
+		f.pods.gate.join("")
 	}
 	const custom = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/crowded/pods/*/network_receive_bytes_per_second"
 	for _, large := range []string{
-		v1Path + "/pods", v1Path + "/pods?fieldSelector=report%3Dgaps", v1Path + "/pods?watch=true",
+		v1Path + "/pods", v1Path + "/pods?fieldSelector=report%3Dgaps", v1Path + "/pods?watch=true", custom,
 	} {
 		got := f.expect(large, http.StatusTooManyRequests, "too many large lists")
 		if got.header.Get("Retry-After") == "" {
@@ -82,7 +82,7 @@ func TestResponsesInProgressFillTheBudget(t *testing.T) {
 	for range 7 {
 		must.Get(f.pods.List(t.Context(), &internalversion.ListOptions{}))
 	}
-	if f.pods.gates.tryReserve(t.Context(), listReserve) != nil {
+	if f.pods.gate.tryReserve(t.Context(), listReserve) != nil {
 		t.Error("there is room for another list")
 	}
 }
@@ -92,16 +92,16 @@ func TestAWatchHoldsItsReservationOnlyUntilItsFirstItemsAreSent(t *testing.T) {
 	f.podNames("", metav1.ListOptions{}) // A list publishes every pod.
 	watcher := must.Get(watchable{f.pods}.Watch(t.Context(), &internalversion.ListOptions{}))
 	defer watcher.Stop()
-	must.Succeed(t, f.pods.gates.has(1, 0)(t.Context()))
+	must.Succeed(t, f.pods.gate.has(1, 0)(t.Context()))
 	for range manyPods {
 		<-watcher.ResultChan()
 	}
-	must.Eventually(t, f.pods.gates.has(0, 0))
+	must.Eventually(t, f.pods.gate.has(0, 0))
 }
 
 func TestAUserWithManyListsDelaysAnotherByFewTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGates()
+		g := newGate()
 		var lists sync.WaitGroup
 		list := func(name string) error {
 			ctx, finish := context.WithCancel(request.WithUser(t.Context(), &user.DefaultInfo{Name: name}))
@@ -130,7 +130,7 @@ func TestAUserWithManyListsDelaysAnotherByFewTurns(t *testing.T) {
 
 func TestARequestWaitsUntilAnotherEndsOrGivesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGates()
+		g := newGate()
 		first, finish := context.WithCancel(t.Context())
 		must.Get(g.reserve(first, tableReserve))
 		_, err := g.reserve(t.Context(), tableReserve)

@@ -83,7 +83,7 @@ func search[T any](ctx context.Context, r *resource, p page, read func(objects) 
 				output += encodedSize(item)
 			}
 			if reserved == nil && size+output > smallResponse {
-				reserved = r.gates.tryReserve(ctx, p.reserve())
+				reserved = r.gate.tryReserve(ctx, p.reserve())
 				mustWait = reserved == nil
 			}
 			if mustWait || !yield(item, absence) {
@@ -96,7 +96,7 @@ func search[T any](ctx context.Context, r *resource, p page, read func(objects) 
 		var none T
 		var err error
 		result, mustWait = none, false
-		reserved, err = r.gates.reserve(ctx, p.reserve())
+		reserved, err = r.gate.reserve(ctx, p.reserve())
 		if err != nil {
 			return none, err
 		}

@@ -29,7 +29,7 @@ type resource struct {
 	// source is the provider's Nodes or Pods. With watches on, log stands in between, to add resource versions.
 	source   usage.Source
 	provider provider
-	gates    *gate
+	gate     *gate
 	metrics  *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log

@@ -97,7 +97,7 @@ func TestAReaderThatStopsLosesItsTurnToAnother(t *testing.T) {
 	defer func() { _ = stalled.Close() }()
 	must.Get(io.WriteString(stalled,
 		"GET "+v1Path+"/pods HTTP/1.1\r\nHost: a\r\nAccept: application/json"+asTable+"\r\n\r\n"))
-	must.Eventually(t, f.pods.gates.has(1, 0))
+	must.Eventually(t, f.pods.gate.has(1, 0))
 	if got := f.get(v1Path+"/pods", runtime.ContentTypeJSON+asTable); got.status != http.StatusOK ||
 		strings.Count(got.body, `"cells"`) != 2099 {
 		t.Errorf("the other reader got %d %.200s", got.status, got.body)
@@ -160,7 +160,7 @@ func TestAClientThatStopsReadingIsDisconnected(t *testing.T) {
 func TestASlowReaderKeepsItsTurnUntilAnotherWaits(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGates()
+			g := newGate()
 			body, ended := endlessResponse(t, http2, func(ctx context.Context) { g.tryReserve(ctx, responseBudget) })
 			for range 3 * slowResponse / time.Second {
 				time.Sleep(time.Second)

@@ -42,7 +42,7 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 		return w.log.Watch(ctx, query, options, objects, watchlog.Initial{})
 	}
 	// Even a watch of one pod goes through all pods to find its first items.
-	reserved, err := w.gates.reserve(ctx, listReserve)
+	reserved, err := w.gate.reserve(ctx, listReserve)
 	if err != nil {
 		return nil, err
 	}
