@@ -1,9 +1,9 @@
 // Package custommetrics serves the rest of the Summary as custom.metrics.k8s.io, and
 // nodes' metrics as external.metrics.k8s.io.
 //
-// catalog.go names the metrics, provider.go finds their objects, external.go answers for groups of nodes,
-// members.go says which nodes count, and install.go mounts the handlers of
-// sigs.k8s.io/custom-metrics-apiserver on our server.
+// A metric is a function that reads one value of a subject: a node, a pod, or a claim as one pod sees it. A reading is
+// that value, or the reason why there is none. An external metric describes a group of nodes, and its members are the
+// nodes that count. The routes and handlers are those of sigs.k8s.io/custom-metrics-apiserver.
 package custommetrics
 
 import (

@@ -44,7 +44,8 @@ func (m *members) update(name string, nodes *inventory.Inventory, hasValue func(
 	known := m.ready[name]
 	if known == nil {
 		known = &readyNode{since: sample.Now()}
-		if m.ready[name] = known; nodes.Synced() {
+		m.ready[name] = known
+		if nodes.Synced() {
 			known.awaited = slices.Clone(m.metrics)
 		}
 	}

@@ -25,7 +25,8 @@ func TestANodeIsAwaitedOnlyForAWhile(t *testing.T) {
 		t.Errorf("got %+v and %+v", m.ready["old"], m.ready["new"])
 	}
 	m.ready["new"].since = m.ready["new"].since.Add(-timeToJoin - 1)
-	if m.update("new", nodes, onlyCPU); m.isJoining("new", "network") {
+	m.update("new", nodes, onlyCPU)
+	if m.isJoining("new", "network") {
 		t.Error("a node that never gives a value lowers the sum for good")
 	}
 }

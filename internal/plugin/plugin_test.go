@@ -206,7 +206,8 @@ func TestAWatchOutlastsAFailure(t *testing.T) {
 	defer cancel()
 	var seen []string
 	out := writerFunc(func(p []byte) {
-		switch seen = append(seen, string(p[:5])); len(seen) {
+		seen = append(seen, string(p[:5]))
+		switch len(seen) {
 		case 1:
 			c.failure.Store(http.StatusServiceUnavailable)
 		case 2:

@@ -63,7 +63,8 @@ func (o *options) read(ctx context.Context, progress *progress) (*reading, error
 		return nil, err
 	}
 	r := &reading{at: time.Now()}
-	if r.Result, err = o.view.Read(ctx, reader, o.request); err != nil {
+	r.Result, err = o.view.Read(ctx, reader, o.request)
+	if err != nil {
 		return nil, o.withHint(err)
 	}
 	// An optional list that was interrupted is no failure in itself.

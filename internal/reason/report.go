@@ -2,7 +2,7 @@ package reason
 
 import "time"
 
-// A list with the field selector ReportSelector is answered with a Report in place of its items.
+// A list with the field selector ReportSelector is answered with the report on gaps, in place of its items.
 // Other metrics servers refuse the selector.
 const (
 	ReportField    = "report"
@@ -10,8 +10,8 @@ const (
 	ReportKind     = "GapReport"
 )
 
-// Report says what a list of nodes or of pods lacks, and why. The doctor of one release
-// reads it from servers of others, so fields are only ever added.
+// Report says what a list of nodes or of pods lacks, and why. It is the part of a report.Page that the doctor reads.
+// The doctor of one release reads it from servers of others, so fields are only ever added.
 type Report struct {
 	Kind    string `json:"kind"`
 	Version string `json:"serverVersion,omitempty"`

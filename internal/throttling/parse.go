@@ -70,7 +70,8 @@ func (r *reader) keepFamilies(response io.Reader) error {
 			if !isWhole || periods+throttled == maxLines || r.kept.Len()+len(line) > maxKeptBytes {
 				return errTooLarge
 			}
-			if r.keep(line); isPeriods {
+			r.keep(line)
+			if isPeriods {
 				periods++
 			} else {
 				throttled++

@@ -177,12 +177,13 @@ func (s *Store) Of(pod *inventory.Pod, now sample.Instant) Pod {
 			continue
 		}
 		own, hasQuota := s.find(state, pod, c, now)
-		v := own.value
+		var v Value
 		switch {
 		case hasQuota && podHasQuota && own.ran:
 			// Either quota stops the container, and the kernel counts a period only for the cgroup whose quota ran out.
 			v = worse(own.value, ofPod.value)
 		case hasQuota:
+			v = own.value
 		case podHasQuota && !hasOwnLimit:
 			v = ofPod.value
 		default:

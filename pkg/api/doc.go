@@ -1,11 +1,9 @@
 // Package api serves metrics.k8s.io, v1 and v1beta1.
 //
-// An API server is given a REST storage for each resource, and does the rest itself.
-// One implementation serves both kinds and both versions: resource.go has its get,
-// list.go its list, watch.go the optional watch, and table.go what kubectl get prints.
-// All that it knows of usage is the provider interface in api.go.
+// An API server is given a REST storage for each resource, and does the rest itself. Here the type resource is that
+// storage, for nodes or for pods, in both versions. It has get and list, and watch if that is on.
 //
-// scheme.go registers the types, paging.go has the continue token, explain.go the warnings,
-// report.go and report_pages.go the reports, and metrics.go what the API says about itself. gate.go limits
-// large lists, by the size that format.go estimates. authorization.go spares kube-apiserver a review for each HPA.
+// The provider is where it gets usage from. A page is the part of a list that one request asks for. A report is a list
+// that is answered with other facts about the same objects: see package report. The gate bounds the memory of all large
+// responses in progress.
 package api

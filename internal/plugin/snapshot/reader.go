@@ -106,7 +106,8 @@ func each[Item, List runtime.Object](
 	r.progress(what, read)
 	return pages.EachListItem(ctx, options, func(object runtime.Object) error {
 		visit(object.(Item))
-		if read++; read%pageSize == 0 {
+		read++
+		if read%pageSize == 0 {
 			r.progress(what, read)
 		}
 		return nil

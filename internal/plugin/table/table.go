@@ -118,7 +118,8 @@ func Find(columns []Column, name string) (int, error) {
 		if wanted != "" && slices.Contains([]string{fold(c.Name), fold(c.key()), fold(c.Group + c.Header)}, wanted) {
 			return i, nil
 		}
-		if names[i] = c.Name; wanted != "" && fold(c.Header) == wanted {
+		names[i] = c.Name
+		if wanted != "" && fold(c.Header) == wanted {
 			headed = append(headed, i)
 		}
 	}
