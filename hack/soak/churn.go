@@ -18,6 +18,9 @@ const (
 	faultLength = 2 * time.Minute
 )
 
+// maxLinger is the longest that a deleted pod runs beside the new one of its name.
+const maxLinger = time.Minute
+
 // churn chooses the changes to the cluster.
 type churn struct {
 	world   *world.World
@@ -48,6 +51,7 @@ func (c *churn) run(ctx context.Context, end time.Time) error {
 	for change := rotate; time.Now().Before(end); {
 		c.world.Lock()
 		err := change(ctx)
+		c.world.EndLingering()
 		c.world.Unlock()
 		if err != nil {
 			return err
@@ -87,7 +91,7 @@ func (c *churn) anyNode() *world.Node { return c.world.Nodes[c.random.IntN(len(c
 func (c *churn) changePod(ctx context.Context) error {
 	place, container := c.random.IntN(len(c.world.Pods)), c.random.IntN(2)
 	p := c.world.Pods[place]
-	switch c.random.IntN(5) {
+	switch c.random.IntN(6) {
 	case 0:
 		c.changes["container restarts"]++
 		return c.world.RestartContainer(ctx, p, container)
@@ -95,6 +99,9 @@ func (c *churn) changePod(ctx context.Context) error {
 		c.changes["pods replaced in place"]++
 		return c.world.ReplacePod(ctx, place, p.Node)
 	case 2:
+		c.changes["pods replaced while the old one lingers"]++
+		return c.world.ReplacePodSlowly(ctx, place, time.Duration(c.random.Int64N(int64(maxLinger))))
+	case 3:
 		c.changes["pods moved"]++
 		return c.world.ReplacePod(ctx, place, c.anyNode())
 	}

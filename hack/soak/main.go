@@ -8,7 +8,8 @@
 // tenth of them have a wrong clock and a twentieth Windows. Pods have two containers.
 // On average a pod is touched every 250 s: its load
 // changes, a container restarts, or it is replaced under the same name, on its
-// node or on another while the first goes on reporting a stale copy. A node is
+// node, where the old one may run on for up to a minute, or on another while the
+// first goes on reporting a stale copy. A node is
 // replaced or rebooted every 500 s. A tenth of the kubelets are faulty at any
 // time, each for two minutes, going through all of the simulator's faults, in the server's zone and
 // outside it by turns.

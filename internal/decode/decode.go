@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -29,10 +30,10 @@ const (
 
 // The errors of a response wrap one of these, unless they come from the reader.
 var (
-	ErrMalformed = errors.New("malformed response")
-	ErrTooLarge  = errors.New("response over the limits")
+	ErrMalformed error = &reason.Error{Reason: reason.BadReply, Text: "malformed response"}
+	ErrTooLarge  error = &reason.Error{Reason: reason.ReplyTooLarge, Text: "response over the limits"}
 	// ErrProvider means that the kubelet said it could not gather the stats.
-	ErrProvider = errors.New("the kubelet reports a scrape error of its own")
+	ErrProvider error = &reason.Error{Reason: reason.KubeletError, Text: "the kubelet reports a scrape error of its own"}
 )
 
 var errTooManyEntries = fmt.Errorf("%w: more than %d entries", ErrTooLarge, maxSamples)

@@ -115,7 +115,7 @@ func TestABadResourceLineCostsOnlyItself(t *testing.T) {
 	const bad = family + `{container="app",namespace="default",pod="bad"} `
 	for name, response := range map[string]string{
 		"negative": bad + "-1 1767323045000\n" + goodLines, "NaN": bad + "NaN 1767323045000\n" + goodLines,
-		"infinite": bad + "+Inf 1767323045000\n" + goodLines, "overflow": bad + "1.8e10 1767323045000\n" + goodLines,
+		"infinite": bad + "+Inf 1767323045000\n" + goodLines, "overflow": bad + "1.9e10 1767323045000\n" + goodLines,
 		"year 1": bad + "1 -62135596800000\n" + goodLines, "text": bad + "x 1767323045000\n" + goodLines,
 		"no labels": family + " 1 1767323045000\n" + goodLines, "open quote": family + `{pod="bad` + "\n" + goodLines,
 		"cut off": goodLines + bad + "1 17673230",
@@ -180,25 +180,42 @@ func TestAFloodOfUnknownPodsDoesNotCostTheBoundOnes(t *testing.T) {
 	}
 }
 
-func TestResourceRivals(t *testing.T) {
-	instance := func(start, at int, cpu int) string {
-		const labels = `{container="app",namespace="default",pod="p"}`
-		return fmt.Sprintf("container_cpu_usage_seconds_total%[1]s %[4]d "+
-			"%[3]d000\ncontainer_memory_working_set_bytes%[1]s %[4]d %[3]d000\n"+
-			"container_start_time_seconds%[1]s %[2]d\n", labels, start, at, cpu)
+func TestTwoInstancesOfOneNameInMetricsResource(t *testing.T) {
+	const labels = `{container="app",namespace="default",pod="p"}`
+	type instance struct{ sampledAt, usage int }
+	linesOf := func(i instance) string {
+		return fmt.Sprintf("container_cpu_usage_seconds_total%[1]s %[2]d %[3]d000\n"+
+			"container_memory_working_set_bytes%[1]s %[2]d %[3]d000\n", labels, i.usage, i.sampledAt)
 	}
-	live, ended, zeros := instance(2000, 2100, 1), instance(1000, 1990, 9), instance(2000, 2100, 0)
-	behind, ahead := instance(1000, 2099, 9), instance(1000, 2101, 9)
-	for response, want := range map[string]reason.Reason{
-		live + ended: reason.None, ended + live: reason.None, live + live: reason.None, live + zeros: reason.None,
-		zeros + live:                   reason.None,
-		live + instance(2000, 2105, 0): reason.None, live + behind: reason.None, behind + live: reason.None,
-		live + ahead: reason.AmbiguousSample, ahead + live: reason.AmbiguousSample,
-		live + instance(1000, 2100, 9): reason.AmbiguousSample,
+	live := instance{sampledAt: 2100, usage: 1}
+	for _, c := range []struct {
+		name  string
+		other instance
+		// start is the one start time that the kubelet writes.
+		start     int
+		wantFault reason.Reason
+		wantStart sample.Time
+	}{
+		{name: "the other ended before the start", other: instance{2089, 9}, start: 2090, wantStart: 2090_000},
+		{name: "the other ended long ago, and the start may be its own", other: instance{1990, 9}, start: 1000},
+		{name: "the same lines are written twice", other: live, start: 2000, wantStart: 2000_000},
+		{name: "the other has only zeros", other: instance{2105, 0}, start: 2001},
+		{
+			name: "the other was sampled just before", other: instance{2099, 9}, start: 2000,
+			wantFault: reason.AmbiguousSample,
+		},
+		{
+			name: "the other was sampled just after", other: instance{2101, 9}, start: 1000,
+			wantFault: reason.AmbiguousSample,
+		},
 	} {
-		s, _ := find(mustRead(t, (*Decoder).Resource, response, nodeA()), podKey("p"), sample.HashOf("app"))
-		if s.Fault != want || want == reason.None && (s.Counter != 1e9 || s.WorkingSet != 1 || s.Start != 2000_000) {
-			t.Errorf("got %+v, want fault %s, from\n%s", s, want, response)
+		start := fmt.Sprintf("container_start_time_seconds%s %d\n", labels, c.start)
+		for _, lines := range []string{linesOf(live) + linesOf(c.other), linesOf(c.other) + linesOf(live)} {
+			got, _ := find(mustRead(t, (*Decoder).Resource, lines+start, nodeA()), podKey("p"), sample.HashOf("app"))
+			isLive := got.Counter == 1e9 && got.WorkingSet == 1 && got.Start == c.wantStart
+			if got.Fault != c.wantFault || c.wantFault == reason.None && !isLive {
+				t.Errorf("%s: got %+v", c.name, got)
+			}
 		}
 	}
 }

@@ -116,6 +116,9 @@ func assemble(lines []line, options Options, report *sample.Report) {
 			report.ListsPods = true
 			if s.Key.Container == 0 {
 				podSwap = s.Swap
+				if len(lines) == 0 || lines[0].pod != pod {
+					report.EmptyPods = append(report.EmptyPods, pod)
+				}
 				continue
 			}
 			markDoubtfulSwap(&s, podSwap)

@@ -135,7 +135,11 @@ func parseLine(text []byte) (line, verdict) {
 func (f family) scale(value float64) (int64, bool) {
 	switch f {
 	case cpuFamily:
-		value = math.Round(value * 1e9)
+		// The result holds the bits of a uint64.
+		if nanoseconds := math.Round(value * 1e9); nanoseconds >= 0 && nanoseconds < math.MaxUint64 {
+			return int64(uint64(nanoseconds)), true
+		}
+		return sample.Absent, false
 	case startFamily:
 		// An unknown start is written as the year 1.
 		if value < 1 || value >= sample.MaxSeconds {

@@ -16,36 +16,40 @@ func sampleOf(lines []line) sample.Sample {
 	if s.Key.Pod == 0 {
 		s.Kind = sample.Node
 	}
-	starts, sameStart := 0, true
+	var start sample.Time
+	rivals := make([]sample.Sample, 0, 2)
 	for _, l := range lines {
 		if l.garbled && l.family != swapFamily {
 			s.Fault = reason.InvalidSample
 			return s
 		}
 		if l.family == startFamily {
-			sameStart = sameStart && (starts == 0 || s.Start == sample.Time(l.value))
-			starts, s.Start = starts+1, max(s.Start, sample.Time(l.value))
+			start = max(start, sample.Time(l.value))
 		}
-	}
-
-	rivals := make([]sample.Sample, 0, 2)
-	for _, l := range lines {
 		if l.family == cpuFamily {
 			rival := s
-			rival.Time, rival.Counter = l.time, l.value
-			if starts < 2 || !sameStart {
-				rival.Start = 0
-			}
+			rival.Time, rival.Counter = l.time, uint64(l.value)
 			rivals = append(rivals, rival)
 		}
 	}
 	if len(rivals) > 0 {
-		live := sample.Live(rivals, s.Start)
-		s.Time, s.Counter, s.Fault = live.Time, live.Counter, live.Fault
+		s = sample.Live(rivals, start)
+	}
+	s.Start = start
+	for i := range rivals {
+		other := &rivals[i]
+		if other.Time == s.Time && other.Counter == s.Counter {
+			continue
+		}
+		// A kubelet writes one start time for a name. It is this instance's only if the other had ended by then.
+		if other.Empty() || other.Time >= start {
+			s.Start = 0
+		}
+		s.HasTwin = s.HasTwin || other.Empty() || s.Time.Sub(other.Time) <= sample.Period
 	}
 	memory, unambiguous := nearestLine(lines, memoryFamily, s.Time)
 	if s.Fault != reason.None || !unambiguous {
-		s.Time, s.Counter, s.Fault = 0, sample.Absent, reason.AmbiguousSample
+		s.Time, s.Counter, s.Fault = 0, sample.NoCounter, reason.AmbiguousSample
 		return s
 	}
 	s.Time, s.WorkingSet = cmp.Or(s.Time, memory.time), memory.value

@@ -132,6 +132,9 @@ func (r *summaryReader) pod() {
 		return
 	}
 	report.ListsPods = true
+	if len(report.Samples) == firstSample && len(report.EmptyPods) < maxSamples {
+		report.EmptyPods = append(report.EmptyPods, pod)
+	}
 	// The reference may come after the stats that it describes.
 	for i := firstSample; i < len(report.Samples); i++ {
 		s := &report.Samples[i]
@@ -239,13 +242,13 @@ func (r *summaryReader) cpu(s *sample.Sample) (sound bool) {
 		case "time":
 			sound = r.sampleTime(&at) && sound
 		case "usageCoreNanoSeconds":
-			sound = r.amount(&s.Counter) && sound
+			sound = r.counter(&s.Counter) && sound
 		case "usageNanoCores":
 			sound = r.amount(&s.Rate) && sound
 		default:
 			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
 		}
-		if s.Kind != sample.Node && at != 0 && s.Counter != sample.Absent && s.Rate != sample.Absent {
+		if s.Kind != sample.Node && at != 0 && s.Counter != sample.NoCounter && s.Rate != sample.Absent {
 			r.leave()
 			break
 		}
@@ -308,6 +311,18 @@ func (r *summaryReader) amount(into *int64) (sound bool) {
 	n, err := strconv.ParseInt(string(text), 10, 64)
 	if err != nil {
 		*into = sample.Absent
+		return state == null
+	}
+	*into = n
+	return true
+}
+
+// counter is amount for a CPU counter, which may use all 64 bits.
+func (r *summaryReader) counter(into *uint64) (sound bool) {
+	text, state := r.number()
+	n, err := strconv.ParseUint(string(text), 10, 64)
+	if err != nil || n == sample.NoCounter {
+		*into = sample.NoCounter
 		return state == null
 	}
 	*into = n

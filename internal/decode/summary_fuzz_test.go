@@ -120,7 +120,13 @@ func referenceSample(
 		return sample.TimeOf(at.Time)
 	}
 	if cpu != nil {
-		s.Time, s.Counter, s.Rate = moment(cpu.Time), amount(cpu.UsageCoreNanoSeconds), amount(cpu.UsageNanoCores)
+		s.Time, s.Rate = moment(cpu.Time), amount(cpu.UsageNanoCores)
+		if cpu.UsageCoreNanoSeconds != nil {
+			s.Counter = *cpu.UsageCoreNanoSeconds
+			if s.Counter == sample.NoCounter {
+				s.Fault = reason.InvalidSample
+			}
+		}
 	}
 	if memory != nil {
 		if at := moment(memory.Time); s.Time == 0 {

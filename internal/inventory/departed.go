@@ -6,10 +6,10 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// departedFor is how long a kubelet may go on reporting a deleted pod as if it ran.
-const departedFor = 10 * time.Minute
+// DeletedPodLingers is how long a kubelet may go on reporting a deleted pod as if it ran.
+const DeletedPodLingers = 10 * time.Minute
 
-// departed remembers the names of deleted pods for at least departedFor, and for
+// departed remembers the names of deleted pods for at least DeletedPodLingers, and for
 // under twice that while deletions go on. Its user locks it.
 type departed struct {
 	recent, older map[sample.Hash]struct{}
@@ -17,7 +17,7 @@ type departed struct {
 }
 
 func (d *departed) add(pod sample.Hash, now sample.Instant) {
-	if d.recent == nil || now.Sub(d.rotated) > departedFor {
+	if d.recent == nil || now.Sub(d.rotated) > DeletedPodLingers {
 		d.recent, d.older, d.rotated = map[sample.Hash]struct{}{}, d.recent, now
 	}
 	d.recent[pod] = struct{}{}

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unique"
@@ -17,6 +18,9 @@ type Pod struct {
 	podFacts
 	// Running holds the containers that run now, sorted by name.
 	Running []Container
+	// Waiting holds the containers whose status says that they wait to run. That status can be wrong for good, as
+	// with CreateContainerError (kubernetes/kubernetes#94557).
+	Waiting []Container
 	// Claims is kept only if Options.Claims is set.
 	Claims []string
 	// Seen is when we learned of this pod, or sample.LongAgo if it was in the first list.
@@ -30,7 +34,7 @@ type podFacts struct {
 	Name      string
 	Node      Name
 	Labels    Labels
-	// Resources is zero unless a container runs.
+	// Resources is zero unless a container runs or waits.
 	Resources unique.Handle[Resources]
 	Key, UID  sample.Hash
 	// StaticUID is set for a mirror pod: it is the UID under which the kubelet reports its static pod.
@@ -44,12 +48,13 @@ type podFacts struct {
 	Pending bool
 }
 
-// Container is a running container.
+// Container is a container of a pod.
 type Container struct {
-	Name    Name
-	Key     sample.Hash
+	Name Name
+	Key  sample.Hash
+	// Started is zero unless the status says when the container started.
 	Started sample.Time
-	// Seen is when we learned of this instance.
+	// Seen is when we learned that this instance runs, or that the container waits.
 	Seen sample.Instant
 }
 
@@ -61,6 +66,9 @@ func (p *Pod) Position() Position { return Position{p.Namespace.Value(), p.Name}
 
 // HasUID reports whether the kubelet may know the pod by that UID.
 func (p *Pod) HasUID(uid sample.Hash) bool { return uid != 0 && (uid == p.UID || uid == p.StaticUID) }
+
+// KubeletUID returns the UID under which a kubelet reports the pod.
+func (p *Pod) KubeletUID() sample.Hash { return cmp.Or(p.StaticUID, p.UID) }
 
 // Compare orders by namespace, then name.
 func (p Position) Compare(other Position) int {
@@ -89,12 +97,14 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 	}
 	if phase := pod.Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed && pod.Spec.NodeName != "" {
 		record.Running = runningContainers(pod, &pod.Status, phase == corev1.PodRunning)
+		record.Waiting = waitingContainers(pod)
 	}
 	if record.Pending && record.StaticUID != 0 && len(record.Running) == 0 {
 		// A static pod runs whatever becomes of its mirror, whose status may never be written.
 		record.Running = runningContainers(pod, &corev1.PodStatus{}, true)
+		record.Waiting = nil
 	}
-	if len(record.Running) == 0 {
+	if len(record.Running) == 0 && len(record.Waiting) == 0 {
 		// It is never served, so its labels would only take memory.
 		record.Labels = LabelsOf(nil)
 		return record
@@ -139,6 +149,17 @@ func runningContainers(pod *corev1.Pod, status *corev1.PodStatus, hasStarted boo
 	return running
 }
 
+func waitingContainers(pod *corev1.Pod) (waiting []Container) {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i := range statuses {
+			if status := &statuses[i]; status.State.Waiting != nil && status.State.Running == nil {
+				waiting = append(waiting, Container{Name: unique.Make(status.Name), Key: sample.HashOf(status.Name)})
+			}
+		}
+	}
+	return waiting
+}
+
 func claimsOf(pod *corev1.Pod) (claims []string) {
 	for i := range pod.Spec.Volumes {
 		switch volume := &pod.Spec.Volumes[i]; {
@@ -151,28 +172,31 @@ func claimsOf(pod *corev1.Pod) (claims []string) {
 	return claims
 }
 
-// succeed dates a new record, keeping the dates of what old, which may be nil,
-// already knew. It reports whether the two differ.
-func (p *Pod) succeed(old *Pod, now sample.Instant) (changed bool) {
-	samePod := old != nil && old.UID == p.UID
-	p.Seen = now
-	if samePod {
-		p.Seen, p.ReusesName = old.Seen, old.ReusesName
+// setSeen dates a new record. What the old record of the same pod already had keeps its date. old may be nil.
+func (p *Pod) setSeen(old *Pod, now sample.Instant) {
+	if old == nil || old.UID != p.UID {
+		old = &Pod{Seen: now, ReusesName: p.ReusesName}
 	}
-	for i := range p.Running {
-		c := &p.Running[i]
+	p.Seen, p.ReusesName = old.Seen, old.ReusesName
+	setContainersSeen(p.Running, old.Running, now)
+	setContainersSeen(p.Waiting, old.Waiting, now)
+}
+
+func setContainersSeen(containers, known []Container, now sample.Instant) {
+	for i := range containers {
+		c := &containers[i]
 		c.Seen = now
-		if !samePod {
-			continue
-		}
-		for _, known := range old.Running {
-			if known.Name == c.Name && known.Started == c.Started {
-				c.Seen = known.Seen
+		for _, before := range known {
+			if before.Name == c.Name && before.Started == c.Started {
+				c.Seen = before.Seen
 			}
 		}
 	}
-	return !samePod || p.podFacts != old.podFacts || !slices.Equal(p.Running, old.Running) ||
-		!slices.Equal(p.Claims, old.Claims)
+}
+
+func (p *Pod) equal(other *Pod) bool {
+	return p.podFacts == other.podFacts && slices.Equal(p.Running, other.Running) &&
+		slices.Equal(p.Waiting, other.Waiting) && slices.Equal(p.Claims, other.Claims)
 }
 
 // Pod returns the pod at a position, or nil.
@@ -193,7 +217,8 @@ func (inv *Inventory) putPod(pod *Pod) {
 	inv.podsMu.Lock()
 	old := inv.pods.get(pod.Position())
 	pod.ReusesName = old != nil || inv.departed.has(pod.Key)
-	changed := pod.succeed(old, now)
+	pod.setSeen(old, now)
+	changed := old == nil || !pod.equal(old)
 	if changed {
 		inv.pods.put(old, pod)
 	}

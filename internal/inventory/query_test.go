@@ -136,12 +136,12 @@ func TestMatchingHoldsNoLockAndEndsWithItsRequest(t *testing.T) {
 }
 
 func TestAPodThatCannotHaveMetricsKeepsNoLabels(t *testing.T) {
-	pending, crashing := recordedPod(t), recordedPod(t)
+	pending, ended := recordedPod(t), recordedPod(t)
 	pending.Status = corev1.PodStatus{Phase: corev1.PodPending}
-	for i := range crashing.Status.ContainerStatuses {
-		crashing.Status.ContainerStatuses[i].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}
+	for i := range ended.Status.ContainerStatuses {
+		ended.Status.ContainerStatuses[i].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
 	}
-	for _, pod := range []*corev1.Pod{&pending, &crashing} {
+	for _, pod := range []*corev1.Pod{&pending, &ended} {
 		if size := New(Options{}).slimPod(pod).Labels.Size(); size > 0 || len(pod.Labels) == 0 {
 			t.Errorf("of the labels %v, %d bytes are kept", pod.Labels, size)
 		}

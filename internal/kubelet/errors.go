@@ -27,6 +27,20 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
+// ReasonOf returns the reason for an error of Client.Get, or reason.None for nil.
+func ReasonOf(err error) reason.Reason {
+	if err == nil {
+		return reason.None
+	}
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known.Reason
+	}
+	if ofReader, ok := errors.AsType[*reason.Error](err); ok {
+		return ofReader.Reason
+	}
+	return reason.BadReply
+}
+
 // classify gives err a reason; otherwise applies if err shows none of its own.
 func classify(err error, otherwise reason.Reason) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {

@@ -169,6 +169,14 @@ func (r Reason) Cause() string { return wordings[r].cause }
 // Advice says what to do about it.
 func (r Reason) Advice() string { return wordings[r].advice }
 
+// Error is an error that says which reason it stands for.
+type Error struct {
+	Reason Reason
+	Text   string
+}
+
+func (e *Error) Error() string { return e.Text }
+
 // All yields every reason but None.
 func All() iter.Seq[Reason] {
 	return func(yield func(Reason) bool) {

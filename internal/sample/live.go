@@ -10,12 +10,15 @@ import (
 // Period is the longest that a kubelet takes between two samples of a cgroup.
 const Period = 30 * time.Second
 
-// Live picks the live instance from samples of one name, whatever their order. One
-// with no data loses, and otherwise the newer wins. If nothing tells them apart,
-// the result has the fault AmbiguousSample.
+// Live picks the running instance from samples of one name, whatever their order (kubernetes-sigs/metrics-server#1779).
+// A sample with no data loses, and otherwise the newer one wins. If nothing tells them apart, the result has the fault
+// AmbiguousSample.
 //
-// lastStart is a start that cannot be linked to its sample, or zero.
-func Live(rivals []Sample, lastStart Time) Sample {
+// anyStart is the start time of one of the instances, if the response does not say of which. Otherwise it is zero.
+func Live(rivals []Sample, anyStart Time) Sample {
+	if len(rivals) == 1 {
+		return rivals[0]
+	}
 	live := &rivals[0]
 	for i := range rivals {
 		if rivals[i].compareAge(live) > 0 {
@@ -23,7 +26,7 @@ func Live(rivals []Sample, lastStart Time) Sample {
 		}
 	}
 	for i := range rivals {
-		if rival := &rivals[i]; *rival != *live && rival.hasData() && !live.supersedes(rival, lastStart) {
+		if rival := &rivals[i]; *rival != *live && rival.hasData() && !live.supersedes(rival, anyStart) {
 			ambiguous := Blank(live.Kind)
 			ambiguous.Key, ambiguous.Fault = live.Key, reason.AmbiguousSample
 			return ambiguous
@@ -47,20 +50,16 @@ func (s *Sample) compareAge(other *Sample) int {
 }
 
 // supersedes reports whether s, the better candidate, shows that old is not the live sample.
-func (s *Sample) supersedes(old *Sample, lastStart Time) bool {
+func (s *Sample) supersedes(old *Sample, anyStart Time) bool {
 	switch {
 	case old.Start != 0 && old.Start < s.Start:
 		return true
 	case old.Time == 0 || old.Time >= s.Time:
 		return false
-	case old.Time < max(s.Start, lastStart), s.Time.Sub(old.Time) > Period:
+	case old.Time < max(s.Start, anyStart), s.Time.Sub(old.Time) > Period:
 		// It has not been sampled since the other began, or for longer than a live one would be.
 		return true
 	}
-	// Both may still be sampled, and take turns at being the newer. Believing only one
-	// order of their counters keeps a window from running between two instances.
-	if s.Start != 0 && s.Start == old.Start {
-		return s.Counter >= old.Counter // one cgroup, sampled twice
-	}
-	return s.Counter < old.Counter
+	// Both may still be running, unless they are two samples of one cgroup.
+	return s.Start != 0 && s.Start == old.Start && s.Counter >= old.Counter
 }

@@ -15,12 +15,6 @@ type Machine struct {
 	HasSwap       bool
 }
 
-// Status is when a container started, by its pod's status.
-type Status struct {
-	Key     Key
-	Started Time
-}
-
 // Report is one response of one kubelet. Keys may repeat, in any order. The zero
 // value is empty.
 type Report struct {
@@ -32,16 +26,12 @@ type Report struct {
 	Origin Hash
 	// OtherNode is the node that the response names, if that is not the one that was asked.
 	OtherNode string
-	// OtherMachine is set if earlier responses came from something else at another address.
-	OtherMachine bool
 	// Sent and Received are the request's times on the kubelet's clock, to within a second.
 	Sent, Received Time
-	// Statuses has the node's running containers, by their pods' statuses when the response came.
-	Statuses []Status
+	// EmptyPods has the pods that the response names without any container.
+	EmptyPods []Hash
 	// ListsPods is set if the response names any pod, with or without containers.
 	ListsPods bool
-	// LacksExtras is set if the response is not the full Summary, which was wanted.
-	LacksExtras bool
 	// ExactTimes is false if a time with no fraction of a second may have been cut.
 	ExactTimes bool
 	// ClockMoved is set if the kubelet's clock was set since its last response.
@@ -52,7 +42,27 @@ type Report struct {
 
 // Reset empties the report and keeps its memory.
 func (r *Report) Reset() {
-	*r = Report{Samples: r.Samples[:0], Traffic: r.Traffic[:0], Gauges: r.Gauges[:0], Statuses: r.Statuses[:0]}
+	*r = Report{Samples: r.Samples[:0], Traffic: r.Traffic[:0], Gauges: r.Gauges[:0], EmptyPods: r.EmptyPods[:0]}
+}
+
+// Sort orders the samples by key.
+func (r *Report) Sort() {
+	slices.SortFunc(r.Samples, func(a, b Sample) int { return a.Key.Compare(b.Key) })
+}
+
+// Deduplicate orders the samples by key, and leaves only the live instance of each key.
+func (r *Report) Deduplicate() {
+	r.Sort()
+	rest, kept := r.Samples, r.Samples[:0]
+	for len(rest) > 0 {
+		n := 1
+		for n < len(rest) && rest[n].Key == rest[0].Key {
+			n++
+		}
+		kept = append(kept, Live(rest[:n], 0))
+		rest = rest[n:]
+	}
+	r.Samples = kept
 }
 
 // DisownNode withholds what a report says of the node itself, since another node gave it.

@@ -7,7 +7,7 @@ import (
 )
 
 // Value is what the samples of one node or container come to. If Reason is set,
-// no other field means anything, but Updated.
+// no other field means anything, except Updated and PodIsEmpty.
 type Value struct {
 	Reason reason.Reason
 	// Time ends the window. The rate covers nothing before Time minus Window.
@@ -22,13 +22,13 @@ type Value struct {
 	Swap int64
 	// Start is when the container was created, if the kubelet said.
 	Start Time
-	// HasUID is false if the sample was matched to its pod by name alone.
-	HasUID bool
-	// FirstSeen is when this instance was first reported; Updated is when the
-	// sample behind this value arrived, or the response that lacked one.
+	// FirstSeen is when this instance was first reported. Updated is when the sample behind this value arrived, or
+	// the response that lacked one.
 	FirstSeen, Updated Instant
-	// MemorySince is when the working set was first seen, fell to zero or rose from it.
-	MemorySince Instant
+	// HasUID is false if the sample was not matched to a pod, because the pods had not been listed yet.
+	HasUID bool
+	// PodIsEmpty is set beside the reason NotReported if the kubelet lists the pod, but none of its containers.
+	PodIsEmpty bool
 }
 
 // Throughput is what the readings of one network counter come to. If Reason is

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/decode"
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/match"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 	"github.com/metricsserver/metrics-server/test/harness/must"
@@ -114,7 +116,7 @@ func podOn(node, namespace, name string, containers ...string) *corev1.Pod {
 // using returns a sample of that many millicores and as many MiB.
 func using(pod *corev1.Pod, container string, amount int64) sample.Sample {
 	s := sample.Sample{
-		Kind: sample.Node, Start: started, Time: sampled, Counter: amount * 1e9, Rate: amount * 1e6,
+		Kind: sample.Node, Start: started, Time: sampled, Counter: uint64(amount) * 1e9, Rate: amount * 1e6,
 		WorkingSet: amount << 20, Swap: sample.Absent,
 	}
 	if pod != nil {
@@ -129,13 +131,22 @@ func using(pod *corev1.Pod, container string, amount int64) sample.Sample {
 
 // after returns the sample that many seconds on, under the same load.
 func after(seconds int64, s sample.Sample) sample.Sample {
-	s.Time, s.Counter = s.Time+sample.Time(seconds*1000), s.Counter+seconds*s.Rate
+	s.Time, s.Counter = s.Time+sample.Time(seconds*1000), s.Counter+uint64(seconds*s.Rate)
 	return s
 }
 
 func (f *fixture) report(node string, samples ...sample.Sample) {
-	f.stored(node).Record(&sample.Report{Samples: samples}, sample.Machine{}, sample.Now())
+	f.record(node, &sample.Report{Samples: samples})
 	f.NodeChanged(node)
+}
+
+// record stores a report as the scraper does, and also as the loop for the extras does.
+func (f *fixture) record(node string, report *sample.Report) {
+	match.Report(f.inventory, f.inventory.Node(node), report, sample.Now())
+	extras := *report
+	extras.Samples = slices.Clone(report.Samples)
+	f.stored(node).Record(report, sample.Machine{}, sample.Now())
+	f.stored(node).RecordExtras(&extras, sample.Machine{}, sample.Now())
 }
 
 func (f *fixture) summary(node, response string) {
@@ -147,7 +158,7 @@ func (f *fixture) summary(node, response string) {
 	if err := new(decode.Decoder).Summary(strings.NewReader(response), options, &report); err != nil {
 		f.t.Fatal(err)
 	}
-	f.stored(node).Record(&report, sample.Machine{}, sample.Now())
+	f.record(node, &report)
 }
 
 type response struct {

@@ -72,7 +72,7 @@ func TestWhatHasLastedGetsNoAdviceToWait(t *testing.T) {
 	f.inventory.Load(nil, []*corev1.Pod{sandboxed, plain})
 	f.addNode("a", nil)
 	f.inventory.SetPod(fresh)
-	f.report("a")
+	f.record("a", &sample.Report{EmptyPods: []sample.Hash{using(sandboxed, "", 0).Key.Pod, using(fresh, "", 0).Key.Pod}})
 	f.expect(v1Path+"/namespaces/ns/pods/sandboxed", http.StatusNotFound, "[sandboxed_runtime]", "RuntimeClass gvisor")
 	f.expect(v1Path+"/namespaces/ns/pods/plain", http.StatusNotFound, "[not_reported]",
 		"(container app)", "see the logs")
@@ -97,6 +97,7 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 		},
 		"no memory beside a container that has some": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", using(p, "app", 10), withoutMemory(using(p, "side", 20)))
+			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
 		}, "app=10m side=20m"},
 		"no memory in any container": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
@@ -104,25 +105,20 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 		"a zero from before the memory stats came back": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
 			f.report("a", after(15, using(p, "app", 10)), after(10, withoutMemory(using(p, "side", 20))))
-		}, "zero_working_set"},
-		"zeros from after the other container's last sample": {func(f *fixture, p *corev1.Pod) {
-			both(f, p)
-			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
-			f.report("a", using(p, "app", 10), after(20, withoutMemory(using(p, "side", 20))))
-		}, "zero_working_set"},
+		}, "waiting_for_second_sample"},
 		"a zero from before the other container's first sample": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", withoutMemory(using(p, "side", 20)))
 			f.report("a", using(p, "app", 10), withoutMemory(using(p, "side", 20)))
-		}, "zero_working_set"},
+		}, "waiting_for_second_sample"},
 		"a first zero from after the other container's last sample": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", using(p, "app", 10))
 			f.report("a", using(p, "app", 10), withoutMemory(using(p, "side", 20)))
-		}, "zero_working_set"},
+		}, "waiting_for_second_sample"},
 		"a zero beside a sample that was repeated without its memory": {func(f *fixture, p *corev1.Pod) {
 			f.report("a", using(p, "app", 10))
 			f.report("a", withoutMemory(using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
 			f.report("a", after(15, using(p, "app", 10)), withoutMemory(using(p, "side", 20)))
-		}, "zero_working_set"},
+		}, "waiting_for_second_sample"},
 		"zeros while the other container goes on having memory": {func(f *fixture, p *corev1.Pod) {
 			both(f, p)
 			f.report("a", using(p, "app", 10), after(10, withoutMemory(using(p, "side", 20))))
@@ -177,7 +173,7 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			}
 			f.inventory.SetPod(p)
 			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
-		}, "waiting_for_second_sample"},
+		}, "not_reported"},
 		"moved to another node": {func(f *fixture, p *corev1.Pod) {
 			f.addNode("b", nil)
 			both(f, p)
@@ -200,10 +196,11 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
 			f.inventory.DeletePod(p.Namespace, p.Name)
 			p.UID, p.Status.StartTime = "new", new(metav1.Unix(sampled.Seconds()-60, 0))
-		}, "waiting_for_second_sample"},
+		}, "not_reported"},
 		"older than its API object, with no predecessor": {func(f *fixture, p *corev1.Pod) {
-			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
 			p.CreationTimestamp = metav1.Unix(sampled.Seconds()-60, 0)
+			f.inventory.SetPod(p)
+			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
 		}, "app=10m side=20m"},
 		"restarted within the window, in a source without start times": {func(f *fixture, p *corev1.Pod) {
 			f.inventory.SetPod(p)
@@ -239,8 +236,9 @@ func TestAPodIsServedWholeOrWithheldWithAReason(t *testing.T) {
 			p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
 		}, "app=10m side=20m"},
 		"itself, in a source without UIDs": {func(f *fixture, p *corev1.Pod) {
-			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
 			p.Status.StartTime = new(metav1.Unix(started.Seconds(), 0))
+			f.inventory.SetPod(p)
+			f.report("a", nameOnly(using(p, "app", 10)), nameOnly(using(p, "side", 20)))
 		}, "app=10m side=20m"},
 		"restarted since the sample": {func(f *fixture, p *corev1.Pod) {
 			f.inventory.SetPod(p)
@@ -272,6 +270,7 @@ func TestAPodsTimesCoverAllItsContainers(t *testing.T) {
 	f, pod := newFixture(t, Config{}), podOn("a", "ns", "p", "old", "young")
 	young := using(pod, "young", 20)
 	young.Start, young.Time, young.Counter, young.Swap = sampled-40_000, sampled+5000, 9e8, 1<<20
+	pod.Status.ContainerStatuses[1].State = running(young.Start)
 	f.inventory.SetPod(pod)
 	f.report("a", using(pod, "old", 10), young)
 	got := f.expect(v1Path+"/namespaces/ns/pods/p", http.StatusOK, `"timestamp":"2023-11-14T22:30:00Z","window":"45s"`)
@@ -322,8 +321,7 @@ func TestEphemeralStorageIsServedOnlyWhenOn(t *testing.T) {
 		s := using(pod, "app", 1)
 		gauge := sample.Gauge{Key: sample.StatKey{Of: s.Key, Stat: sample.EphemeralStorage}, Time: sampled, Value: 2048}
 		f.inventory.SetPod(pod)
-		f.stored("a").Record(&sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}},
-			sample.Machine{}, sample.Now())
+		f.record("a", &sample.Report{Samples: []sample.Sample{s}, Gauges: []sample.Gauge{gauge}})
 		if body := f.expect(v1Path+"/pods", http.StatusOK,
 			`"cpu":"1m"`).body; strings.Contains(body, `"ephemeral-storage":"2Ki"`) != on {
 			t.Errorf("with the flag %t, got %s", on, body)

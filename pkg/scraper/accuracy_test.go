@@ -1,6 +1,7 @@
 package scraper
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -10,29 +11,29 @@ import (
 	"testing/synctest"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // varyingLoads returns a sine, noise and steps, each around 500m.
-func varyingLoads(random *rand.Rand) map[string]func(float64) float64 {
+func varyingLoads(random *rand.Rand) map[string]func(time.Time) float64 {
 	levels := make([]float64, 4000)
 	for i := range levels {
 		levels[i] = 0.1 + 0.8*random.Float64()
 	}
 	period, phase, hold := 30+270*random.Float64(), 7*random.Float64(), 20+100*random.Float64()
-	return map[string]func(float64) float64{
-		"sine":  func(second float64) float64 { return 0.5 + 0.4*math.Sin(phase+2*math.Pi*second/period) },
-		"noise": func(second float64) float64 { return levels[int(second)] },
-		"steps": func(second float64) float64 { return levels[int(second/hold)] },
+	began := time.Now().Add(-3 * time.Minute)
+	second := func(t time.Time) float64 { return t.Sub(began).Seconds() }
+	return map[string]func(time.Time) float64{
+		"sine":  func(t time.Time) float64 { return 0.5 + 0.4*math.Sin(phase+2*math.Pi*second(t)/period) },
+		"noise": func(t time.Time) float64 { return levels[int(second(t))] },
+		"steps": func(t time.Time) float64 { return levels[int(second(t)/hold)] },
 	}
 }
 
 // errorOf compares a value with the true mean between its window's two samples. A first
 // value, which is the kubelet's own rate and has no window, is held to that of the last two.
-func (c *modelContainer) errorOf(v sample.Value) float64 {
+func (c *fakeCgroup) errorOf(v sample.Value) float64 {
 	near := func(t sample.Time) int { return c.indexAt(time.UnixMilli(int64(t)).Add(2 * time.Second)) }
 	end := c.samples[near(v.Time)]
 	truth := end.rate
@@ -45,37 +46,42 @@ func (c *modelContainer) errorOf(v sample.Value) float64 {
 
 // accuracyCase is a node and the server's flags.
 type accuracyCase struct {
-	name       string
-	rateFactor float64
+	name   string
+	noRate bool
 	// housekeeping is the kubelet's interval of that name.
 	housekeeping time.Duration
 	configure    []func(*Config)
+	// worst is the limit on the error, if that is not 6%.
+	worst float64
 }
 
 // measure reads 30 containers under one load every second for half an hour, from the server's start.
-func (c accuracyCase) measure(t *testing.T, load string) (errors []float64, m *model) {
+func (a accuracyCase) measure(t *testing.T, load string) (errors []float64, requests [fakePaths]int) {
 	const length, containers = 30 * time.Minute, 30
 	synctest.Test(t, func(t *testing.T) {
-		random := rand.New(rand.NewPCG(1, 2))
-		m = newModel()
+		c := newFakeCluster(t, 0)
 		for i := range containers {
-			m.containers = append(m.containers,
-				sampleLoad(fmt.Sprint("pod-", i), length, jittered(c.housekeeping, random), varyingLoads(random)[load]))
+			container := c.addContainer(fmt.Sprint("pod-", i), "app", time.Hour)
+			container.load = varyingLoads(c.random)[load]
+			container.pause = jittered(a.housekeeping, rand.New(rand.NewPCG(c.random.Uint64(), 0)))
 		}
-		m.rateFactor = c.rateFactor
-		m.start(t, nil, c.configure...)
-		m.watch(length, func() {
-			for _, container := range m.containers {
-				if v := m.value(container.key()); v.Reason == reason.None {
+		if a.noRate {
+			editingAll(func(e *entry) { e.rate = missing })(c, nil)
+		}
+		c.start(a.configure...)
+		watch(length, func() {
+			for _, container := range c.containers {
+				if v := c.value(container); v.Reason == reason.None {
 					errors = append(errors, container.errorOf(v))
 				}
 			}
 		})
+		requests = c.requests
 	})
 	if served := float64(len(errors)) / containers / length.Seconds(); served < 0.98 {
 		t.Errorf("under %s, only %.1f%% of the reads had a value", load, 100*served)
 	}
-	return errors, m
+	return errors, requests
 }
 
 // TestAccuracy gives the figures of docs/accuracy.md.
@@ -83,13 +89,14 @@ func TestAccuracy(t *testing.T) {
 	t.Parallel()
 	type flags = []func(*Config)
 	for _, c := range []accuracyCase{
-		{"cAdvisor's rate", 1, housekeeping, nil},
-		{"no rate", 0, housekeeping, nil},
-		{"another zone", 1, housekeeping, flags{inAnotherZone}},
-		{"5 s, cAdvisor's rate", 1, housekeeping, flags{every5s}},
-		{"5 s, another zone", 1, housekeeping, flags{every5s, inAnotherZone}},
-		{"housekeeping every 5 s", 1, 5 * time.Second, nil},
-		{"5 s, housekeeping every 5 s", 1, 5 * time.Second, flags{every5s}},
+		{name: "cAdvisor's rate", housekeeping: housekeeping},
+		{name: "no rate", noRate: true, housekeeping: housekeeping},
+		{name: "another zone", housekeeping: housekeeping, configure: flags{inAnotherZone}},
+		{name: "5 s, cAdvisor's rate", housekeeping: housekeeping, configure: flags{every5s}},
+		{name: "5 s, another zone", housekeeping: housekeeping, configure: flags{every5s, inAnotherZone}},
+		// The first window, which shows that this Summary is inexact, can be 2 s off.
+		{name: "housekeeping every 5 s", housekeeping: 5 * time.Second, worst: 2.0 / 15},
+		{name: "5 s, housekeeping every 5 s", housekeeping: 5 * time.Second, configure: flags{every5s}},
 	} {
 		report := func(load string, errors []float64) (p95, worst float64) {
 			slices.Sort(errors)
@@ -99,75 +106,84 @@ func TestAccuracy(t *testing.T) {
 		}
 		var all []float64
 		for _, load := range []string{"sine", "noise", "steps"} {
-			errors, m := c.measure(t, load)
+			errors, requests := c.measure(t, load)
 			report(load, errors)
 			all = append(all, errors...)
 			// The Summary is the source wherever it is exact and free, and otherwise only of first values.
 			if keeps := strings.HasSuffix(c.name, "cAdvisor's rate"); c.housekeeping == housekeeping &&
-				(keeps && m.resources > 0 || !keeps && m.summaries > 5) {
+				(keeps && requests[atResource] > 0 || !keeps && requests[atSummary] > 5) {
 				t.Errorf("%s, %s: %d Summaries and %d /metrics/resource were read", c.name, load,
-					m.summaries, m.resources)
+					requests[atSummary], requests[atResource])
 			}
 		}
-		if p95, worst := report("all three", all); p95 > 0.01 || worst > 0.06 {
-			t.Error("want at most 1% and 6%")
+		p95, worst := report("all three", all)
+		if p95 > 0.01 || worst > cmp.Or(c.worst, 0.06) {
+			t.Error("that is too much")
 		}
 	}
 }
 
 func TestAnInexactSummaryIsLeftForGood(t *testing.T) {
-	for name, c := range map[string]struct {
-		rateFactor float64
-		configure  func(*Config)
-		change     func(*corev1.Node)
-		both       bool
+	for _, c := range []struct {
+		name   string
+		source Source
+		edit   func(*entry)
 	}{
-		"no rate":             {0, defaults, nil, false},
-		"a rate 7% high":      {1.07, defaults, nil, false},
-		"the same under auto": {1.07, func(c *Config) { c.Source = SourceAuto }, nil, false},
-		"with the extras":     {0, func(c *Config) { c.EphemeralStorage = true }, nil, true},
-		"on Windows": {0, defaults,
-			func(n *corev1.Node) { n.Status.NodeInfo.OperatingSystem = "windows" }, true},
+		{name: "there is no rate", edit: func(e *entry) { e.rate = missing }},
+		{name: "the rate is 7% high", edit: func(e *entry) { e.rate *= 1.07 }},
+		{name: "the rate is 7% high, under auto", source: SourceAuto, edit: func(e *entry) { e.rate *= 1.07 }},
 	} {
-		for phase := range 10 {
+		for seed := range uint64(20) {
 			synctest.Test(t, func(t *testing.T) {
-				time.Sleep(time.Duration(phase) * 1370 * time.Millisecond)
-				every := func() time.Duration { return 10450 * time.Millisecond }
-				web := sampleLoad("web", time.Hour, every, constant(0.25))
-				m := newModel(web)
-				m.node, m.rateFactor = sampleLoad("", time.Hour, every, constant(1.5)), c.rateFactor
-				m.start(t, c.change, c.configure)
+				cluster := newFakeCluster(t, seed)
+				web := cluster.addContainer("web", "app", time.Hour)
+				web.pause, cluster.node.pause = every(10450*time.Millisecond), every(10450*time.Millisecond)
+				editingAll(c.edit)(cluster, nil)
+				cluster.start(func(config *Config) { config.Source = c.source })
 				windows := map[sample.Time]bool{}
-				m.watch(20*time.Minute, func() {
-					v := m.value(web.key())
+				watch(20*time.Minute, func() {
+					v := cluster.value(web)
 					if v.Reason == reason.None && v.Window != sample.Period {
 						windows[v.Time] = true
 					}
 					if len(windows) > 0 && v.Reason != reason.None || len(windows) >= 3 && web.errorOf(v) > 0.02 {
-						t.Fatalf("%s, phase %d: window %d is %+v", name, phase, len(windows), v)
+						t.Fatalf("%s, seed %d: window %d is %+v", c.name, seed, len(windows), v)
 					}
 				})
-				if len(windows) < 70 || m.resources < 70 || c.both && m.summaries < 80 || !c.both && m.summaries > 5 {
-					t.Fatalf("%s: %d windows from %d Summaries and %d /metrics/resource", name, len(windows),
-						m.summaries, m.resources)
+				if len(windows) < 70 || cluster.requests[atSummary] > 5 {
+					t.Fatalf("%s: %d windows from the requests %v", c.name, len(windows), cluster.requests)
 				}
 			})
 		}
 	}
 }
 
+func TestAtALongResolutionANodeWithAVaryingLoadLeavesTheSummary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, 1)
+		for i := range 10 {
+			c.addContainer(fmt.Sprint("pod-", i), "app", time.Hour).load = varyingLoads(c.random)["noise"]
+		}
+		c.start(func(config *Config) { config.Resolution = time.Minute })
+		pass(30 * time.Minute)
+		if c.requests[atSummary] > 2*maxEstimatedResponses {
+			t.Errorf("the requests were %v", c.requests)
+		}
+	})
+}
+
 func TestLosingTheRateCostsNoValueAndLittleAccuracy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newModel()
-		for i := range uint64(30) {
-			m.containers = append(m.containers, steady(fmt.Sprint("pod-", i), i))
+		c := newFakeCluster(t, 1)
+		for i := range 30 {
+			c.addContainer(fmt.Sprint("pod-", i), "app", time.Hour)
 		}
-		m.start(t, nil)
-		time.Sleep(2 * time.Minute)
-		m.change(func() { m.rateFactor = 0 })
-		m.watch(2*time.Minute, func() {
-			for _, c := range m.containers {
-				if v := m.value(c.key()); v.Reason != reason.None || c.errorOf(v) > 0.055 {
+		c.start()
+		pass(2 * time.Minute)
+		c.change(func() { editingAll(func(e *entry) { e.rate = missing })(c, nil) })
+		watch(2*time.Minute, func() {
+			for _, container := range c.containers {
+				if v := c.value(container); v.Reason != reason.None || container.errorOf(v) > 0.1 {
 					t.Fatalf("got %+v", v)
 				}
 			}

@@ -35,6 +35,15 @@ func withFirst(addresses []kubelet.Address, first kubelet.Address) []kubelet.Add
 	return addresses
 }
 
+// addressesAfter returns the addresses that follow the one at which a connection was made. If none was made, all have
+// been tried.
+func addressesAfter(addresses []kubelet.Address, connected kubelet.Address) []kubelet.Address {
+	if i := slices.Index(addresses, connected); i >= 0 {
+		return addresses[i+1:]
+	}
+	return nil
+}
+
 // knownAddresses returns where a node's kubelet may listen, beginning with where it was last reached.
 func (s *Scraper) knownAddresses(node string) []kubelet.Address {
 	s.mu.Lock()

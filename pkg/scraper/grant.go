@@ -21,22 +21,21 @@ type statsPermission struct {
 	probed, grantSeen time.Time
 }
 
-// observe takes when a node had last forbidden the Summary, before and after an attempt at it.
-func (p *statsPermission) observe(node string, before, after time.Time, summary *attempt) {
-	if before.Equal(after) {
+// observe takes the health of a node's Summary before and after a request, and that request's outcome.
+func (p *statsPermission) observe(node string, before, after health, asked endpoint, got outcome) {
+	if before.failure != reason.Forbidden || !got.answered() {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if summary.answered() {
+	if asked == summaryEndpoint {
 		p.grantSeen = time.Now()
-	} else if !after.IsZero() && !p.warned {
-		p.warned, p.probed = true, after
-		klog.Warningf("Kubelets forbid the Summary, so /metrics/resource is read, "+
+	} else if after.failure == reason.Forbidden && !p.warned {
+		p.warned, p.probed = true, time.Now()
+		klog.Warningf("Kubelets forbid the Summary, such as that of node %s. So /metrics/resource is read, "+
 			"which lacks the extras and Windows nodes' CPU. "+
 			`Add the rule {apiGroups: [""], resources: [nodes/stats], verbs: [get]} to the ClusterRole of `+
-			"this server, or of its --kubelet-service-account; no restart is needed. Node %s said: %s",
-			node, reason.Printable(summary.err.Error(), maxDetail))
+			"this server, or of its --kubelet-service-account; no restart is needed", node)
 	}
 }
 

@@ -1,112 +1,189 @@
 package scraper
 
 import (
+	"slices"
 	"time"
 
 	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/match"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/pkg/storage"
 )
 
-// A pause doubles from minPause to maxPause. A refusal gets maxPause at once, since
-// each costs kube-apiserver a review; but see statsPermission.
 const (
+	// An endpoint with a problem is paused for as long as the problem has lasted, within these bounds.
 	minPause = time.Minute
 	maxPause = 10 * time.Minute
+	// urgentPause holds for an endpoint that fails while no other is without a problem.
+	urgentPause = 20 * time.Second
+
+	// maxEndpointChanges bounds the changes of endpoint within one round.
+	maxEndpointChanges = 4
+	// maxEstimatedResponses in a row are not bad luck: at 15 s, one window in twelve has another sample within it.
+	maxEstimatedResponses = 8
 )
 
 // history is what a node's scrapes so far mean for the next. The zero value is a new node's.
 type history struct {
-	summary, resource health
-	// comparison holds back asking the other source for what one lacks, after that has not helped.
-	comparison backoff
-	// inexact lasts for as long as the boot does: going back to see would cost a window's accuracy.
+	// boot is the node's boot ID. The history starts again when that changes.
+	boot   sample.Hash
+	health [endpoints]health
+	// repeated is whether a failed request has been sent again since the last response.
+	repeated bool
+	// endpointChanges counts those of the present round.
+	endpointChanges int
+
+	// address is where the kubelet was last reached.
+	address kubelet.Address
+	// untried is what is left of a search for the node's kubelet at its other addresses.
+	untried    []kubelet.Address
+	searchedAt time.Time
+
+	// The rest is from the responses that were stored.
+	wrongNode, hasSharedName bool
+	clockJumpedAt            time.Time
+	estimatedResponses       int
+	// inexact is whether the Summary's whole seconds cost accuracy. It stays, since each look would cost some.
 	inexact bool
-	boot    sample.Hash
-	// address is where the kubelet was last reached, and nextSearch when the others may next be tried.
-	address    kubelet.Address
-	nextSearch time.Time
-
-	hasValues, wrongNode, noOwnPod, rejected bool
-	// forbiddenAt is when the Summary last answered 403, unless it has answered otherwise since.
-	forbiddenAt time.Time
 }
 
-// health is how one source has done. During the backoff, it is asked only if the other fails.
+// health is how one endpoint has done.
 type health struct {
-	backoff
-	failing, mayHang bool
+	problem problem
+	failure reason.Reason
+	// askedAt is when the endpoint was last asked, and since is when it began to have a problem.
+	askedAt, since time.Time
 }
 
-type backoff struct {
-	until time.Time
-	pause time.Duration
+// currentProblem forgets the problem after a pause.
+func (h *health) currentProblem(now time.Time, urgent bool) problem {
+	pause := min(max(h.askedAt.Sub(h.since), minPause), maxPause)
+	switch {
+	case h.problem >= failed && urgent:
+		pause = urgentPause
+	case h.problem >= refused:
+		// Each refusal costs kube-apiserver a review. See statsPermission for how a grant is noticed sooner.
+		pause = maxPause
+	}
+	if now.Sub(h.askedAt) >= pause {
+		return noProblem
+	}
+	return h.problem
 }
 
-func (b backoff) longer(now time.Time, atLeast time.Duration) backoff {
-	if now.Sub(b.until) > maxPause {
-		b.pause = 0
-	}
-	pause := min(max(2*b.pause, atLeast), maxPause)
-	return backoff{now.Add(pause), pause}
+// followUp says what an outcome calls for.
+type followUp uint8
+
+const (
+	// endRound stores the outcome. All others send another request at once.
+	endRound followUp = iota
+	repeatRequest
+	tryOtherEndpoint
+	tryOtherAddress
+)
+
+func (f followUp) String() string {
+	return [...]string{"store it", "ask again", "ask another endpoint", "ask another address"}[f]
 }
 
-func (h *history) of(s Source) *health {
-	if s == SourceSummary {
-		return &h.summary
+func (h *history) isSearching() bool { return len(h.untried) > 0 }
+
+// add remembers the outcome of a request. now is the start of the round. moved is whether the node's kubelet was found
+// at another address, so that all earlier responses came from something else.
+func (h *history) add(f *facts, asked endpoint, got outcome, now time.Time) (next followUp, moved bool) {
+	switch {
+	case h.isSearching() && got.answered() && !got.wrongAddress:
+		*h = history{boot: h.boot, searchedAt: h.searchedAt}
+		moved = true
+	case h.isSearching():
+		// Once no address is left, the usual one is asked again.
+		h.untried = addressesAfter(h.untried, got.address)
+		return tryOtherAddress, false
+	case got.wrongAddress && len(f.addresses) > 1 && now.Sub(h.searchedAt) >= minPause:
+		// Unless certificates are verified, only a response shows that an address leads elsewhere.
+		h.untried = slices.DeleteFunc(slices.Clone(f.addresses), func(a kubelet.Address) bool { return a == got.address })
+		h.searchedAt = now
+		return tryOtherAddress, false
 	}
-	return &h.resource
+	if got.address != (kubelet.Address{}) {
+		h.address = got.address
+	}
+
+	if h.shouldRepeat(f, asked, got) {
+		h.repeated = true
+		return repeatRequest, moved
+	}
+	h.setHealth(asked, got, now)
+	if got.problem != noProblem && h.endpointChanges < maxEndpointChanges && chooseRequest(f, h, now).endpoint != asked {
+		h.endpointChanges++
+		return tryOtherEndpoint, moved
+	}
+	h.endpointChanges = 0
+	return endRound, moved
 }
 
-// remember returns the history after a scrape.
-func remember(h history, f *facts, r *result, now time.Time) history {
-	if r.moved || r.boot != h.boot {
-		h = history{boot: r.boot, address: h.address}
+// shouldRepeat gives a request that fails a second chance, so that a kubelet that fails now and then causes no change
+// (containerd/containerd#10796). A 401 has made the client read its token again (kubernetes-sigs/metrics-server#232).
+func (h *history) shouldRepeat(f *facts, asked endpoint, got outcome) bool {
+	switch {
+	case h.repeated:
+		return false
+	case got.failure == reason.Unauthorized:
+		return true
+	case got.failure == reason.KubeletTimeout && !f.hasValues:
+		// A second timeout would delay the first values from the other endpoint.
+		return false
 	}
-	summary, resource := &r.summary, &r.resource
-	h.summary, h.resource = h.summary.after(summary, resource, now), h.resource.after(resource, summary, now)
-	if f.needsSummary() && summary.flaws&refused == 0 && summary.sent {
-		// Each scrape without it would cost values.
-		h.summary.until = time.Time{}
+	return got.problem == failed && h.health[asked].problem < failed
+}
+
+func (h *history) setHealth(asked endpoint, got outcome, now time.Time) {
+	if got.answered() {
+		h.repeated = false
+	} else if got.problem == noProblem {
+		// The failure says nothing about the endpoint.
+		return
 	}
-	if best := r.best(); best.flaws&incomplete == 0 {
-		h.comparison = backoff{}
-	} else if summary.answered() && resource.answered() && !summary.beats(resource) && !resource.beats(summary) {
-		h.comparison = h.comparison.longer(now, minPause)
-	}
-	if summary.sent {
-		if h.forbiddenAt = (time.Time{}); reasonOf(summary.err) == reason.Forbidden && resource.answered() {
-			h.forbiddenAt = now
+	before := h.health[asked]
+	if got.answered() && before.problem >= failed {
+		// The kubelet has recovered, so what failed beside this endpoint may work again too.
+		for e := range h.health {
+			if h.health[e].problem == before.problem {
+				h.health[e] = health{}
+			}
 		}
 	}
-	if r.searched {
-		h.nextSearch = now.Add(minPause)
+	h.health[asked] = health{problem: got.problem, failure: got.failure, askedAt: now, since: before.since}
+	if before.problem == noProblem {
+		h.health[asked].since = now
 	}
-	if address := r.best().Address; address != (kubelet.Address{}) {
-		h.address = address
-	}
-	if best := r.best(); best.answered() {
-		h.noOwnPod = best.flaws&noOwnPod != 0
-	}
-	h.inexact = h.inexact || summary.flaws&inexact != 0
-	h.hasValues, h.wrongNode, h.rejected = r.hasValues, r.wrongNode, r.best().flaws&rejected != 0
-	return h
 }
 
-func (h health) after(own, other *attempt, now time.Time) health {
-	if !own.sent {
-		return h
+// addFindings remembers what a response that is about to be stored shows about the node.
+func (h *history) addFindings(asked endpoint, found match.Findings, clockJumped bool, now time.Time) {
+	if asked == resourceEndpoint {
+		h.wrongNode = h.wrongNode && !found.HasOwnPod
+	} else {
+		h.wrongNode = found.IsFromOtherNode
+		h.hasSharedName = found.HasSharedName
 	}
-	h.failing = own.flaws&(refused|failed) != 0
-	// If neither source answers in half the time, the kubelet may only be slow.
-	h.mayHang = reasonOf(own.err) == reason.KubeletTimeout && (!own.halfTime || other.answered())
-	switch {
-	case own.flaws&refused != 0 && other.answered():
-		h.backoff = h.longer(now, maxPause)
-	case h.failing && other.answered(), own.answered() && other.beats(own):
-		h.backoff = h.longer(now, minPause)
-	case own.answered() && now.Before(h.until):
-		h.until = now
+	if clockJumped {
+		h.clockJumpedAt = now
 	}
-	return h
+}
+
+// addAccuracy remembers how exact the rates from a stored response are.
+func (h *history) addAccuracy(stored *storage.Outcome) {
+	if stored.Judged == 0 {
+		return
+	}
+	if 2*stored.Estimated > stored.Judged {
+		h.estimatedResponses++
+	} else {
+		h.estimatedResponses = 0
+	}
+	if 4*stored.BadKubeletRates >= stored.Judged || h.estimatedResponses >= maxEstimatedResponses {
+		h.inexact = true
+	}
 }

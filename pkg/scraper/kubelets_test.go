@@ -3,12 +3,9 @@ package scraper
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net"
+	"net/http"
 	"os"
-	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -23,49 +20,20 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// cannedKubelets answers each request with the Summary that it returns for the node.
-type cannedKubelets func(node string) string
-
-func (k cannedKubelets) Get(
-	_ context.Context, r kubelet.Request, read func(io.Reader) error,
-) (kubelet.Response, error) {
-	return kubelet.Response{
-		Address: r.Addresses[0], Sent: sample.Now(), Received: sample.Now(),
-	}, read(strings.NewReader(k(r.Node)))
-}
-
-func (cannedKubelets) Disconnect(string) {}
-
-// summaryOfOneCore is that of a node which began an hour before synctest's clock.
-func summaryOfOneCore() string {
-	began := time.Date(1999, time.December, 31, 23, 0, 0, 0, time.UTC)
-	return fmt.Sprintf(
-		`{"node":{"startTime":%q,"cpu":{"time":%q,"usageCoreNanoSeconds":%d,"usageNanoCores":1000000000},`+
-			`"memory":{"workingSetBytes":7}}}`,
-		began.Format(time.RFC3339), time.Now().Format(time.RFC3339Nano), time.Since(began))
-}
-
 func TestAPanicCostsOneNodeOneScrape(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var broken atomic.Bool
-		s := startWith(t, 2, cannedKubelets(func(node string) string {
-			if node == "node-1" && broken.Load() {
-				panic("a bug")
-			}
-			return summaryOfOneCore()
-		}))
-		for i, want := range []reason.Reason{reason.None, reason.InternalError, reason.None} {
-			broken.Store(want != reason.None)
-			time.Sleep(resolution)
-			synctest.Wait()
-			healthy := s.stored("node-0").Value(sample.Key{}, sample.Now())
-			other := s.stored("node-1").Value(sample.Key{}, sample.Now())
-			if healthy.Reason != reason.None || other.Reason != want {
-				t.Errorf("step %d: got %s and %s, want none and %s", i, healthy.Reason, other.Reason, want)
-			}
+		s, kubelets := startFakeNodes(t, 2, answersAlways(answer{}))
+		pass(resolution)
+		kubelets[1].change(func() { kubelets[1].edit = func(*fakeResponse) { panic("a bug") } })
+		pass(resolution)
+		reasonOf := func(node string) reason.Reason { return s.stored(node).Value(sample.Key{}, sample.Now()).Reason }
+		if healthy, broken := reasonOf("node-0"), reasonOf("node-1"); healthy != reason.None || broken != reason.InternalError {
+			t.Errorf("the healthy node is %s, and the other %s", healthy, broken)
 		}
-		if panics := testutil.ToFloat64(s.metrics.panics); panics != 1 {
-			t.Errorf("%v panics were counted, want 1", panics)
+		kubelets[1].change(func() { kubelets[1].edit = func(*fakeResponse) {} })
+		pass(resolution)
+		if panics := testutil.ToFloat64(s.metrics.panics); panics != 1 || reasonOf("node-1") != reason.None {
+			t.Errorf("%v panics were counted, and the node is %s after its next scrape", panics, reasonOf("node-1"))
 		}
 	})
 }
@@ -127,23 +95,65 @@ func TestOurOwnFaultsAreNotTheKubelets(t *testing.T) {
 
 func TestANodeIsCoveredUntilItsSecondFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var broken atomic.Bool
-		s := startWith(t, 3, cannedKubelets(func(node string) string {
-			if node != "node-0" && broken.Load() {
-				return "garbage"
-			}
-			return summaryOfOneCore()
-		}))
-		time.Sleep(resolution)
+		s, kubelets := startFakeNodes(t, 3, answersAlways(answer{}))
+		pass(resolution)
+		garbage := answer{body: new("garbage")}
 		for i, step := range []struct {
-			broken  bool
-			covered int
-		}{{false, 3}, {true, 3}, {true, 1}, {false, 3}} {
-			broken.Store(step.broken)
-			time.Sleep(resolution)
-			if synctest.Wait(); s.Covered() != step.covered {
-				t.Errorf("step %d: %d nodes are covered, want %d", i, s.Covered(), step.covered)
+			ofTwoNodes  answer
+			wantCovered int
+		}{
+			{wantCovered: 3}, {ofTwoNodes: garbage, wantCovered: 3}, {ofTwoNodes: garbage, wantCovered: 1},
+			{wantCovered: 3},
+		} {
+			for _, k := range kubelets[1:] {
+				k.change(func() { k.answer = answersAlways(step.ofTwoNodes) })
 			}
+			pass(resolution)
+			if s.Covered() != step.wantCovered {
+				t.Errorf("step %d: %d nodes are covered, want %d", i, s.Covered(), step.wantCovered)
+			}
+		}
+	})
+}
+
+func TestOneContainerThatStandsStillHoldsUpNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, 1)
+		c.addContainer("web", "app", time.Hour)
+		frozen := c.addContainer("frozen", "app", time.Hour)
+		frozen.pause = every(time.Hour)
+		editing(func(e *entry) { e.rate = 3 })(c, frozen)
+		c.start()
+		if v := c.value(frozen); v.Reason != reason.WaitingForSecondSample || c.Covered() != 1 ||
+			c.Progress().Unsettled != 0 {
+			t.Errorf("it is %s, %d nodes are covered, and the progress is %+v", v.Reason, c.Covered(), c.Progress())
+		}
+		pass(3 * time.Minute)
+		if v := c.value(frozen); v.Reason != reason.StaleSample || c.Progress().Warming != 0 {
+			t.Errorf("after waiting it is %s, and the progress is %+v", v.Reason, c.Progress())
+		}
+	})
+}
+
+func TestFailingKubeletsGetFewRequestsAndKeepOneReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, 1)
+		c.addContainer("web", "app", time.Hour)
+		c.answer = func(path fakePath) answer {
+			if path == atResource {
+				return answer{status: http.StatusNotFound}
+			}
+			return answer{status: http.StatusForbidden}
+		}
+		c.start()
+		const rounds = 40
+		watch(rounds*resolution, func() {
+			if got := c.servedNode().why; got != reason.Forbidden {
+				t.Fatalf("got %s", got)
+			}
+		})
+		if requests := c.requests[atSummary] + c.requests[atResource]; requests > 2*rounds+5 {
+			t.Errorf("there were %d requests in %d rounds", requests, rounds)
 		}
 	})
 }

@@ -105,13 +105,13 @@ func (m *metrics) observe(s *scrape, failure reason.Reason) {
 	if t.ownMetrics.duration == nil {
 		t.ownMetrics = nodeMetrics{m.duration.WithLabelValues(t.name), m.lastRequest.WithLabelValues(t.name)}
 	}
-	t.ownMetrics.duration.Observe(time.Since(s.start).Seconds())
-	t.ownMetrics.lastRequest.Set(float64(s.start.Unix()))
+	t.ownMetrics.duration.Observe(time.Since(s.round.start).Seconds())
+	t.ownMetrics.lastRequest.Set(float64(s.round.start.Unix()))
 	m.requests.WithLabelValues(strconv.FormatBool(failure == reason.None)).Inc()
 	if failure == reason.InternalError {
 		m.panics.Inc()
 	}
-	m.lateness.Observe(sample.Now().Sub(s.due).Seconds())
+	m.lateness.Observe(sample.Now().Sub(s.round.due).Seconds())
 }
 
 func (m *metrics) forget(node string) {

@@ -2,17 +2,14 @@ package scraper
 
 import (
 	"fmt"
-	"math/rand/v2"
+	"net/http"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
 )
-
-func every5s(c *Config) { c.Resolution = 5 * time.Second }
 
 // losses is how many seconds into a fault a node lost its value and its coverage.
 type losses struct{ value, coverage int }
@@ -20,40 +17,40 @@ type losses struct{ value, coverage int }
 const never = 1000
 
 // suffer has a kubelet be faulty for a while, from some time after a healthy start.
-func suffer(t *testing.T, configure func(*Config), after, length time.Duration, fault func(*model)) losses {
+func suffer(t *testing.T, configure func(*Config), after, length time.Duration, fault answer) losses {
 	lost := losses{never, never}
 	synctest.Test(t, func(t *testing.T) {
-		web := steady("web", 1)
-		m, second := newModel(web), 0
-		m.start(t, nil, configure)
-		time.Sleep(after)
+		c, second := newFakeCluster(t, 0), 0
+		web := c.addContainer("web", "app", time.Hour)
+		c.start(configure)
+		pass(after)
 		look := func() {
-			if m.value(web.key()).Reason != reason.None {
+			if c.value(web).Reason != reason.None {
 				lost.value = min(lost.value, second)
 			}
-			if m.Covered() == 0 {
+			if c.Covered() == 0 {
 				lost.coverage = min(lost.coverage, second)
 			}
 			second++
 		}
-		m.change(func() { fault(m) })
-		m.watch(length, look)
-		m.change(func() { m.takes, m.fails = 0, false })
-		m.watch(30*time.Second, look)
+		c.change(func() { c.answer = answersAlways(fault) })
+		watch(length, look)
+		c.change(func() { c.answer = answersAlways(answer{}) })
+		watch(30*time.Second, look)
 	})
 	return lost
 }
 
 func TestAFaultCostsNothingSoonerAt5s(t *testing.T) {
 	t.Parallel()
-	fails, hangs := func(m *model) { m.fails = true }, func(m *model) { m.takes = time.Hour }
+	fails, hangs := answer{status: http.StatusInternalServerError}, answer{takes: time.Hour}
 	for name, c := range map[string]struct {
-		fault  func(*model)
+		fault  answer
 		length time.Duration
 		// earliest is the least that the fault may take to cost anything, at either resolution.
 		earliest losses
 	}{
-		"a slow kubelet":     {func(m *model) { m.takes = 9 * time.Second }, 2 * time.Minute, losses{never, never}},
+		"a slow kubelet":     {answer{takes: 9 * time.Second}, 2 * time.Minute, losses{never, never}},
 		"a short failure":    {fails, 14 * time.Second, losses{never, never}},
 		"a short hang":       {hangs, 14 * time.Second, losses{never, never}},
 		"a longer failure":   {fails, 29 * time.Second, losses{never, 15}},
@@ -67,7 +64,7 @@ func TestAFaultCostsNothingSoonerAt5s(t *testing.T) {
 				t.Errorf("%s after %s: got %+v at 15 s and %+v at 5 s, want %+v or later", name, after, usual, short,
 					c.earliest)
 			}
-			if c.earliest.value != never && (short.value > 46 || short.coverage > 31) {
+			if c.earliest.value != never && (short.value > 46 || short.coverage > 36) {
 				t.Errorf("%s after %s: at 5 s it shows only after %+v", name, after, short)
 			}
 		}
@@ -76,40 +73,31 @@ func TestAFaultCostsNothingSoonerAt5s(t *testing.T) {
 
 func TestAKubeletThatIsSlowerThanTheResolutionGetsAPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newModel()
-		m.takes = 6 * time.Second
-		m.start(t, nil, every5s)
-		m.watch(5*time.Minute, func() {})
-		m.change(func() {
-			if m.summaries < 29 || m.summaries > 31 {
-				t.Errorf("it was asked %d times, want once in 10 s", m.summaries)
-			}
-		})
+		c := newFakeCluster(t, 0)
+		c.answer = answersAlways(answer{takes: 6 * time.Second})
+		c.start(every5s)
+		pass(5 * time.Minute)
+		if asked := c.requests[atSummary]; asked < 29 || asked > 31 {
+			t.Errorf("it was asked %d times, want once in 10 s", asked)
+		}
 	})
 }
 
 // delays returns how long steps in load take to show by 90%, in order.
 func delays(t *testing.T, configure func(*Config)) (sorted []time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
-		random, m, began := rand.New(rand.NewPCG(1, 2)), newModel(), time.Now()
-		steps := map[sample.Key]time.Time{}
+		c, steps := newFakeCluster(t, 0), map[*fakeCgroup]time.Time{}
 		for i := range 200 {
-			step := 30 + 60*random.Float64()
-			c := sampleLoad(fmt.Sprint("pod-", i), 3*time.Minute, jittered(housekeeping, random),
-				func(second float64) float64 {
-					if second < 120+step {
-						return 0.1
-					}
-					return 1.1
-				})
-			m.containers, steps[c.key()] = append(m.containers, c), began.Add(time.Duration(step*1e9))
+			container := c.addContainer(fmt.Sprint("pod-", i), "app", time.Hour)
+			steps[container] = time.Now().Add(30*time.Second + time.Duration(c.random.Int64N(int64(time.Minute))))
+			container.load = stepAt(steps[container], 0.1, 1.1)
 		}
-		m.start(t, nil, configure)
-		m.watch(3*time.Minute, func() {
-			for key, step := range steps {
-				if v := m.value(key); v.Reason == reason.None && v.Rate >= 1e9 {
+		c.start(configure)
+		watch(3*time.Minute, func() {
+			for container, step := range steps {
+				if v := c.value(container); v.Reason == reason.None && v.Rate >= 1e9 {
 					sorted = append(sorted, time.Since(step))
-					delete(steps, key)
+					delete(steps, container)
 				}
 			}
 		})

@@ -1,37 +1,26 @@
 package scraper
 
 import (
-	"fmt"
-	"io"
 	"math"
 	"net/http"
-	"net/http/httptest"
-	"net/netip"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
-	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/test/harness/must"
 	"github.com/metricsserver/metrics-server/test/harness/simkubelet"
 )
 
 func (r *rig) web(node string) sample.Value {
-	return r.stored(node).Value(webKey(sample.HashOf("app")), sample.Now())
+	return r.stored(node).Value(keyOn(node), sample.Now())
 }
 
 func TestWhatIsOddButConsistentIsServed(t *testing.T) {
 	faults := []simkubelet.Fault{
 		simkubelet.NoTimestamps, simkubelet.AgeAsStart, simkubelet.StartJumps, simkubelet.ZeroTwin,
-		simkubelet.SampledTwice,
 		simkubelet.InstantRate, simkubelet.NoRate,
 	}
 	for _, source := range []Source{SourceSummary, SourceResource} {
@@ -109,91 +98,68 @@ func TestOneFailureChangesNoSource(t *testing.T) {
 	})
 }
 
-// answersAs is a kubelet that runs one pod, and uses that many bytes itself.
-func answersAs(node, pod string, bytes int) http.HandlerFunc {
-	var requests atomic.Int64
-	return func(w http.ResponseWriter, r *http.Request) {
-		n := requests.Add(1)
-		at := time.Unix(1_800_000_000+10*n, 0).UTC()
-		if r.URL.Path == resourcePath {
-			const labels = `{container="app",namespace="ns",pod="POD"}`
-			for _, name := range []string{"node_%s", "container_%s" + strings.Replace(labels, "POD", pod, 1)} {
-				_, _ = fmt.Fprintf(w, name+" %d %d\n", "cpu_usage_seconds_total", n, at.UnixMilli())
-				_, _ = fmt.Fprintf(w, name+" %d %d\n", "memory_working_set_bytes", bytes, at.UnixMilli())
-			}
-			return
-		}
-		usage := fmt.Sprintf(`"cpu":{"time":%q,"usageCoreNanoSeconds":%d},"memory":{"workingSetBytes":%d}`,
-			at.Format(time.RFC3339), n*1e9, bytes)
-		_, _ = fmt.Fprintf(w,
-			`{"node":{"nodeName":%q,%s},"pods":[{"podRef":{"namespace":"ns","name":%q,"uid":%[3]q},`+
-				`"containers":[{"name":"app",%[2]s}]}]}`, node, usage, pod)
-	}
-}
-
-func withoutUIDs(handler http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		response := httptest.NewRecorder()
-		handler(response, r)
-		_, _ = io.WriteString(w, strings.ReplaceAll(response.Body.String(), `"uid"`, `"unknown"`))
-	}
-}
-
 func TestWhoAnswersAtAnAddress(t *testing.T) {
-	right, other := answersAs("n", "web", 7), answersAs("other", "db", 9)
-	status := func(code int) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+	// Each kubelet runs one pod. Only the node's own has the working set nodeMemory.
+	type answerer struct {
+		name, pod string
+		isOther   bool
+		status    int
 	}
-	for name, c := range map[string]struct {
-		source    Source
-		addresses []http.HandlerFunc
-		want      reason.Reason
+	right, other := answerer{name: "node-0", pod: "web"}, answerer{name: "own", pod: "db", isOther: true}
+	for _, c := range []struct {
+		name        string
+		source      Source
+		atAddresses []answerer
+		want        reason.Reason
 	}{
-		"another node, then the right one":  {SourceAuto, []http.HandlerFunc{other, right}, reason.None},
-		"the same, without a name to go by": {SourceResource, []http.HandlerFunc{other, right}, reason.None},
-		"another cluster's kubelet": {SourceAuto,
-			[]http.HandlerFunc{status(http.StatusUnauthorized), right}, reason.None},
-		"no kubelet at all": {SourceAuto,
-			[]http.HandlerFunc{status(http.StatusNotFound), status(http.StatusOK), right}, reason.None},
-		"only other nodes": {SourceAuto,
-			[]http.HandlerFunc{other, answersAs("unknown", "db", 9)}, reason.WrongNode},
-		"its host name": {SourceAuto,
-			[]http.HandlerFunc{answersAs("N.example.com", "db", 7)}, reason.None},
-		"a provider's name, beside its pods": {SourceAuto,
-			[]http.HandlerFunc{answersAs("provider", "web", 7)}, reason.None},
-		"its host's name, and pods without UIDs": {SourceAuto,
-			[]http.HandlerFunc{withoutUIDs(answersAs("host", "web", 7))}, reason.None},
-		"a known node's name, beside them": {SourceAuto,
-			[]http.HandlerFunc{answersAs("other", "web", 9)}, reason.WrongNode},
+		{name: "another node, and then the right one", atAddresses: []answerer{other, right}},
+		{
+			name: "another node, and then the right one, with only /metrics/resource", source: SourceResource,
+			atAddresses: []answerer{other, right},
+		},
+		{
+			name:        "another cluster's kubelet, and then the right one",
+			atAddresses: []answerer{{status: http.StatusUnauthorized}, right},
+		},
+		{
+			name:        "two servers that are no kubelets, and then the right one",
+			atAddresses: []answerer{{status: http.StatusNotFound}, {status: http.StatusNotFound}, right},
+		},
+		{
+			name:        "only other nodes",
+			atAddresses: []answerer{other, {name: "unknown", pod: "db", isOther: true}}, want: reason.WrongNode,
+		},
+		{name: "the node under its host name", atAddresses: []answerer{{name: "NODE-0.example.com", pod: "db"}}},
+		{name: "a provider's name beside the node's pods", atAddresses: []answerer{{name: "provider", pod: "web"}}},
+		{
+			name:        "another node's name beside the node's pods",
+			atAddresses: []answerer{{name: "own", pod: "web", isOther: true}}, want: reason.WrongNode,
+		},
 	} {
-		subtest(t, name, func(t *testing.T) {
-			var elsewhere network
-			r := newRig(t, func(config *Config) {
-				config.Source = c.source
-				config.Client = must.Get(
-					kubelet.NewClient(kubelet.Config{PlainHTTP: true, REST: &rest.Config{Dial: elsewhere.dial}}))
-			})
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}
-			for i, handler := range c.addresses {
-				server := &httptest.Server{
-					Listener: elsewhere.listenAt(netip.MustParseAddrPort(addressOf(i) + ":0")),
-					Config:   &http.Server{Handler: handler},
+		subtest(t, c.name, func(t *testing.T) {
+			cluster := newFakeCluster(t, 1)
+			cluster.addContainer("web", "app", time.Hour)
+			cluster.nodeObject.Status.Addresses = nil
+			for i, a := range c.atAddresses {
+				k := newFakeKubelet(a.name, 1)
+				k.run(a.pod, "app", time.Hour)
+				k.answer = answersAlways(answer{status: a.status})
+				if a.isOther {
+					k.node.workingSet = 1
 				}
-				server.Start()
-				t.Cleanup(server.Close)
-				node.Status.Addresses = append(node.Status.Addresses,
+				cluster.network[addressOf(i)] = k
+				cluster.nodeObject.Status.Addresses = append(cluster.nodeObject.Status.Addresses,
 					corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: addressOf(i)})
 			}
-			pod := runningPod("web", "web", "n")
-			r.config.Inventory.Load([]*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "other"}}}, []*corev1.Pod{pod})
-			r.config.Inventory.SetNode(node)
-			r.until("the node gave "+c.want.String(), func() bool {
-				v := r.stored("n").Value(sample.Key{}, sample.Now())
-				if v.Reason == reason.None && v.WorkingSet != 7 {
-					t.Fatalf("another node's value is served: %+v", v)
+			cluster.start(func(config *Config) { config.Source = c.source })
+			watch(5*time.Minute, func() {
+				if got := cluster.servedNode(); got.why == reason.None && got.Usages[0].Memory != nodeMemory {
+					t.Fatalf("another node's value is served: %+v", got)
 				}
-				return v.Reason == c.want
 			})
+			if got := cluster.servedNode().why; got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
 		})
 	}
 }

@@ -115,11 +115,19 @@ func (s *Scraper) take(ctx context.Context) (_ *scrape, found bool) {
 	s.waiting.remove(t)
 	s.running++
 	s.backlog.started++
-	next := &scrape{Scraper: s, target: t, node: t.node, due: min(t.due, now), start: time.Now(), facts: facts{
-		source: s.config.Source, extras: s.config.wantsExtras(), windows: t.node.Machine.Windows,
-		ownPath:   t.node.ResourcePath != "",
-		addresses: withFirst(t.addresses, t.reachedAt),
-	}}
+	next := &scrape{Scraper: s, target: t, node: t.node, round: t.round, start: time.Now()}
+	if next.round.start.IsZero() {
+		next.round = round{due: min(t.due, now), start: next.start}
+	}
+	next.facts = facts{
+		source:            s.config.Source,
+		windows:           t.node.Machine.Windows,
+		hasOwnPath:        t.node.ResourcePath != "",
+		podsAreListed:     s.config.Inventory.Synced(),
+		hasValues:         t.status.hasValues,
+		awaitsFirstValues: t.status.awaitsFirstValues(next.round.start),
+		addresses:         t.addresses,
+	}
 	next.where, next.facts.otherZone = s.zones.locate(t.node)
 	next.ctx, next.abort = context.WithCancel(ctx)
 	t.abort, t.startedAt = next.abort, now

@@ -12,7 +12,6 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
@@ -36,14 +35,12 @@ type Config struct {
 	AddressTypes        []corev1.NodeAddressType
 	Port                int
 	UseNodeStatusPort   bool
-	// EphemeralStorage and CustomMetrics each need the full Summary.
-	EphemeralStorage, CustomMetrics bool
+	// HasExtras is whether anything calls GetFullSummary. It changes no scrape.
+	HasExtras bool
 	// Published is called whenever a node's stored values may have changed. It
 	// must not block.
 	Published func(node string)
 }
-
-func (c *Config) wantsExtras() bool { return c.EphemeralStorage || c.CustomMetrics }
 
 // target is one node that is scraped.
 type target struct {
@@ -65,9 +62,10 @@ type target struct {
 	abort     context.CancelFunc
 	startedAt sample.Instant
 	// status is written only at the end of a scrape, so that a scrape may read it.
-	status        status
-	firstResponse time.Time
-	ownMetrics    nodeMetrics
+	status status
+	// round is the one in progress if the next scrape follows the last at once, and otherwise zero.
+	round      round
+	ownMetrics nodeMetrics
 }
 
 // Scraper scrapes every selected node. It is safe for concurrent use.
@@ -166,34 +164,40 @@ func (s *Scraper) Run(ctx context.Context) {
 }
 
 // finish hands a target back to the schedule.
-func (s *scrape) finish(next status) {
+func (s *scrape) finish(next status, then followUp) {
 	defer s.abort()
 	t := s.target
 	s.mu.Lock()
-	// A node whose first source hangs from the start should not wait a resolution for the other.
-	hurry := !t.status.attempted && next.failure == reason.KubeletTimeout
 	t.abort, t.status, t.reachedAt = nil, next, t.history.address
 	if s.ctx.Err() != nil {
 		s.config.Client.Disconnect(t.name)
 		s.mu.Unlock()
 		return
 	}
-	if next.failure == reason.None && t.firstResponse.IsZero() {
-		t.firstResponse = s.start
-	}
-	if time.Since(s.start) > s.config.Resolution {
-		// A kubelet that is slower than the resolution must not be asked without a pause.
-		t.due = s.nextPhase(t, tick/2)
-	}
-	if next.warming && time.Since(t.firstResponse) < secondSamplePatience {
-		t.due = min(t.due, t.startedAt.Add(secondSampleDelay))
-	}
-	if hurry {
-		t.due = sample.Now()
+	if then == endRound {
+		t.round = round{}
+		t.due = s.dueAfterRound()
+		// Under the lock, so that a dropped node's series cannot come back.
+		s.metrics.observe(s, next.failure)
+	} else {
+		t.round = s.round
+		t.due = s.round.due
+		s.wakeSchedule()
 	}
 	s.waiting.add(t)
-	// Under the lock, so that a dropped node's series cannot come back.
-	s.metrics.observe(s, next.failure)
 	s.mu.Unlock()
 	s.config.Published(t.name)
+}
+
+// dueAfterRound returns when the node's next round is due. The caller holds the lock.
+func (s *scrape) dueAfterRound() sample.Instant {
+	t, due := s.target, s.target.due
+	if time.Since(s.round.start) > s.config.Resolution {
+		// A kubelet that is slower than the resolution must not be asked without a pause.
+		due = s.nextPhase(t, tick/2)
+	}
+	if t.status.awaitsFirstValues(time.Now()) {
+		due = min(due, t.startedAt.Add(secondSampleDelay))
+	}
+	return due
 }

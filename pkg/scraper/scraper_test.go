@@ -73,6 +73,7 @@ func newRig(t *testing.T, configure func(*Config)) *rig {
 	configure(&config)
 	config.Store = storage.New(Patience(config.Resolution))
 	r.Scraper = withSpareCPU(config)
+	config.Inventory.Load(nil, nil)
 	var running sync.WaitGroup
 	running.Go(func() { r.Run(t.Context()) })
 	t.Cleanup(running.Wait)
@@ -91,12 +92,13 @@ func slowly(c *Config) { c.Resolution, c.Timeout = 24*time.Hour, time.Minute }
 
 func (r *rig) addKubelet(name string, fault simkubelet.Fault) (*simkubelet.Node, *corev1.Node) {
 	node := must.Get(r.fleet.AddNode(simkubelet.NodeSpec{Name: name, ClockSkew: -3 * time.Hour, Pods: []simkubelet.Pod{{
-		Namespace: "ns", Name: "web", UID: "u", Started: time.Now().Add(-time.Hour),
+		Namespace: "ns", Name: name, UID: name, Started: time.Now().Add(-time.Hour),
 		Containers: []simkubelet.Container{
 			{Name: "app", Usage: simkubelet.Usage{CPU: 0.25, Memory: 1 << 20, RootFS: 1 << 10}},
 		},
 	}}}))
 	node.SetFault(fault)
+	r.config.Inventory.SetPod(runningPod(name, name, name))
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	object.Status.Addresses = []corev1.NodeAddress{
 		{Type: corev1.NodeInternalIP, Address: node.Address().Addr().String()},
@@ -119,10 +121,11 @@ func (r *rig) until(what string, holds func() bool) {
 	}
 }
 
-func webKey(container sample.Hash) sample.Key {
+// keyOn returns the key of the one container on a node. Its pod has the node's name.
+func keyOn(node string) sample.Key {
 	return sample.Key{
-		Pod: sample.HashNamespaced(sample.HashOf("ns"), sample.HashOf("web")), Container: container,
-		UID: sample.HashOf("u"),
+		Pod: sample.HashNamespaced(sample.HashOf("ns"), sample.HashOf(node)), Container: sample.HashOf("app"),
+		UID: sample.HashOf(node),
 	}
 }
 
@@ -130,7 +133,7 @@ func (r *rig) awaits(node string, want reason.Reason) {
 	r.t.Helper()
 	var v sample.Value
 	r.until(fmt.Sprintf("%s gave %s", node, want), func() bool {
-		v = r.stored(node).Value(webKey(sample.HashOf("app")), sample.Now())
+		v = r.stored(node).Value(keyOn(node), sample.Now())
 		return v.Reason == want
 	})
 	if want == reason.None && (math.Abs(float64(v.Rate)-0.25e9) > 0.25e7 || v.WorkingSet != 1<<20) {
@@ -202,7 +205,7 @@ func TestAutoFallsBackAndRarelyRetriesTheSummary(t *testing.T) {
 			defer r.mu.Unlock()
 			target := r.targets["forbidding"]
 			if target.abort == nil && target.status.source != SourceSummary {
-				target.history.summary.until = time.Now()
+				target.history.health[summaryEndpoint].askedAt = time.Now().Add(-maxPause)
 			}
 			return target.status.source == SourceSummary
 		})
@@ -253,24 +256,6 @@ func TestOneRefusalOfTheTokenCostsNoScrape(t *testing.T) {
 		r.refusal.Store(http.StatusUnauthorized)
 		r.addNode("n", simkubelet.Healthy)
 		r.awaits("n", reason.None)
-	})
-}
-
-func TestAFailingFullSummaryCostsOnlyTheExtras(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(c *Config) { slowly(c); c.EphemeralStorage = true })
-		for fault, want := range map[simkubelet.Fault]reason.Reason{
-			simkubelet.Healthy: reason.None, simkubelet.FullSummaryFails: reason.NoFullSummary,
-		} {
-			name := "n" + string(fault)
-			r.addNode(name, fault)
-			r.awaits(name, reason.None)
-			if _, why := r.stored(name).Gauge(sample.StatKey{
-				Of: webKey(sample.HashOf("app")), Stat: sample.EphemeralStorage,
-			}, sample.Now()); why != want {
-				t.Errorf("%s: storage is %s, want %s", name, why, want)
-			}
-		}
 	})
 }
 

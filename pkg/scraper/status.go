@@ -22,47 +22,83 @@ const (
 
 // status is how a node stands after a scrape. The zero value is before the first.
 type status struct {
-	attempted bool
-	failure   reason.Reason
+	failure reason.Reason
 	// failingSince is when the first of the failed scrapes in a row began.
 	failingSince time.Time
-	// source is the one that gave the CPU of the last response, if there was one.
+	// firstResponse is when the first scrape that was stored began.
+	firstResponse time.Time
+	// source is that of the last response that was stored, if there was one.
 	source      Source
 	certificate kubelet.Validity
+
+	hasValues bool
 	// warming is whether a value awaits its second sample, and settled whether no more than a few do.
-	hasValues, warming, settled bool
-	covered                     bool
-	lacksExtras, hasBadEntries  bool
+	warming, settled bool
+	// covered is whether the node gives most of its values.
+	covered       bool
+	hasBadEntries bool
+	// inexact and usesFallback are kept so that only their changes are logged.
+	inexact, usesFallback bool
 }
 
-// conclude stores a failure, and logs what has changed.
-func (s *scrape) conclude(r *result) status {
-	t, best := s.target, r.best()
-	before, next := t.status, status{attempted: true, source: t.status.source, certificate: best.Certificate}
-	if best.err != nil {
-		next.failure, next.failingSince = s.blame(reasonOf(best.err)), cmp.Or(before.failingSince, s.start)
-		detail := reason.Printable(best.err.Error(), maxDetail)
-		if t.values.Fail(next.failure, detail, sample.Now()); next.failure != before.failure && s.ctx.Err() == nil {
+// awaitsFirstValues reports whether the node is new, and is still worth asking for second samples.
+func (s *status) awaitsFirstValues(now time.Time) bool {
+	return s.warming && now.Sub(s.firstResponse) < secondSamplePatience
+}
+
+// statusWithinRound returns the status after a scrape that another follows at once.
+func (s *scrape) statusWithinRound(r *result) status {
+	next := s.target.status
+	// If the requests that follow time out too, the values may expire before the round ends.
+	if r.next == repeatRequest {
+		next.failingSince = cmp.Or(next.failingSince, s.start)
+		s.target.values.Fail(s.blame(kubelet.ReasonOf(r.err)), reason.Printable(r.err.Error(), maxDetail), sample.Now())
+	}
+	if r.err != nil && s.keepsFailing(&next) {
+		next.covered = false
+	}
+	return next
+}
+
+// keepsFailing reports whether failures had lasted for the patience when this scrape began.
+func (s *scrape) keepsFailing(node *status) bool {
+	// A tenth of a resolution allows for a first failure that began late.
+	patience := Patience(s.config.Resolution) - s.config.Resolution/10
+	return !node.failingSince.IsZero() && s.start.Sub(node.failingSince) >= patience
+}
+
+// statusAfterRound stores a failure, logs what has changed, and returns the new status.
+func (s *scrape) statusAfterRound(r *result) status {
+	t, before := s.target, s.target.status
+	next := before
+	next.certificate = r.response.Certificate
+	if r.err == nil {
+		next.failure, next.failingSince = reason.None, time.Time{}
+		next.firstResponse = cmp.Or(before.firstResponse, s.start)
+		next.source = r.endpoint.source()
+		next.hasBadEntries = r.badEntries > 0
+		next.inexact = t.history.inexact
+		s.logChanges(before, &next, r)
+	} else {
+		next.failure = s.blame(kubelet.ReasonOf(r.err))
+		next.failingSince = cmp.Or(before.failingSince, s.round.start)
+		detail := reason.Printable(r.err.Error(), maxDetail)
+		t.values.Fail(next.failure, detail, sample.Now())
+		if next.failure != before.failure && s.ctx.Err() == nil {
 			klog.ErrorS(errors.New(detail), "Cannot scrape the node", "node", t.name, "reason", next.failure,
 				"advice", next.failure.Advice())
 		}
-	} else {
-		next.source, next.lacksExtras, next.hasBadEntries = best.source, r.fullFailure != nil, r.hasBadEntries
-		if r.resource.answered() && !r.summary.beats(&r.resource) {
-			next.source = SourceResource
-		}
-		s.logChanges(before, next, r)
 	}
+
 	tally := t.values.Tally(sample.Now())
 	values := tally.Nodes + tally.Containers
-	next.hasValues, next.warming = values > 0, best.err == nil && tally.Warming > 0
+	next.hasValues = values > 0
+	next.warming = r.err == nil && tally.Warming > 0
 	// Without the Summary's rates, nearly everything needs the second sample.
-	next.settled = !next.warming || next.hasValues && (r.summary.answered() || before.settled && before.hasValues)
-	// A tenth of a resolution allows for a first failure that began late.
-	keepsFailing := best.err != nil &&
-		s.start.Sub(next.failingSince) >= Patience(s.config.Resolution)-s.config.Resolution/10
+	next.settled = !next.warming || next.hasValues && (next.source == SourceSummary || before.settled && before.hasValues)
 	// One container holds up nothing, but kubectl top nodes needs the node's own value.
-	next.covered = next.hasValues && values >= tally.Warming && !tally.NodeWarming && !r.wrongNode && !keepsFailing
+	next.covered = next.hasValues && values >= tally.Warming && !tally.NodeWarming && !t.history.wrongNode &&
+		!s.keepsFailing(&next)
 	return next
 }
 
@@ -79,26 +115,23 @@ func (s *scrape) blame(why reason.Reason) reason.Reason {
 	return why
 }
 
-func (s *scrape) logChanges(before, after status, r *result) {
+func (s *scrape) logChanges(before status, after *status, r *result) {
 	node, h := s.node.Name, &s.target.history
 	if before.failure != reason.None {
 		klog.InfoS("Scraping the node again", "node", node)
 	}
-	for _, a := range []*attempt{&r.summary, &r.resource} {
-		// A missing permission is one warning for all nodes.
-		if a.err != nil && h.of(a.source).until.IsZero() && reasonOf(a.err) != reason.Forbidden &&
-			!s.facts.needsSummary() {
-			klog.InfoS("Reading the node's other source", "node", node, "failed", a.source, "err",
-				reason.Printable(a.err.Error(), maxDetail))
-		}
+	preferred, _ := preferredEndpoint(&s.facts, h, s.round.start)
+	// A missing permission is one warning for all nodes, and unclear names are no fault.
+	health := &h.health[preferred]
+	after.usesFallback = r.endpoint != preferred && health.problem > unclearNames && health.failure != reason.Forbidden
+	if after.usesFallback && !before.usesFallback {
+		klog.InfoS("Reading another endpoint of the node, since the preferred one has a problem", "node", node,
+			"endpoint", r.endpoint.String(), "preferred", preferred.String(), "problem", health.problem.String(),
+			"failure", health.failure.String())
 	}
-	if r.summary.flaws&inexact != 0 && r.resource.answered() && !h.inexact {
+	if after.inexact && !before.inexact && preferred == resourceEndpoint {
 		klog.InfoS("Reading the node's CPU from /metrics/resource, since its Summary cannot give it exactly",
 			"node", node)
-	}
-	if after.lacksExtras && !before.lacksExtras {
-		klog.ErrorS(errors.New(reason.Printable(r.fullFailure.Error(), maxDetail)),
-			"The full Summary fails; serving only CPU and memory for the node", "node", node)
 	}
 	if after.hasBadEntries && !before.hasBadEntries {
 		klog.InfoS("Skipping unreadable entries in the node's responses", "node", node)
@@ -145,10 +178,10 @@ func (s *Scraper) Covered() (nodes int) {
 
 // Status returns what costs no value yet, for whoever diagnoses the cluster.
 func (s *Scraper) Status() (status reason.Status) {
-	if s.config.wantsExtras() || s.config.Source == SourceAuto || s.config.Source == SourceSummary {
+	if s.config.HasExtras || s.config.Source == SourceAuto || s.config.Source == SourceSummary {
 		status.Summaries = &reason.CrossZone{
 			Bytes: s.metrics.summariesAcrossZones.Load(), Seconds: int64(time.Since(s.started).Seconds()),
-			ForExtras: s.config.wantsExtras(),
+			ForExtras: s.config.HasExtras,
 		}
 	}
 	s.mu.Lock()

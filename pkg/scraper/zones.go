@@ -1,6 +1,9 @@
 package scraper
 
-import "github.com/metricsserver/metrics-server/internal/inventory"
+import (
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/match"
+)
 
 // Self is what the server knows of where it runs.
 type Self struct {
@@ -32,7 +35,7 @@ type zones struct {
 }
 
 func (z *zones) seeNode(node *inventory.Node) {
-	if node.Name == z.NodeName || z.NodeName == "" && z.Namespace != "" && isSameHost(node.Name, z.Hostname) {
+	if node.Name == z.NodeName || z.NodeName == "" && z.Namespace != "" && match.IsSameHost(node.Name, z.Hostname) {
 		z.own = node.Zone
 	}
 	if z.first == "" {

@@ -1,6 +1,8 @@
 package scraper
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -56,56 +58,67 @@ func TestZonalReadsOneSummaryFromAnotherZoneWithNoGap(t *testing.T) {
 	})
 }
 
-func TestZonalKeepsTheSummaryForTheExtras(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(c *Config) { inAnotherZone(c); c.EphemeralStorage = true })
-		r.addNodeIn("a", "own", nil)
-		far := r.addNodeIn("b", "far", nil)
-		r.until("three Summaries were read", func() bool { return far.Requests(simkubelet.FullSummary) >= 3 })
-		if far.Requests(simkubelet.Resource) > 0 {
-			t.Error("/metrics/resource was read")
-		}
-	})
-}
-
 func TestZonalPaysForTheSummaryRatherThanLoseANode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		web := steady("web", 1)
-		m := newModel(web)
-		m.forbidsResource = true
-		m.start(t, nil, inAnotherZone)
-		m.watch(9*time.Minute, func() {
-			if why, detail := m.stored("node-0").Failure(); why != reason.None ||
-				m.value(web.key()).Reason != reason.None {
+		c := newFakeCluster(t, 1)
+		web := c.addContainer("web", "app", time.Hour)
+		c.answer = answersAt(atResource, answer{status: http.StatusForbidden})
+		c.start(inAnotherZone)
+		watch(9*time.Minute, func() {
+			if why, detail := c.stored("node-0").Failure(); why != reason.None || c.value(web).Reason != reason.None {
 				t.Fatalf("a scrape failed, or there is a gap: %s", detail)
 			}
 		})
-		if m.resources != 1 || m.summaries < 36 {
-			t.Errorf("there were %d requests for the Summary, and %d for /metrics/resource", m.summaries, m.resources)
+		if c.requests[atResource] != 1 || c.requests[atSummary] < 36 {
+			t.Errorf("the requests were %v", c.requests)
 		}
 	})
 }
 
-func TestANodeWithNoPodsInAnotherZoneGetsOneRequestAScrape(t *testing.T) {
+func TestNoSummaryCrossesZonesForWhatHappensInAnyCluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const scrapes = 20
-		m := newModel()
-		m.start(t, nil, inAnotherZone)
-		expect := func(summaries, resources int) {
-			t.Helper()
-			time.Sleep(time.Minute + tick/2)
-			m.change(func() { m.summaries, m.resources = 0, 0 })
-			time.Sleep(scrapes * resolution)
-			m.change(func() {
-				if m.summaries != summaries || m.resources != resources {
-					t.Errorf("got %d Summaries and %d /metrics/resource", m.summaries, m.resources)
-				}
+		c := newFakeCluster(t, 1)
+		web, db := c.addContainer("web", "app", time.Hour), c.addContainer("db", "app", time.Hour)
+		job := c.addContainer("job", "app", time.Hour)
+		job.load = func(t time.Time) float64 { return float64(t.Minute() % 2) }
+		c.start(inAnotherZone)
+		pass(time.Minute)
+		before := c.requests[atSummary]
+		for i := range 10 {
+			c.change(func() {
+				web = c.restart(web)
+				c.setStatus(web)
+				db = c.restart(db)
+				db.uid = fmt.Sprint("db-", i)
+				c.setStatus(db)
+				c.addContainer(fmt.Sprint("new-", i), "app", 0)
 			})
+			pass(time.Minute)
+			if c.servedPod("web").why != reason.None || c.servedPod("db").why != reason.None {
+				t.Fatalf("a pod is not served after a minute")
+			}
 		}
-		expect(scrapes, 0)
-		m.change(func() { m.containers = append(m.containers, steady("web", 1)) })
-		m.config.Inventory.SetPod(runningPod("web", "web", "node-0"))
-		expect(0, scrapes)
+		if crossed := c.requests[atSummary] - before; crossed > 0 {
+			t.Errorf("%d Summaries crossed zones", crossed)
+		}
+	})
+}
+
+func TestANodeWithNoPodsInAnotherZoneIsReadFromTheSummary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, 1)
+		c.start(inAnotherZone)
+		pass(time.Hour)
+		if c.requests[atResource] > 12 || c.servedNode().why != reason.None {
+			t.Errorf("the requests were %v, and the node is %s", c.requests, c.servedNode().why)
+		}
+		c.change(func() { c.addContainer("web", "app", 0) })
+		pass(maxPause + time.Minute)
+		before := c.requests[atSummary]
+		pass(time.Hour)
+		if c.requests[atSummary] != before {
+			t.Errorf("with a pod, %d more Summaries were read", c.requests[atSummary]-before)
+		}
 	})
 }
 
@@ -146,10 +159,10 @@ func TestTheServerFindsItsZone(t *testing.T) {
 
 func TestSummariesThatAFlagSendsAcrossZonesAreReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		auto, zonal := newModel(), newModel()
-		auto.start(t, nil, inAnotherZone, func(c *Config) { c.Source = SourceAuto })
-		zonal.start(t, nil, inAnotherZone)
-		auto.watch(time.Minute, func() {})
+		auto, zonal := newFakeCluster(t, 0), newFakeCluster(t, 0)
+		auto.start(inAnotherZone, func(c *Config) { c.Source = SourceAuto })
+		zonal.start(inAnotherZone)
+		pass(time.Minute)
 		if got := auto.Status().Summaries; got == nil || got.Seconds != 60 || got.Bytes < 4*100 ||
 			zonal.Status().Summaries != nil {
 			t.Errorf("got %+v under auto, and %+v by default", got, zonal.Status().Summaries)

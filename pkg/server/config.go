@@ -106,7 +106,7 @@ func (o *Options) applyScraping(c *Config) (err error) {
 		Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source),
 		Self:         scraper.Self{NodeName: k.nodeName, Namespace: self.Namespace(), Hostname: self.Hostname()},
 		AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
-		EphemeralStorage: o.ephemeralStorage, CustomMetrics: o.customMetrics || o.externalMetrics,
+		HasExtras: o.needsFullSummary(),
 	}
 	c.scraper.Client, err = kubelet.NewClient(kubelet.Config{
 		REST: c.cluster, Tokens: c.tokens, CAFile: k.caFile, CertFile: k.certFile, KeyFile: k.keyFile,

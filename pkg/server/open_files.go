@@ -15,7 +15,7 @@ import (
 const otherFiles = 100
 
 // watchOpenFiles warns once: as soon as the nodes are listed, or when the cluster outgrows the limit.
-func (s *Server) watchOpenFiles(ctx context.Context, throttling bool) {
+func (s *Server) watchOpenFiles(ctx context.Context, on extraRequests) {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return
@@ -24,7 +24,7 @@ func (s *Server) watchOpenFiles(ctx context.Context, throttling bool) {
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true,
 		func(context.Context) (bool, error) { return s.inventory.Synced() || s.selectedNodes() > 0, nil })
 	_ = wait.PollUntilContextCancel(ctx, time.Minute, true, func(context.Context) (bool, error) {
-		warning := tooFewFiles(int(min(limit.Cur, math.MaxInt32)), s.selectedNodes(), throttling)
+		warning := tooFewFiles(int(min(limit.Cur, math.MaxInt32)), s.selectedNodes(), on)
 		if warning != "" {
 			klog.Warning(warning)
 		}
@@ -32,11 +32,18 @@ func (s *Server) watchOpenFiles(ctx context.Context, throttling bool) {
 	})
 }
 
-func tooFewFiles(limit, nodes int, throttling bool) (warning string) {
+// extraRequests says which extras are on that make connections of their own. Those end with their requests.
+type extraRequests struct{ throttling, fullSummary bool }
+
+func tooFewFiles(limit, nodes int, on extraRequests) (warning string) {
 	needed := nodes + otherFiles
-	if throttling {
-		// Its connections end with their requests, of which at most a quarter are under way.
+	if on.throttling {
+		// A request may take a quarter of the interval.
 		needed += nodes / 4
+	}
+	if on.fullSummary {
+		// By default, a request may take 10 s of 30.
+		needed += nodes / 3
 	}
 	if needed <= limit {
 		return ""

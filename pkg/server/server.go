@@ -49,7 +49,9 @@ func New(c *Config) (*Server, error) {
 		inventory:  inventory.New(c.inventory),
 		store:      storage.New(scraper.Patience(c.scraper.Resolution)),
 	}
-	for _, add := range []func(*Config) error{s.addMainPath, s.addCertificate, s.addReplica, s.addExtras} {
+	for _, add := range []func(*Config) error{
+		s.addMainPath, s.addCertificate, s.addReplica, s.addFullSummary, s.addExtras,
+	} {
 		if err := add(c); err != nil {
 			return nil, err
 		}
@@ -79,9 +81,9 @@ func (s *Server) addMainPath(c *Config) error {
 	if err != nil {
 		return err
 	}
-	s.untilExit = append(s.untilExit, s.scraper.Run, s.api.Run)
+	s.untilExit = append(s.untilExit, s.scraper.Run, s.api.Run, s.collectLessUntilSynced)
 	s.untilShutdown = append(s.untilShutdown, func(ctx context.Context) {
-		s.watchOpenFiles(ctx, c.api.Throttling != nil)
+		s.watchOpenFiles(ctx, extraRequests{throttling: c.api.Throttling != nil, fullSummary: c.scraper.HasExtras})
 	})
 	if c.tokens != nil {
 		s.untilExit = append(s.untilExit, c.tokens.Run)

@@ -59,7 +59,7 @@ func allFaults() []namedFault {
 		{"all zeros", spoil(func(_ *faultyNode, s *sample.Sample) { s.Counter, s.Rate, s.WorkingSet = 0, 0, 0 })},
 		{"zero CPU", spoil(func(_ *faultyNode, s *sample.Sample) { s.Counter, s.Rate = 0, 0 })},
 		{"zero counter", spoil(func(_ *faultyNode, s *sample.Sample) { s.Counter = 0 })},
-		{"no counter", spoil(func(_ *faultyNode, s *sample.Sample) { s.Counter = none })},
+		{"no counter", spoil(func(_ *faultyNode, s *sample.Sample) { s.Counter = sample.NoCounter })},
 		{"zero rate", spoil(func(_ *faultyNode, s *sample.Sample) { s.Rate = 0 })},
 		{"no rate", spoil(func(_ *faultyNode, s *sample.Sample) { s.Rate = none })},
 		{"a rate over the last second", spoil(func(_ *faultyNode, s *sample.Sample) { s.Rate = 30 * core })},
@@ -77,15 +77,19 @@ func allFaults() []namedFault {
 		}},
 		{"a dip", spoil(func(n *faultyNode, s *sample.Sample) {
 			// Only a fall shows a dip. With nothing to fall from, it is a counter like any other.
-			e := n.node.usage.find(appKey())
-			if e != nil && !n.node.expired(n.now.Add(resolution)) &&
-				e.latest.counter > s.Counter/100+core && e.start == s.Start {
+			i, found := n.node.usage.find(appKey())
+			if !found || n.node.history.expired(n.now.Add(resolution)) {
+				return
+			}
+			known := &n.node.usage.series[i]
+			if before := known.previous.counter; before != sample.NoCounter && before > s.Counter/100+core &&
+				known.start == s.Start {
 				s.Counter = s.Counter/100 + 1
 			}
 		})},
 		{
 			"a leap", spoil(func(_ *faultyNode, s *sample.Sample) {
-				s.Counter += 1e6 * core * (s.Time.Seconds()%1000 + 1)
+				s.Counter += 1e6 * core * uint64(s.Time.Seconds()%1000+1)
 			}),
 		},
 		{"an earlier sample", spoil(func(n *faultyNode, s *sample.Sample) {
@@ -128,7 +132,7 @@ func (n *faultyNode) truthAt(when sample.Time) sample.Sample {
 	load := n.loads[len(n.loads)-1]
 	s := sample.Sample{
 		Key: appKey(), Time: when + n.skew,
-		Counter: load / 1000 * int64(when-n.start), Rate: none, WorkingSet: int64(len(n.loads)), Swap: none,
+		Counter: uint64(load / 1000 * int64(when-n.start)), Rate: none, WorkingSet: int64(len(n.loads)), Swap: none,
 	}
 	if !n.exact {
 		s.Time, s.Rate = s.Time/1000*1000, load

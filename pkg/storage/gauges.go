@@ -52,9 +52,12 @@ func (n *Node) Gauge(key sample.StatKey, now sample.Instant) (sample.Gauge, reas
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
+	if !n.hasExtras(now) {
+		return sample.Gauge{}, n.extraAbsence(now)
+	}
 	g := cmp.Or(findGauge(n.extras.gauges, key), findGauge(n.extras.gauges, withoutUID(key)))
 	switch {
-	case g == nil || n.extrasExpired(now):
+	case g == nil:
 		why := n.extraAbsence(now)
 		if why == reason.NotReported && key.Stat.IsPressure() &&
 			!slices.ContainsFunc(n.extras.gauges, func(g gauge) bool { return g.Key.Stat.IsPressure() }) {
@@ -63,7 +66,7 @@ func (n *Node) Gauge(key sample.StatKey, now sample.Instant) (sample.Gauge, reas
 		return sample.Gauge{}, why
 	case g.ambiguous:
 		return sample.Gauge{}, reason.AmbiguousSample
-	case n.extras.answeredAt.Sub(g.updated) > maxStandstill:
+	case n.extras.history.answeredAt.Sub(g.updated) > maxStandstill:
 		return sample.Gauge{}, reason.StaleSample
 	}
 	return g.Gauge, reason.None

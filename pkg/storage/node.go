@@ -3,78 +3,97 @@ package storage
 import (
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// Node holds all that one kubelet has reported. It is safe for concurrent use, with one writer.
-// It is given plain data, so it calls back into nothing while it holds its lock. A nil Node has
-// not been scraped yet, and says so to Value, Extra, Gauge and Failure.
+// Node holds all that one kubelet has reported. It is safe for concurrent use. It is given plain data, so it calls
+// nothing else while it holds its lock. A nil Node has not been scraped yet, and says so to Value, Extra, Gauge and
+// Failure.
 type Node struct {
-	keepFor time.Duration
-
-	mu           sync.RWMutex
-	usage        table
-	extras       extras
-	boot, origin sample.Hash
-
-	firstAnsweredAt, answeredAt sample.Instant
-	// received is answeredAt on the kubelet's clock.
-	received  sample.Time
-	clockStep clockStep
+	mu      sync.RWMutex
+	history responseHistory
+	usage   table
+	// emptyPods are those that the last response listed without containers.
+	emptyPods []sample.Hash
+	// firstAnsweredAt is when the first response came, or the first after the values had expired.
+	firstAnsweredAt sample.Instant
 
 	failure       reason.Reason
 	failureDetail string
+
+	// extras is nil until the full Summary has been asked for.
+	extras *extras
 }
 
-// Record takes a kubelet's response, as Preview and Commit do together.
-func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.Instant) {
-	var p Preview
-	n.Preview(report, machine, now, &p)
-	n.Commit(&p)
+// Outcome is what one response did to a node.
+type Outcome struct {
+	// InvalidSamples counts the samples that could be read, but cannot be true.
+	InvalidSamples int
+	// Judged counts the new samples that show how exact the Summary is. Of those, Estimated ended a window that had
+	// another sample within it, and BadKubeletRates had no kubelet's rate that fits.
+	Judged, Estimated, BadKubeletRates int
+	// Steps has what happened to each series that did not simply advance, if the caller asked for that.
+	Steps []Step
 }
 
-// Commit stores a preview. Neither the node nor the report may have changed since that was made.
-// It adds to the report's count of bad entries, and keeps no part of the report or the preview.
-func (n *Node) Commit(p *Preview) {
+// Record stores the CPU and memory of a response. It changes the report's samples, and keeps no part of it.
+func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.Instant) Outcome {
+	return n.record(report, machine, now, false)
+}
+
+// RecordAndExplain is Record, and also fills Outcome.Steps.
+func (n *Node) RecordAndExplain(report *sample.Report, machine sample.Machine, now sample.Instant) Outcome {
+	return n.record(report, machine, now, true)
+}
+
+func (n *Node) record(report *sample.Report, machine sample.Machine, now sample.Instant, explain bool) Outcome {
+	report.Samples = slices.DeleteFunc(report.Samples, isSystemContainer)
+	report.Deduplicate()
+	markPodsWithoutMemory(report.Samples)
+
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.expired(p.now) {
-		n.firstAnsweredAt = p.now
+	if n.history.expired(now) {
+		n.firstAnsweredAt = now
 	}
-	if p.startsOver {
-		n.extras = extras{}
+	if !n.history.continues(report, machine, now) {
+		n.usage = table{}
 	}
-	n.boot, n.origin, n.answeredAt, n.received = p.machine.Boot, p.report.Origin, p.now, p.report.Received
-	n.clockStep, n.failure, n.failureDetail = p.clockStep, reason.None, ""
-	n.usage.set(&p.usage)
-	n.recordExtras(p.systemContainers, &p.arrival)
-	p.report.BadEntries += p.invalid
+	from := n.history.add(report, machine, now)
+	n.failure, n.failureDetail = reason.None, ""
+	n.emptyPods = append(n.emptyPods[:0], report.EmptyPods...)
+
+	var outcome Outcome
+	n.usage.follow(report.Samples, now)
+	for i := range report.Samples {
+		r := from.read(report.Samples[i])
+		step := n.usage.series[i].update(&r)
+		outcome.count(&r, step.accuracy)
+		if explain && (step.Decision != Divided || !step.NewValue) {
+			outcome.Steps = append(outcome.Steps, step)
+		}
+	}
+	return outcome
 }
 
-func (n *Node) arrivalOf(report *sample.Report, machine sample.Machine, now sample.Instant) arrival {
-	otherBoot := n.boot != 0 && machine.Boot != 0 && n.boot != machine.Boot || report.OtherMachine
-	step, received := n.clockStep, n.received
-	if otherBoot {
-		// No container is left that started by the earlier clock.
-		step.clockSetAt, received = 0, 0
+func isSystemContainer(s sample.Sample) bool { return s.Kind == sample.SystemContainer }
+
+func (o *Outcome) count(r *reading, a accuracy) {
+	if r.fault == reason.InvalidSample && r.Fault == reason.None {
+		o.InvalidSamples++
 	}
-	if report.ClockMoved && n.answeredAt != sample.LongAgo {
-		byEarlierClock := received + sample.Time(now.Sub(n.answeredAt).Milliseconds())
-		step = clockStep{now.Add(sample.Period), max(step.clockSetAt, report.Received, byEarlierClock)}
+	if a != notJudged {
+		o.Judged++
 	}
-	return arrival{
-		now: now, machine: machine, report: report, clockStep: step,
-		startsOver: otherBoot || n.origin != report.Origin || n.expired(now),
-		givesOnlyRates: slices.ContainsFunc(report.Samples,
-			func(s sample.Sample) bool { return s.Counter == sample.Absent && s.Rate > 0 }),
+	if a == estimated {
+		o.Estimated++
+	}
+	if a == badKubeletRate {
+		o.BadKubeletRates++
 	}
 }
-
-// maxWait is how long a series may wait for its second sample.
-func (n *Node) maxWait() time.Duration { return max(n.keepFor, 4*sample.Period) }
 
 // Fail notes a failed scrape. The detail may name the node's address.
 func (n *Node) Fail(why reason.Reason, detail string, now sample.Instant) {
@@ -82,28 +101,17 @@ func (n *Node) Fail(why reason.Reason, detail string, now sample.Instant) {
 	defer n.mu.Unlock()
 	n.failure, n.failureDetail = why, detail
 	// A panic may have left a response half recorded.
-	if n.expired(now) || why == reason.InternalError {
-		n.usage, n.extras = table{}, extras{}
+	if n.history.expired(now) || why == reason.InternalError {
+		n.usage = table{}
 	}
 }
 
-func (n *Node) expired(now sample.Instant) bool { return now.Sub(n.answeredAt) > n.keepFor }
-
-// absence says why something that has no series has none.
-func (n *Node) absence(now sample.Instant) reason.Reason {
-	switch {
-	case n.failure != reason.None:
-		return n.failure
-	case n.answeredAt == sample.LongAgo:
-		return reason.WaitingForScrape
-	case n.expired(now):
-		// No scrape has failed, so none has been made.
-		return reason.OutOfResources
-	}
-	if own := n.usage.find(sample.Key{}); own != nil && own.fault == reason.WrongNode {
-		return reason.WrongNode
-	}
-	return reason.NotReported
+// Forget drops all values, because they came from another machine than the node.
+func (n *Node) Forget() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.history = newResponseHistory(n.history.keepFor)
+	n.usage, n.extras = table{}, nil
 }
 
 // Value returns the CPU and memory of a container, or of the node.
@@ -116,19 +124,43 @@ func (n *Node) Value(key sample.Key, now sample.Instant) sample.Value {
 	if key.Pod == 0 && key.Container != 0 {
 		return n.systemContainer(key, now)
 	}
-	e := n.usage.find(key)
-	if e == nil || n.expired(now) {
-		return sample.Value{Reason: n.absence(now), Updated: n.answeredAt}
+	i, found := n.usage.find(key)
+	if !found || n.history.expired(now) {
+		return sample.Value{
+			Reason: n.absence(now), Updated: n.history.answeredAt, PodIsEmpty: slices.Contains(n.emptyPods, key.Pod),
+		}
 	}
-	return e.value(n.answeredAt, n.maxWait())
+	value := n.usage.series[i].value(n.history.answeredAt, n.history.maxWait())
+	value.HasUID = n.usage.keys[i].UID != 0
+	if value.Swap == sample.Absent {
+		value.Swap = n.swapOf(key, value.Start, now)
+	}
+	return value
+}
+
+// absence says why something has no series. The caller holds the lock.
+func (n *Node) absence(now sample.Instant) reason.Reason {
+	switch {
+	case n.failure != reason.None:
+		return n.failure
+	case n.history.answeredAt == sample.LongAgo:
+		return reason.WaitingForScrape
+	case n.history.expired(now):
+		// No scrape has failed, so none has been made.
+		return reason.OutOfResources
+	}
+	if i, found := n.usage.find(sample.Key{}); found && n.usage.series[i].withheld == reason.WrongNode {
+		return reason.WrongNode
+	}
+	return reason.NotReported
 }
 
 // Reports says whether the last response held the container under exactly that UID.
 func (n *Node) Reports(key sample.Key) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	e := n.usage.find(key)
-	return e != nil && e.hasUID
+	_, found := n.usage.search(key)
+	return found
 }
 
 // Failure returns why the last scrape failed, or reason.None.
@@ -156,16 +188,16 @@ func (n *Node) Tally(now sample.Instant) Tally {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	var tally Tally
-	if n.expired(now) {
+	if n.history.expired(now) {
 		return tally
 	}
 	for i := range n.usage.series {
-		e := &n.usage.series[i]
-		switch why := e.reason(n.answeredAt, n.maxWait()); {
-		case why == reason.WaitingForSecondSample && e.firstSeen == n.firstAnsweredAt:
+		s, isNode := &n.usage.series[i], n.usage.keys[i].Pod == 0
+		switch why := s.reason(n.history.answeredAt, n.history.maxWait()); {
+		case why == reason.WaitingForSecondSample && s.firstSeen == n.firstAnsweredAt && s.time == 0:
 			tally.Warming++
-			tally.NodeWarming = tally.NodeWarming || e.kind == sample.Node
-		case why == reason.None && e.kind == sample.Node:
+			tally.NodeWarming = tally.NodeWarming || isNode
+		case why == reason.None && isNode:
 			tally.Nodes++
 		case why == reason.None:
 			tally.Containers++

@@ -45,7 +45,7 @@ func randomLife(random *rand.Rand, announceRestarts bool) []truth {
 
 func (t truth) as(index int, exact bool) sample.Sample {
 	s := sample.Sample{
-		Key: appKey(), Start: t.start, Time: t.time, Counter: t.counter, Rate: none,
+		Key: appKey(), Start: t.start, Time: t.time, Counter: uint64(t.counter), Rate: none,
 		WorkingSet: int64(index) + 1, Swap: none,
 	}
 	if !exact {

@@ -8,103 +8,80 @@ import (
 )
 
 const (
-	// maxAge is older than any container or sample. A time before that is a duration
-	// or another unit, which some providers write in its place.
+	// maxAge is older than any container or sample.
 	maxAge = 20 * 365 * 24 * time.Hour
 	// maxBytes is far above any real machine, and far below an overflow.
 	maxBytes = 1 << 50
 )
 
-// stamp says where a sample's time comes from.
-type stamp uint8
+// precision says how well a sample's time is known.
+type precision uint8
 
 const (
-	wholeSeconds stamp = iota
+	wholeSeconds precision = iota
 	milliseconds
-	// byResponse is for a sample that had no time.
-	byResponse
+	// timeOfResponse is for a sample that had no time.
+	timeOfResponse
 )
 
-// arrival is what all the samples of one response have in common.
-type arrival struct {
-	now     sample.Instant
-	machine sample.Machine
-	report  *sample.Report
-	clockStep
-	// startsOver is whether nothing that is stored bears on the response.
-	startsOver bool
-	// givesOnlyRates is whether any sample has a rate above zero and no counter.
-	givesOnlyRates bool
-	// invalid counts the samples that were readable, and have turned out to be impossible.
-	invalid int
+// response is what all the samples of one response have in common.
+type response struct {
+	report    *sample.Report
+	machine   sample.Machine
+	now       sample.Instant
+	clockJump clockJump
+	// delayChanged is whether this response took much more or much less time than the one before.
+	delayChanged bool
 }
-
-// clockStep is the last time that a kubelet's clock was set.
-type clockStep struct {
-	// clockSettled is when the last sample stamped before the step has been replaced.
-	clockSettled sample.Instant
-	// clockSetAt is the latest that the clock showed around the step. An earlier
-	// start may be on either side of it, and so gives no age.
-	clockSetAt sample.Time
-}
-
-func (a *arrival) clockIsUnsettled() bool { return a.now < a.clockSettled }
 
 // reading is a sample in which each field means what its name says, or is absent.
 type reading struct {
 	sample.Sample
-	*arrival
-	stamp stamp
-	// ofBytes is set for network traffic, which has only a Time and a Counter.
-	ofBytes bool
-	// fault says why it cannot be used, if it cannot.
+	*response
+	precision precision
+	// onlyRate is set if the counter is missing or cannot be used.
+	onlyRate bool
+	// fault says why the sample cannot be used, if it cannot.
 	fault reason.Reason
 }
 
-// read undoes what providers are known to omit or misuse.
-func (a *arrival) read(s sample.Sample) reading {
-	r := reading{Sample: s, arrival: a}
-	switch received := a.report.Received; {
+// read corrects what kubelets are known to leave out or get wrong.
+func (from *response) read(s sample.Sample) reading {
+	r := reading{Sample: s, response: from}
+	switch received := from.report.Received; {
 	case r.Time == 0 || received.Sub(r.Time) > maxAge:
-		r.Time, r.stamp = received, byResponse
-	case a.report.ExactTimes, !r.Time.IsWholeSecond():
-		r.stamp = milliseconds
+		// KWOK gives no times (kubernetes-sigs/metrics-server#1252).
+		r.Time, r.precision = received, timeOfResponse
+	case from.report.ExactTimes || !r.Time.IsWholeSecond():
+		r.precision = milliseconds
 	}
 	if r.age() > maxAge {
+		// KWOK's published configuration gives the pod's age as its start time.
 		r.Start = 0
 	}
-	// A Windows node's own counter grows at a tenth of the true rate. Elsewhere,
-	// kubelets put a zero where the runtime gave no counter.
-	if r.isWindowsNode() && !r.Empty() || r.Counter == 0 && r.Rate > 0 {
-		r.Counter = sample.Absent
+	if r.Counter == 0 && r.Rate > 0 {
+		// Kubelets write a zero if the runtime gave no counter.
+		r.Counter = sample.NoCounter
 	}
+	// A Windows node's own counter grows at a tenth of the true rate (kubernetes/kubernetes#124734).
+	r.onlyRate = r.Counter == sample.NoCounter || r.isWindowsNode()
 	r.fault = r.findFault()
 	return r
 }
 
-func (a *arrival) readTraffic(t sample.Traffic) reading {
-	s := sample.Blank(sample.Container)
-	s.Time, s.Counter = t.Time, t.Bytes
-	if t.Time == 0 {
-		s.Fault = reason.InvalidSample
-	}
-	r := a.read(s)
-	r.ofBytes, r.fault = true, s.Fault
-	return r
-}
-
 func (r *reading) findFault() reason.Reason {
-	noCPU := r.Counter == sample.Absent && (r.Rate < 0 || r.Rate == 0 && r.isWindowsNode())
 	switch {
 	case r.Fault != reason.None:
 		return r.Fault
 	case r.Empty():
 		return reason.RuntimeReportsNothing
-	case noCPU && r.isWindowsNode():
+	case r.isWindowsNode() && r.Rate == sample.Absent:
 		return reason.UnreliableCounter
-	case noCPU, r.Time == 0, r.WorkingSet == sample.Absent, r.WorkingSet > r.memoryCeiling():
+	case r.onlyRate && !r.rateFitsMachine():
 		return reason.InvalidSample
-	case r.Counter == 0:
+	case r.Time == 0, r.WorkingSet == sample.Absent, r.WorkingSet > maxBytes:
+		return reason.InvalidSample
+	case r.Counter == 0 && !r.onlyRate:
 		return reason.ZeroCPUCounter
 	case r.WorkingSet == 0 && r.Kind != sample.Container:
 		return reason.ZeroWorkingSet
@@ -112,14 +89,43 @@ func (r *reading) findFault() reason.Reason {
 	return reason.None
 }
 
-// memoryCeiling is the working set that the machine cannot hold.
-func (r *reading) memoryCeiling() int64 {
-	if r.machine.Memory <= 0 || r.machine.Memory > maxBytes {
-		return maxBytes
+// rateFitsMachine is the only check for a rate that has no counter to confirm it. A Windows node can repeat an
+// impossible rate for several samples (kubernetes/kubernetes#134253).
+func (r *reading) rateFitsMachine() bool {
+	if r.Rate == sample.Absent || r.Rate >= maxRate {
+		return false
 	}
-	return r.machine.Memory + r.machine.Memory/4
+	return r.machine.Cores <= 0 || float64(r.Rate)/core <= 1.05*float64(r.machine.Cores)
 }
 
 func (r *reading) isWindowsNode() bool { return r.Kind == sample.Node && r.machine.Windows }
 
 func (r *reading) age() time.Duration { return r.Time.Sub(r.Start) }
+
+// markPodsWithoutMemory gives a fault to the containers of each pod in which none has a working set: the kubelet could
+// not measure that pod's memory (kubernetes-sigs/metrics-server#1036).
+func markPodsWithoutMemory(samples []sample.Sample) {
+	var hasMemory map[sample.Key]bool
+	for i := range samples {
+		s := &samples[i]
+		if s.Kind != sample.Container || s.WorkingSet != 0 || s.Fault != reason.None || s.Empty() {
+			continue
+		}
+		if hasMemory == nil {
+			hasMemory = podsWithMemory(samples)
+		}
+		if !hasMemory[s.Key.In(0)] {
+			s.Fault = reason.ZeroWorkingSet
+		}
+	}
+}
+
+func podsWithMemory(samples []sample.Sample) map[sample.Key]bool {
+	pods := map[sample.Key]bool{}
+	for i := range samples {
+		if samples[i].WorkingSet > 0 {
+			pods[samples[i].Key.In(0)] = true
+		}
+	}
+	return pods
+}

@@ -70,7 +70,7 @@ func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
 				k.started = summaries[i].Samples[at].Start
 			}
 			k.responds(summaries[i])
-			v := k.node.Value(burn, k.now)
+			v := k.node.Value(summaries[i].Samples[indexOf(burn, summaries[i].Samples)].Key, k.now)
 			end, begin := bySecond[v.Time.Seconds()], bySecond[v.Time.Seconds()-int64(v.Window.Seconds())]
 			if i > 0 && v.Reason != reason.None {
 				t.Errorf("scrape %d has no value: %s", i, v.Reason)
@@ -92,23 +92,15 @@ func TestRecordedBurnIsWithinOnePercent(t *testing.T) {
 	}
 }
 
-func TestARecordedNodeNeedsOnlyOneSource(t *testing.T) {
+func TestARecordedNodesSummaryIsExact(t *testing.T) {
 	summaries, exact := fiveMinutes(t)
 	var nodeErrors []float64
 	for phase := range 3 {
 		near, far := newKubelet(), newKubelet()
 		for i := phase; i < len(summaries); i += 3 {
-			if near.doubts(&summaries[i]).Inexact {
-				t.Errorf("Summary %d is inexact", i)
+			if outcome := near.responds(summaries[i]); outcome.BadKubeletRates > 0 {
+				t.Errorf("Summary %d is inexact: %+v", i, outcome)
 			}
-			// The node has just booted, which leaves its own counter unconfirmed.
-			pods := exact[i]
-			pods.Samples = slices.DeleteFunc(slices.Clone(pods.Samples),
-				func(s sample.Sample) bool { return s.Kind == sample.Node })
-			if unconfirmed := far.doubts(&pods).Unconfirmed; unconfirmed != (i == phase) {
-				t.Errorf("/metrics/resource %d is unconfirmed: %t", i, unconfirmed)
-			}
-			near.responds(summaries[i])
 			far.responds(exact[i])
 			a, b := near.node.Value(sample.Key{}, near.now), far.node.Value(sample.Key{}, far.now)
 			if b.Reason == reason.None {
@@ -123,4 +115,8 @@ func TestARecordedNodeNeedsOnlyOneSource(t *testing.T) {
 	if median > 0.01 || worst > 0.05 {
 		t.Error("want at most 1% and 5%")
 	}
+}
+
+func indexOf(name sample.Key, samples []sample.Sample) int {
+	return max(slices.IndexFunc(samples, func(s sample.Sample) bool { return s.Key.SameName(name) }), 0)
 }

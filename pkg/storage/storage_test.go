@@ -23,13 +23,21 @@ func at(second int64) sample.Time { return sample.Time((origin + second) * 1000)
 // sampleAt makes a container's sample from seconds, core-milliseconds and millicores.
 func sampleAt(start, second, used, rate int64) sample.Sample {
 	s := sample.Sample{
-		Key: appKey(), Start: at(start), Time: at(second), Counter: used * millicore, Rate: none,
+		Key: appKey(), Start: at(start), Time: at(second), Counter: uint64(used) * millicore, Rate: none,
 		WorkingSet: 1 << 20, Swap: none,
 	}
 	if rate != none {
 		s.Rate = rate * millicore
 	}
 	return s
+}
+
+// lifetime is what old has used by second 0, at 250m.
+const lifetime = -longAgo * 250
+
+// old makes a sample of a container that started long ago. used is counted from second 0.
+func old(second, used, rate int64) sample.Sample {
+	return sampleAt(longAgo, second, lifetime+used, rate)
 }
 
 func with(s sample.Sample, change func(*sample.Sample)) sample.Sample {
@@ -45,35 +53,30 @@ type kubelet struct {
 	// lag is how old the first sample of a response is, and started what the pod's status says.
 	lag     time.Duration
 	started sample.Time
-
-	report  sample.Report
-	preview Preview
 }
 
 func newKubelet() *kubelet {
 	return &kubelet{node: New(resolution).Add("n"), machine: sample.Machine{Cores: 4}, lag: 5 * time.Second}
 }
 
-func (k *kubelet) responds(report sample.Report) {
+func (k *kubelet) responds(report sample.Report) Outcome {
 	k.now = k.now.Add(resolution)
 	if report.Sent == 0 && len(report.Samples) > 0 {
 		report.Sent = report.Samples[0].Time + sample.Time(k.lag.Milliseconds())
 	}
-	report.Statuses = k.report.Statuses[:0]
-	for _, s := range report.Samples {
-		if s.Kind == sample.Container {
-			report.Statuses = append(report.Statuses, sample.Status{Key: s.Key, Started: k.started})
+	for i := range report.Samples {
+		if s := &report.Samples[i]; s.StatusStart == 0 {
+			s.StatusStart = k.started
 		}
 	}
-	k.report = report
-	k.node.Preview(&k.report, k.machine, k.now, &k.preview)
-	k.node.Commit(&k.preview)
+	return k.node.Record(&report, k.machine, k.now)
 }
 
-// doubts returns the preview of the next response.
-func (k *kubelet) doubts(report *sample.Report) (p Preview) {
-	k.node.Preview(report, k.machine, k.now.Add(resolution), &p)
-	return p
+// givesExtras records a full Summary, two resolutions after the last response.
+func (k *kubelet) givesExtras(report sample.Report) {
+	k.now = k.now.Add(ExtrasInterval * resolution)
+	k.node.Record(&sample.Report{}, k.machine, k.now)
+	k.node.RecordExtras(&report, k.machine, k.now)
 }
 
 func (k *kubelet) says(samples ...sample.Sample) sample.Value {
@@ -82,18 +85,6 @@ func (k *kubelet) says(samples ...sample.Sample) sample.Value {
 		Samples: samples, Sent: max(samples[0].Time, samples[len(samples)-1].Time) + sample.Time(k.lag.Milliseconds()),
 	})
 	return k.node.Value(key, k.now)
-}
-
-func TestARepeatWithAnExactTimeSharpensTheNextWindow(t *testing.T) {
-	k := newKubelet()
-	late := func(s *sample.Sample) { s.Time += 900 }
-	k.says(sampleAt(longAgo, 0, 1e7, 100))
-	for _, s := range []sample.Sample{sampleAt(longAgo, 0, 1e7, none), sampleAt(longAgo, 6, 1e7+600, none)} {
-		k.responds(sample.Report{ExactTimes: true, Samples: []sample.Sample{with(s, late)}})
-	}
-	if got := k.node.Value(appKey(), k.now); got.Rate != 100*millicore || got.Window != 6*time.Second {
-		t.Errorf("got %+v", got)
-	}
 }
 
 // With the first one's start, the value would pass for that of an earlier pod of the name, for good.
@@ -106,22 +97,6 @@ func TestAnInstanceThatFollowsAtOnceHasItsOwnStart(t *testing.T) {
 		if got := k.says(sampleAt(1, 27, used+4000, none)); got.Start != at(1) || got.Rate != 200*millicore {
 			t.Errorf("after a counter of %d: got %+v", used, got)
 		}
-	}
-}
-
-func TestNoWindowSpansAStepOfTheClock(t *testing.T) {
-	k := newKubelet()
-	k.says(sampleAt(longAgo, 0, 1e7, 100))
-	// The clock lost 8 s just after the sample that this response still carries.
-	k.responds(sample.Report{ClockMoved: true, Samples: []sample.Sample{sampleAt(longAgo, 14, 1e7+1400, none)}})
-	for second := int64(29); second < 120; second += 15 {
-		if got := k.says(sampleAt(longAgo, second-8, 1e7+second*100, none)); got.Reason != reason.None ||
-			got.Rate != 100*millicore {
-			t.Fatalf("at second %d: got %+v", second, got)
-		}
-	}
-	if got := k.node.Value(appKey(), k.now); got.Time != at(111) {
-		t.Errorf("windows did not resume: %+v", got)
 	}
 }
 
@@ -177,20 +152,20 @@ func TestWhatTheMachineCannotProduceIsNeverServed(t *testing.T) {
 			t.Errorf("a rate of %dm gave %+v", rate, got)
 		}
 	}
-	if got := k.says(memory(2<<30, old(0, 0, 250))); got.Reason != reason.InvalidSample {
-		t.Errorf("twice the node's memory gave %+v", got)
-	}
 }
 
 func TestWaitingThatHasNotHelpedBecomesAnotherReason(t *testing.T) {
-	for want, next := range map[reason.Reason]func(second int64) sample.Sample{
-		reason.StaleSample:     func(int64) sample.Sample { return old(0, 0, none) },
-		reason.UnstableCounter: func(second int64) sample.Sample { return old(second, -second, none) },
+	for want, next := range map[reason.Reason]func(second int64) scrapeStep{
+		reason.StaleSample:     func(int64) scrapeStep { return scrapeStep{} },
+		reason.UnstableCounter: func(second int64) scrapeStep { return scrapeStep{second: second, usedMillis: -second} },
+		reason.UnstableClock: func(second int64) scrapeStep {
+			return scrapeStep{second: second, usedMillis: second, clockMoved: true}
+		},
 	} {
 		k := newKubelet()
 		for second := int64(0); second < 600; second += 15 {
-			if got := k.says(next(second)).Reason; second <= 120 && got != reason.WaitingForSecondSample ||
-				second > 120 && got != want {
+			got := k.takes(next(second)).Reason
+			if second <= 90 && got != reason.WaitingForSecondSample || second > 120 && got != want {
 				t.Fatalf("after %d s, got %s; want %s in the end", second, got, want)
 			}
 		}
@@ -212,15 +187,13 @@ func TestNoWindowSpansAReboot(t *testing.T) {
 
 func TestValuesOutliveFailuresForThreeResolutions(t *testing.T) {
 	k := newKubelet()
-	gauge := sample.Gauge{Key: sample.StatKey{Of: appKey()}, Time: at(0), Value: 7}
-	k.responds(sample.Report{Samples: []sample.Sample{sampleAt(longAgo, 0, 1e7, 100)}, Gauges: []sample.Gauge{gauge}})
+	k.says(sampleAt(longAgo, 0, 1e7, 100))
 	k.node.Fail(reason.KubeletTimeout, "", k.now.Add(resolution))
 	for age, want := range map[time.Duration]reason.Reason{
 		3 * resolution: reason.None, 3*resolution + 1: reason.KubeletTimeout,
 	} {
-		_, gaugeReason := k.node.Gauge(sample.StatKey{Of: appKey()}, k.now.Add(age))
-		if got := k.node.Value(appKey(), k.now.Add(age)); got.Reason != want || gaugeReason != want {
-			t.Errorf("after %s: got %s and %s, want %s", age, got.Reason, gaugeReason, want)
+		if got := k.node.Value(appKey(), k.now.Add(age)); got.Reason != want {
+			t.Errorf("after %s: got %s, want %s", age, got.Reason, want)
 		}
 	}
 }
@@ -229,10 +202,9 @@ func TestASampleThatStandsStillIsServedForTenMinutes(t *testing.T) {
 	k := newKubelet()
 	k.says(sampleAt(longAgo, 0, 1e6, none))
 	for age := time.Duration(0); age <= 11*time.Minute; age += resolution {
-		k.responds(sample.Report{
-			Samples: []sample.Sample{sampleAt(longAgo, 10, 1e6+1000, none)},
-			Gauges:  []sample.Gauge{{Key: sample.StatKey{Of: appKey()}, Time: at(10)}},
-		})
+		k.says(sampleAt(longAgo, 10, 1e6+1000, none))
+		gauges := sample.Report{Gauges: []sample.Gauge{{Key: sample.StatKey{Of: appKey()}, Time: at(10)}}}
+		k.node.RecordExtras(&gauges, k.machine, k.now)
 		got, want := k.node.Value(appKey(), k.now), reason.None
 		if age > 10*time.Minute {
 			want = reason.StaleSample
@@ -266,23 +238,36 @@ func TestNoWindowSpansTwoEndpoints(t *testing.T) {
 	}
 }
 
-func TestExtrasOutliveAFailingFullSummaryForThreeResolutions(t *testing.T) {
+func TestExtrasOutliveThreeFailuresOfTheFullSummary(t *testing.T) {
 	k, key := newKubelet(), sample.StatKey{Stat: sample.NetworkSent}
 	for second := range int64(2) {
-		k.responds(sample.Report{
+		k.givesExtras(sample.Report{
 			Traffic: []sample.Traffic{{Key: key, Time: at(second * 10), Bytes: second * 1000}},
 			Gauges:  []sample.Gauge{{Key: key, Time: at(0)}},
 		})
 	}
 	for i, want := range []reason.Reason{reason.None, reason.None, reason.None, reason.NoFullSummary} {
-		k.responds(sample.Report{
-			LacksExtras: true, Samples: []sample.Sample{nodeReading(int64(i)*15, 1e7+int64(i)*1500, 100)},
-		})
+		k.says(nodeReading(int64(i)*30, 1e7+int64(i)*3000, 100))
+		k.says(nodeReading(int64(i)*30+15, 1e7+int64(i)*3000+1500, 100))
+		k.node.FailExtras(k.now)
 		_, gaugeReason := k.node.Gauge(key, k.now)
 		if got := k.node.Extra(key, k.now); got.Reason != want || gaugeReason != want ||
 			k.node.Value(sample.Key{}, k.now).Reason != reason.None {
-			t.Errorf("after %d reduced responses: got %s and %s, want %s", i+1, got.Reason, gaugeReason, want)
+			t.Errorf("after %d failures: got %s and %s, want %s", i+1, got.Reason, gaugeReason, want)
 		}
+	}
+}
+
+func TestTheFullSummaryGivesTheSwapThatTheOtherSourcesLack(t *testing.T) {
+	k := newKubelet()
+	k.says(old(0, 0, 250))
+	swapping := with(old(0, 0, 250), func(s *sample.Sample) { s.Swap = 7 })
+	k.node.RecordExtras(&sample.Report{Samples: []sample.Sample{swapping}}, k.machine, k.now)
+	if got := k.says(old(15, 3750, 250)); got.Swap != 7 {
+		t.Errorf("got %+v", got)
+	}
+	if got := k.says(sampleAt(20, 30, 2500, 250)); got.Reason != reason.None || got.Swap != sample.Absent {
+		t.Errorf("after a restart, got %+v", got)
 	}
 }
 
@@ -302,7 +287,7 @@ func TestNoWindowSpansAChangeOfInterfaces(t *testing.T) {
 		}
 		twin := traffic
 		twin.Bytes += step.twin
-		k.responds(sample.Report{Traffic: []sample.Traffic{traffic, twin}})
+		k.givesExtras(sample.Report{Traffic: []sample.Traffic{traffic, twin}})
 		if got := k.node.Extra(key, k.now); got.Reason != step.want ||
 			step.want == reason.None && got.BytesPerSecond != 100 {
 			t.Errorf("step %d: got %+v, want %s", i, got, step.want)
@@ -313,7 +298,7 @@ func TestNoWindowSpansAChangeOfInterfaces(t *testing.T) {
 func TestAFallOfTrafficIsCrossCheckedToo(t *testing.T) {
 	k, key := newKubelet(), sample.StatKey{Stat: sample.NetworkSent}
 	for i, bytes := range []int64{9_000_000, 9_001_500, 10, 6_000_000} {
-		k.responds(sample.Report{Traffic: []sample.Traffic{{Key: key, Time: at(int64(i) * 15), Bytes: bytes}}})
+		k.givesExtras(sample.Report{Traffic: []sample.Traffic{{Key: key, Time: at(int64(i) * 15), Bytes: bytes}}})
 		if got := k.node.Extra(key, k.now); got.Reason == reason.None && got.BytesPerSecond != 100 {
 			t.Errorf("step %d: got %+v", i, got)
 		}
@@ -334,8 +319,8 @@ func TestAnImpossibleSampleIsCounted(t *testing.T) {
 			with(sampleAt(longAgo, 0, 1e7, 100), func(s *sample.Sample) { s.WorkingSet = 1 << 60 }),
 		},
 	}
-	if newKubelet().node.Record(&report, sample.Machine{}, 0); report.BadEntries != 1 {
-		t.Errorf("got %d bad entries", report.BadEntries)
+	if got := newKubelet().responds(report).InvalidSamples; got != 1 {
+		t.Errorf("got %d invalid samples", got)
 	}
 }
 

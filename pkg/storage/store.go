@@ -4,8 +4,6 @@ import (
 	"sync"
 	"time"
 	"unique"
-
-	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
 // Store maps node names to their values. It is safe for concurrent use.
@@ -25,7 +23,7 @@ func New(patience time.Duration) *Store {
 
 // Add returns a new, empty Node, which replaces any of that name.
 func (s *Store) Add(name string) *Node {
-	node := &Node{keepFor: s.keepFor, answeredAt: sample.LongAgo, clockStep: clockStep{clockSettled: sample.LongAgo}}
+	node := &Node{history: newResponseHistory(s.keepFor)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.nodes[unique.Make(name)] = node

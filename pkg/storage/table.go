@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
@@ -16,43 +15,23 @@ type table struct {
 	series []series
 }
 
-// add appends the series that a reading leads to from the known ones. Readings must be distinct and sorted.
+// follow gives the table one series for each sample, in the same order. The samples must be sorted and distinct.
 //
-// A series that a response leaves out is thus dropped at once: without a UID or a start
-// time, that gap is all that tells a container from its successor.
-func (t *table) add(known *table, r *reading) (before, after *series, taken move) {
-	if r.Key, before = known.identify(&r.Sample); before == nil {
-		before = new(newSeries())
+// A series that a response leaves out is dropped at once. Without a start time, that gap is all that tells a container
+// from the next one of its name.
+func (t *table) follow(samples []sample.Sample, now sample.Instant) {
+	if slices.EqualFunc(t.keys, samples, func(key sample.Key, s sample.Sample) bool { return key == s.Key }) {
+		return
 	}
-	t.keys, t.series = append(t.keys, r.Key), append(t.series, *before)
-	after = &t.series[len(t.series)-1]
-	if taken = after.update(r); r.Fault == reason.None && after.fault == reason.InvalidSample {
-		r.invalid++
-	}
-	return before, after, taken
-}
-
-// set makes t a copy of another table, in no more memory than that needs.
-func (t *table) set(to *table) {
-	if len(t.keys) != len(to.keys) {
-		t.keys, t.series = make([]sample.Key, len(to.keys)), make([]series, len(to.keys))
-	}
-	copy(t.keys, to.keys)
-	copy(t.series, to.series)
-}
-
-// identify returns a sample's key, and its series or nil. /metrics/resource has no UIDs, so its
-// sample takes the one that a Summary gave the same instance of the container.
-func (t *table) identify(s *sample.Sample) (sample.Key, *series) {
-	if s.Key.UID == 0 && s.Start != 0 {
-		for i, _ := t.search(s.Key); i < len(t.keys) && t.keys[i].SameName(s.Key); i++ {
-			e := &t.series[i]
-			if e.start.Seconds() == s.Start.Seconds() && s.Counter >= e.latest.counter-counterRounding {
-				return t.keys[i], e
-			}
+	next := table{keys: make([]sample.Key, len(samples)), series: make([]series, len(samples))}
+	for i := range samples {
+		next.keys[i] = samples[i].Key
+		next.series[i] = newSeries(now)
+		if known, found := t.find(samples[i].Key); found {
+			next.series[i] = t.series[known]
 		}
 	}
-	return s.Key, t.find(s.Key)
+	*t = next
 }
 
 // search returns where key is or would be. Keys are hashes, so a pod's place can be
@@ -70,21 +49,13 @@ func (t *table) search(key sample.Key) (int, bool) {
 	return low + i, exact
 }
 
-// find returns the series of that key. A missing UID, on either side, matches
-// any UID as long as the name is unique.
-func (t *table) find(key sample.Key) *series {
-	i, exact := t.search(key)
-	if exact {
-		return &t.series[i]
+// find returns the index of a key's series. A series with no UID matches any. It comes from a response without UIDs
+// that arrived before the pods were listed.
+func (t *table) find(key sample.Key) (int, bool) {
+	i, found := t.search(key)
+	if found {
+		return i, true
 	}
-	named := func(i int) bool {
-		return 0 <= i && i < len(t.keys) && t.keys[i].SameName(key)
-	}
-	switch {
-	case key.UID == 0 && named(i) && !named(i+1):
-		return &t.series[i]
-	case named(i-1) && t.keys[i-1].UID == 0 && !named(i):
-		return &t.series[i-1]
-	}
-	return nil
+	key.UID = 0
+	return i - 1, i > 0 && t.keys[i-1] == key
 }

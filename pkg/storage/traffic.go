@@ -7,35 +7,52 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// trafficSeries follows a network counter by the same moves as a CPU counter.
+// trafficSeries follows a network counter by the same rule as a CPU counter.
 type trafficSeries struct {
 	series
 	last sample.Traffic
 }
 
-// nextTraffic returns the series of the counters in a response, moved on by it.
-func nextTraffic(previous map[sample.StatKey]*trafficSeries, a *arrival) map[sample.StatKey]*trafficSeries {
-	if len(a.report.Traffic) == 0 {
+// nextTraffic gives each network counter of a response to its series, and returns those series.
+func nextTraffic(previous map[sample.StatKey]*trafficSeries, from *response) map[sample.StatKey]*trafficSeries {
+	if len(from.report.Traffic) == 0 {
 		return nil
 	}
-	next := make(map[sample.StatKey]*trafficSeries, len(a.report.Traffic))
-	for _, t := range a.report.Traffic {
+	// The node's capacity says nothing about its traffic.
+	anyMachine := *from
+	anyMachine.machine = sample.Machine{}
+
+	next := make(map[sample.StatKey]*trafficSeries, len(from.report.Traffic))
+	for _, t := range from.report.Traffic {
 		if twin := next[t.Key]; twin != nil {
 			if twin.last != t {
-				twin.series = newSeries()
-				twin.fault = reason.AmbiguousSample
+				twin.series = newSeries(from.now)
+				twin.withheld = reason.AmbiguousSample
 			}
 			continue
 		}
-		e := previous[t.Key]
-		if e == nil || e.last.Interfaces != t.Interfaces {
-			e = &trafficSeries{series: newSeries()}
+		s := previous[t.Key]
+		if s == nil || s.last.Interfaces != t.Interfaces {
+			s = &trafficSeries{series: newSeries(from.now)}
 		}
-		e.last, next[t.Key] = t, e
-		r := a.readTraffic(t)
-		e.update(&r)
+		s.last = t
+		r := anyMachine.readTraffic(t)
+		s.update(&r)
+		next[t.Key] = s
 	}
 	return next
+}
+
+func (from *response) readTraffic(t sample.Traffic) reading {
+	s := sample.Blank(sample.Container)
+	s.Time, s.Counter = t.Time, uint64(t.Bytes)
+	r := from.read(s)
+	// What is a fault in a CPU sample, such as a counter of zero, is none here.
+	r.fault = reason.None
+	if t.Time == 0 || t.Bytes == sample.Absent {
+		r.fault = reason.InvalidSample
+	}
+	return r
 }
 
 // Extra returns the rate of a network counter.
@@ -45,10 +62,12 @@ func (n *Node) Extra(key sample.StatKey, now sample.Instant) sample.Throughput {
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	e := cmp.Or(n.extras.traffic[key], n.extras.traffic[withoutUID(key)])
-	if e == nil || n.extrasExpired(now) {
-		return sample.Throughput{Reason: n.extraAbsence(now)}
+	if n.hasExtras(now) {
+		e := n.extras
+		if s := cmp.Or(e.traffic[key], e.traffic[withoutUID(key)]); s != nil {
+			v := s.value(e.history.answeredAt, e.history.maxWait())
+			return sample.Throughput{Reason: v.Reason, Time: v.Time, Window: v.Window, BytesPerSecond: v.Rate}
+		}
 	}
-	v := e.value(n.extras.answeredAt, n.maxWait())
-	return sample.Throughput{Reason: v.Reason, Time: v.Time, Window: v.Window, BytesPerSecond: v.Rate}
+	return sample.Throughput{Reason: n.extraAbsence(now)}
 }

@@ -28,6 +28,7 @@ func TestRealNode(t *testing.T) {
 		{"kubectl top from both sources", n.testBothSources},
 		{"a rolling restart has no gap", n.testRollingRestart},
 		{"the HPA scales under load", n.testAutoscaler},
+		{"a pod is replaced under its name", n.testReplacedPod},
 		{"failover moves the traffic", n.testFailover},
 		{"extras and kubectl usage", n.testExtras},
 		{"replacing upstream's manifests", n.testReplacingManifests},

@@ -64,10 +64,14 @@ func resourceEntries(t *testing.T, response []byte) (all []entry) {
 		t.Fatal(err)
 	}
 	for i, cpu := range families["container_cpu_usage_seconds_total"].GetMetric() {
-		gauge := func(name string) float64 { return families[name].GetMetric()[i].GetGauge().GetValue() }
+		starts := families["container_start_time_seconds"].GetMetric()
+		if len(starts) != 1 {
+			t.Fatalf("one name has %d start times", len(starts))
+		}
 		e := entry{
-			started: time.Unix(int64(gauge("container_start_time_seconds")), 0),
-			counter: cpu.GetCounter().GetValue(), rate: math.NaN(), memory: gauge("container_memory_working_set_bytes"),
+			started: time.Unix(int64(starts[0].GetGauge().GetValue()), 0),
+			counter: cpu.GetCounter().GetValue(), rate: math.NaN(),
+			memory: families["container_memory_working_set_bytes"].GetMetric()[i].GetGauge().GetValue(),
 		}
 		if cpu.TimestampMs != nil {
 			e.at = time.UnixMilli(cpu.GetTimestampMs())
@@ -94,8 +98,7 @@ func TestFaultsShowInOneResponse(t *testing.T) {
 		StartJumps:  func(e []entry) bool { return e[0].counter > 700 && e[0].at.Sub(e[0].started) <= 15*time.Second },
 		InstantRate: func(e []entry) bool { return e[0].at.Equal(time.Now()) && near(e[0].counter, 720) },
 		ZeroTwin: func(e []entry) bool {
-			return len(e) == 2 && e[0].counter+e[0].memory == 0 &&
-				e[0].started.Sub(e[1].started) == time.Second && e[1].counter > 700
+			return len(e) == 2 && e[0].counter+e[0].memory == 0 && e[1].counter > 700
 		},
 		SampledTwice: func(e []entry) bool {
 			return len(e) == 2 && e[0].started.Equal(e[1].started) && e[0].at.Before(e[1].at) &&

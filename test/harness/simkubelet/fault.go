@@ -1,5 +1,7 @@
 package simkubelet
 
+import "time"
+
 // Fault is a way in which a kubelet misbehaves. A node has one at a time. See
 // also NodeSpec.ClockSkew, NodeSpec.Windows, Node.AddStalePod, Node.RestartContainer
 // and Node.Reboot.
@@ -25,6 +27,8 @@ const (
 	SummaryFails       Fault = "summary-fails"       // 500 for either Summary
 	SummaryEmpty       Fault = "summary-empty"       // either Summary lists pods without containers
 	SummaryHangs       Fault = "summary-hangs"       // requests for either Summary get no answer
+	Slow               Fault = "slow"                // every request takes 6 s
+	SummarySlow        Fault = "summary-slow"        // either Summary takes 11 s, and /metrics/resource 6 s
 	NoCertificate      Fault = "no-certificate"      // the handshake ends with the alert "internal error"
 	NoTimestamps       Fault = "no-timestamps"       // samples are taken at the request, and carry no time
 	AgeAsStart         Fault = "age-as-start"        // NoTimestamps, and a container's start time holds its age
@@ -45,13 +49,24 @@ const (
 func Faults() []Fault {
 	return []Fault{
 		Down, Hanging, Dripping, ServerError, ReviewsFail, Garbage, Oversize, SelfSigned, NoCertificate,
-		SummaryForbidden, SummaryMissing, FullSummaryFails, SummaryFails, SummaryEmpty, SummaryHangs,
+		SummaryForbidden, SummaryMissing, FullSummaryFails, SummaryFails, SummaryEmpty, SummaryHangs, SummarySlow, Slow,
 		ZeroContainers, ZeroCPU, ZeroMemory, Frozen, NoTimestamps, AgeAsStart, StartJumps,
 		DuplicateInstances, ZeroTwin, SampledTwice, InstantRate, WholeSecondRate, NoRate, CounterDips,
 	}
 }
 
 func (f Fault) hangs(e Endpoint) bool { return f == Hanging || f == SummaryHangs && e != Resource }
+
+// delay returns how long the kubelet takes before it answers.
+func (f Fault) delay(e Endpoint) time.Duration {
+	switch {
+	case f == SummarySlow && e != Resource:
+		return 11 * time.Second
+	case f == SummarySlow, f == Slow:
+		return 6 * time.Second
+	}
+	return 0
+}
 
 // OmitsTimes reports whether samples carry no time under this fault.
 func (f Fault) OmitsTimes() bool { return f == NoTimestamps || f == AgeAsStart }

@@ -54,8 +54,15 @@ func (f *Fleet) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	node.requests[endpoint].Add(1)
-	w.Header().Set("Date", time.Now().Add(node.skew).UTC().Format(http.TimeFormat))
 	fault := node.Fault()
+	if delay := fault.delay(endpoint); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-r.Context().Done():
+			panic(http.ErrAbortHandler)
+		}
+	}
+	w.Header().Set("Date", time.Now().Add(node.skew).UTC().Format(http.TimeFormat))
 	status := f.options.Check(r, subresource)
 	if status == http.StatusOK {
 		status = fault.status(endpoint)

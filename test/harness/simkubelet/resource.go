@@ -44,18 +44,22 @@ func (w *resourceWriter) containerFamilies() {
 	if len(w.containers) == 0 {
 		return
 	}
-	sorted := sortedPointers(w.containers, func(a, b *containerReading) int {
-		if order := strings.Compare(a.name, b.name); order != 0 {
-			return order
-		}
-		return comparePods(&w.pods[a.pod], &w.pods[b.pod])
-	})
+	compare := func(a, b *containerReading) int {
+		return cmp.Or(strings.Compare(a.name, b.name), comparePods(&w.pods[a.pod], &w.pods[b.pod]))
+	}
+	sorted := sortedPointers(w.containers, compare)
 	family := func(name, kind, help string, point func(*containerReading) (float64, instant)) {
 		w.begin(name, kind, help)
-		for _, c := range sorted {
+		for i, c := range sorted {
+			value, at := point(c)
+			if i > 0 && compare(sorted[i-1], c) == 0 {
+				if _, before := point(sorted[i-1]); w.hasSameStamp(before, at) {
+					continue
+				}
+			}
 			w.text(name, `{container="`, c.name, `",`)
 			w.podLabels(&w.pods[c.pod])
-			w.point(point(c))
+			w.point(value, at)
 		}
 	}
 	family("container_cpu_usage_seconds_total", "counter", cpuHelp+"container in core-seconds",
@@ -79,7 +83,10 @@ func (w *resourceWriter) podFamilies() {
 	sorted := sortedPointers(w.pods, comparePods)
 	family := func(name, kind, help string, value func(*sample) float64) {
 		w.begin(name, kind, help)
-		for _, p := range sorted {
+		for i, p := range sorted {
+			if i > 0 && comparePods(sorted[i-1], p) == 0 && w.hasSameStamp(sorted[i-1].at, p.at) {
+				continue
+			}
 			w.text(name, "{")
 			w.podLabels(p)
 			w.point(value(&p.sample), p.at)
@@ -90,6 +97,12 @@ func (w *resourceWriter) podFamilies() {
 		func(s *sample) float64 { return float64(s.Memory) })
 	family("pod_swap_usage_bytes", "gauge", "[ALPHA] Current amount of the pod swap usage"+swapHelp,
 		func(s *sample) float64 { return float64(s.Swap) })
+}
+
+// hasSameStamp reports whether two lines of one series would have the same timestamp, or both none. A kubelet then
+// writes only the first. So two instances of one name have two counters, but one start time, which may be either's.
+func (w *resourceWriter) hasSameStamp(a, b instant) bool {
+	return w.fault.OmitsTimes() || a.time().UnixMilli() == b.time().UnixMilli()
 }
 
 func (w *resourceWriter) text(parts ...string) {
@@ -131,6 +144,6 @@ func sortedPointers[T any](items []T, compare func(a, b *T) int) []*T {
 	for i := range items {
 		sorted[i] = &items[i]
 	}
-	slices.SortFunc(sorted, compare)
+	slices.SortStableFunc(sorted, compare)
 	return sorted
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/metricsserver/metrics-server/test/harness/simkubelet"
 )
@@ -68,17 +69,46 @@ func (w *World) reportStatus(ctx context.Context, p *Pod) (err error) {
 
 // ReplacePod deletes a pod and starts one of its name on target. If that is
 // another node, the first goes on reporting a stale copy.
-func (w *World) ReplacePod(ctx context.Context, place int, target *Node) (err error) {
+func (w *World) ReplacePod(ctx context.Context, place int, target *Node) error {
+	return w.replacePod(ctx, place, target, 0)
+}
+
+// ReplacePodSlowly replaces a pod on its node, while the old one runs on for a time. See EndLingering.
+func (w *World) ReplacePodSlowly(ctx context.Context, place int, linger time.Duration) error {
+	return w.replacePod(ctx, place, w.Pods[place].Node, linger)
+}
+
+// EndLingering stops the deleted pods whose time is up. A caller of ReplacePodSlowly must call it often.
+func (w *World) EndLingering() {
+	for p, until := range w.lingering {
+		// With neither times nor start times, nothing in /metrics/resource would tell the two pods apart.
+		if !time.Now().Before(until) || p.Node.Kubelet.Fault() == simkubelet.AgeAsStart {
+			w.stopLingering(p)
+		}
+	}
+}
+
+func (w *World) stopLingering(p *Pod) {
+	p.Node.record(func() { p.Node.Kubelet.RemovePod(p.truth.UID) })
+	delete(w.lingering, p)
+}
+
+func (w *World) replacePod(ctx context.Context, place int, target *Node, linger time.Duration) (err error) {
 	old := w.Pods[place]
 	if err := w.Bed.DeletePod(ctx, namespace, old.truth.Name); err != nil {
 		return err
 	}
 	old.Gone = time.Now()
-	old.Node.record(func() { old.Node.Kubelet.RemovePod(old.truth.UID) })
+	w.lingering[old] = old.Gone.Add(linger)
+	w.EndLingering()
 	if stale := old.predecessor; stale != nil {
 		stale.Node.Kubelet.RemovePod(stale.truth.UID)
 	}
 	p := w.newPod(place, time.Now())
+	p.sharesNameUntil = old.sharesNameUntil
+	if until := w.lingering[old]; until.After(p.sharesNameUntil) {
+		p.sharesNameUntil = until
+	}
 	if target != old.Node {
 		old.Node.Kubelet.AddStalePod(old.truth)
 		p.predecessor, p.HasStaleCopy = old, true
@@ -93,10 +123,20 @@ func (w *World) ReplacePod(ctx context.Context, place int, target *Node) (err er
 
 // Reboot starts a node and its containers anew.
 func (w *World) Reboot(ctx context.Context, n *Node) error {
+	for p := range w.lingering {
+		if p.Node == n {
+			w.stopLingering(p)
+		}
+	}
 	now := time.Now()
 	n.Restarted, n.Disturbed, n.interrupted = now, now, now
 	n.Kubelet.Reboot()
 	n.usage.change(now, n.Kubelet.Usage(), true)
+	// A kubelet reports its node's new boot ID as it starts.
+	patch := fmt.Appendf(nil, `{"status": {"nodeInfo": {"bootID": %q}}}`, uuid.NewUUID())
+	if _, err := w.Bed.Client.CoreV1().Nodes().PatchStatus(ctx, n.Kubelet.Name(), patch); err != nil {
+		return fmt.Errorf("writing the boot ID of node %s: %w", n.Kubelet.Name(), err)
+	}
 	for _, p := range w.Pods {
 		if p.Node == n {
 			// The containers have restarted already; this gives each instance its own load.

@@ -35,7 +35,7 @@ func EffectOf(fault simkubelet.Fault) Effect {
 func CostOf(fault simkubelet.Fault) (Effect, string) {
 	switch fault {
 	case simkubelet.Healthy, simkubelet.SummaryForbidden, simkubelet.SummaryMissing, simkubelet.FullSummaryFails,
-		simkubelet.SummaryFails, simkubelet.SummaryEmpty, simkubelet.SummaryHangs:
+		simkubelet.SummaryFails, simkubelet.SummaryEmpty, simkubelet.SummaryHangs, simkubelet.SummarySlow:
 		return Unnoticed, ""
 	case simkubelet.CounterDips:
 		return Intermittent, "waiting_for_second_sample"
@@ -89,6 +89,10 @@ func costsSummary(fault simkubelet.Fault) bool {
 	return fault != simkubelet.Healthy && fault != simkubelet.FullSummaryFails && EffectOf(fault) == Unnoticed
 }
 
+func listsTwice(fault simkubelet.Fault) bool {
+	return fault == simkubelet.DuplicateInstances || fault == simkubelet.SampledTwice || fault == simkubelet.ZeroTwin
+}
+
 // Owed reports whether a server that has run for SettleTime must serve the object, in any zone.
 func (o *Object) Owed(now time.Time) bool {
 	// The server waits for up to 10 minutes before it tries a Summary again.
@@ -96,8 +100,8 @@ func (o *Object) Owed(now time.Time) bool {
 	switch {
 	case o.IsWindowsNode() && (offSummary || fault == simkubelet.NoRate):
 		return false
-	case fault == simkubelet.DuplicateInstances && offSummary && !o.IsNode():
-		return false // only a Summary tells which start time belongs to which instance
+	case offSummary && !o.IsNode() && (listsTwice(fault) || now.Sub(o.sharesNameUntil) < SettleTime):
+		return false // only a Summary tells two instances of one name apart
 	}
 	return o.spared() && o.Settled(now)
 }

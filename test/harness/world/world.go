@@ -46,6 +46,8 @@ type World struct {
 	serials   uint64
 	allNodes  map[string]*Node // by serial
 	allPods   map[string]*Pod
+	// lingering has the deleted pods that still run, with the time at which each stops.
+	lingering map[*Pod]time.Time
 }
 
 // Object is what nodes and pods have in common.
@@ -63,6 +65,8 @@ type Object struct {
 	HasStaleCopy bool
 
 	serial string
+	// sharesNameUntil is when the last earlier pod of this name stops running on the same node.
+	sharesNameUntil time.Time
 }
 
 // IsNode tells a node from a pod.
@@ -115,7 +119,7 @@ func Start(ctx context.Context, o Options) (*World, error) {
 	w := &World{
 		Nodes: make([]*Node, len(o.Nodes)), Pods: make([]*Pod, len(o.Nodes)*o.PodsPerNode),
 		zone: o.Zone, templates: templates, random: rand.New(rand.NewPCG(o.Seed, 0)), allNodes: map[string]*Node{},
-		allPods: map[string]*Pod{},
+		allPods: map[string]*Pod{}, lingering: map[*Pod]time.Time{},
 	}
 	testbed.Progress("Starting a cluster of %d nodes and %d pods", len(w.Nodes), len(w.Pods))
 	w.Bed, err = testbed.Start(ctx, o.Binary,

@@ -1,0 +1,79 @@
+package scraper
+
+import (
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/pkg/storage"
+)
+
+// explainLevel is the -v from which the log shows each choice of the scraper and of storage.
+const explainLevel = 4
+
+func isExplaining() bool { return klog.V(explainLevel).Enabled() }
+
+func (s *scrape) logScrape(asked request, got outcome, r *result) {
+	if !isExplaining() {
+		return
+	}
+	logger := klog.LoggerWithValues(klog.Background(), "node", s.node.Name, "endpoint", asked.endpoint.String(),
+		"why", asked.why, "took", time.Since(s.start).Round(time.Millisecond))
+	if got.address.Host != "" {
+		logger = logger.WithValues("address", got.address.String())
+	}
+	if r.err != nil {
+		logger = logger.WithValues("err", reason.Printable(r.err.Error(), maxDetail))
+	}
+	if got.problem != noProblem {
+		logger = logger.WithValues("problem", got.problem.String())
+	}
+	logger.V(explainLevel).Info("Scraped", "next", r.next.String())
+}
+
+// logSteps logs each series that did not simply advance.
+func (s *scrape) logSteps(steps []storage.Step) {
+	// Storage has only hashes of names.
+	pods := map[sample.Hash]*inventory.Pod{}
+	for pod := range s.config.Inventory.Pods(inventory.PodQuery{Node: s.node.Name}) {
+		pods[pod.Key] = pod
+	}
+	for _, step := range steps {
+		logger := klog.LoggerWithValues(klog.Background(), "node", s.node.Name)
+		if pod := pods[step.Key.Pod]; pod != nil && pod.HasUID(step.Key.UID) {
+			logger = logger.WithValues("pod", klog.KRef(pod.Namespace.Value(), pod.Name),
+				"container", containerName(pod, step.Key.Container))
+		} else if step.Key.Pod != 0 {
+			logger = logger.WithValues("pod", "(not one of the node's)")
+		}
+		logger = logger.WithValues("decision", step.Decision.String())
+		if step.Surprises != 0 {
+			logger = logger.WithValues("surprise", step.Surprises.String())
+		}
+		logger.V(explainLevel).Info("Sample", "value", describeValue(step))
+	}
+}
+
+func containerName(pod *inventory.Pod, key sample.Hash) string {
+	for _, containers := range [][]inventory.Container{pod.Running, pod.Waiting} {
+		for _, container := range containers {
+			if container.Key == key {
+				return container.Name.Value()
+			}
+		}
+	}
+	return "(not running)"
+}
+
+func describeValue(step storage.Step) string {
+	switch {
+	case step.NewValue:
+		return "new"
+	case step.Withheld == reason.None:
+		return "kept"
+	}
+	return "withheld: " + step.Withheld.String()
+}
