@@ -2,7 +2,7 @@
 //
 // It decides which pod each sample belongs to. The Summary says so itself, with a UID. /metrics/resource has only
 // names, and a StatefulSet gives a new pod the name of an old one, which the kubelet may still report
-// (kubernetes/kubernetes#134518). So a sample gets its pod's UID here, and is dropped if it may be an earlier pod's.
+// (kubernetes/kubernetes#137942). So a sample gets its pod's UID here, and is dropped if it may be an earlier pod's.
 //
 // [Findings] say what else the comparison shows. The scraper chooses its next request by them.
 package match
@@ -64,7 +64,7 @@ func Report(inv *inventory.Inventory, node *inventory.Node, report *sample.Repor
 		found.HasPodUsage = true
 	}
 	found.HasOnlyOtherPods = expectsPods && report.ListsPods && !found.HasOwnPod
-	// A virtual cluster's kubelet gives its host's name (rancher/k3k#119). So a name that no node has is not enough.
+	// A virtual cluster's kubelet gives its host's name (rancher/k3k#163). So a name that no node has is not enough.
 	if name := report.OtherNode; name != "" {
 		found.IsFromOtherNode = inv.Node(name) != nil ||
 			!IsSameHost(name, node.Name) && (found.HasOnlyOtherPods || !synced)

@@ -138,7 +138,7 @@ func absenceOf(v *sample.Value, pod *inventory.Pod, container *inventory.Contain
 		// Neither a mirror pod's status nor the kubelet has it running.
 		return Absence{Reason: reason.NotRunning, Detail: "phase Pending"}
 	case class != "" && v.PodIsEmpty && v.Updated.Sub(container.Seen) > 2*sample.Period:
-		// A sandbox shows the kubelet only the pod's total (google/gvisor#13067).
+		// A sandbox shows cAdvisor only the pod's total (google/gvisor#6500).
 		a.Reason, a.Detail = reason.SandboxedRuntime, a.Detail+", RuntimeClass "+class
 	case a.IsNew:
 		a.Detail += ", which has only just started"

@@ -117,10 +117,10 @@ func preferredEndpoint(f *facts, h *history, now time.Time) (_ endpoint, why str
 		// kubernetes/kubernetes#124734
 		return summaryEndpoint, "only the Summary has a Windows node's true CPU"
 	case h.wrongNode:
-		// rancher/rancher#25042
+		// An address can pass to another node, which only a certificate or the Summary shows.
 		return summaryEndpoint, "another node has answered, and only the Summary names its node"
 	case h.hasSharedName:
-		// kubernetes/kubernetes#134518
+		// kubernetes/kubernetes#137942
 		return summaryEndpoint, "two pods or containers share a name, and only the Summary has UIDs"
 	case now.Sub(h.clockJumpedAt) < clockDistrust:
 		// microsoft/WSL#10006

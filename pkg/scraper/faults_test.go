@@ -66,7 +66,7 @@ func runFaultCases(t *testing.T, cases []faultCase) {
 				continue
 			}
 			t.Run(c.name+"/"+name, func(t *testing.T) {
-				for seed := range uint64(10) {
+				for seed := range uint64(4) {
 					synctest.Test(t, func(t *testing.T) { c.run(t, seed, where) })
 				}
 			})

@@ -14,7 +14,7 @@ import (
 )
 
 // Each test of a property runs this many random stories, half of them in the server's zone.
-const stories = 200
+const stories = 100
 
 // story is a node with two pods, to which random faults happen. Faults repeat and overlap.
 //

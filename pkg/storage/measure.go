@@ -59,7 +59,7 @@ func (s *series) measureFirst(r *reading) measurement {
 		return measurement{rate: average, window: r.age()}
 	}
 	// A runtime that samples on request gives a rate over the last second, which may be a burst
-	// (kubernetes/kubernetes#122092).
+	// (containerd/containerd#9531, #12629).
 	confirmed := agreeRoughly(r.Rate, average)
 	if r.report.Sent.Sub(r.Time) < minSampleLag {
 		confirmed = agreeClosely(r.Rate, average)
@@ -72,7 +72,7 @@ func (s *series) measureFirst(r *reading) measurement {
 
 // measureWithoutWindow serves the kubelet's rate, if the counter's growth confirms it. Our own clock gives the time
 // between the samples well enough for that. A node whose clock jumps every 30 s has no other values
-// (microsoft/WSL#10006).
+// (docker/for-win#15000).
 func (s *series) measureWithoutWindow(r *reading) measurement {
 	rough := perSecond(s.growth(r), r.now.Sub(s.previousSeen))
 	if agreeRoughly(r.Rate, rough) {
@@ -81,8 +81,9 @@ func (s *series) measureWithoutWindow(r *reading) measurement {
 	return measurement{}
 }
 
-// measureWithoutCounter serves the kubelet's rate, which is all that some providers have (liqotech/liqo#3209). A rate
-// of zero also means "unknown", so it is believed only if the counter is unchanged, or is missing again.
+// measureWithoutCounter serves the kubelet's rate, which is all that some providers have
+// (virtual-kubelet/virtual-kubelet#306). A rate of zero also means "unknown", so it is believed only if the counter is
+// unchanged, or is missing again.
 func (s *series) measureWithoutCounter(r *reading) measurement {
 	if !r.onlyRate || r.Rate == 0 && r.Counter != s.previous.counter {
 		return measurement{}
@@ -130,7 +131,7 @@ func agreeClosely(a, b int64) bool {
 }
 
 // agreeRoughly reports whether the kubelet's rate and ours differ by at most a factor of 2, or 10m. Either may be
-// absent. The kubelet's zero also means "unknown" (kubernetes/kubernetes#75934), so that must agree closely.
+// absent. The kubelet's zero also means "unknown" (containerd/containerd#13138), so that must agree closely.
 func agreeRoughly(kubelets, ours int64) bool {
 	if kubelets == 0 {
 		return agreeClosely(kubelets, ours)

@@ -50,7 +50,7 @@ func (from *response) read(s sample.Sample) reading {
 	r := reading{Sample: s, response: from}
 	switch received := from.report.Received; {
 	case r.Time == 0 || received.Sub(r.Time) > maxAge:
-		// KWOK gives no times (kubernetes-sigs/metrics-server#1252).
+		// KWOK's /metrics/resource has no times.
 		r.Time, r.precision = received, timeOfResponse
 	case from.report.ExactTimes || !r.Time.IsWholeSecond():
 		r.precision = milliseconds
@@ -89,8 +89,8 @@ func (r *reading) findFault() reason.Reason {
 	return reason.None
 }
 
-// rateFitsMachine is the only check for a rate that has no counter to confirm it. A Windows node can repeat an
-// impossible rate for several samples (kubernetes/kubernetes#134253).
+// rateFitsMachine is the only check for a rate that has no counter to confirm it. Windows can give an impossible
+// rate (kubernetes/kubernetes#134253), so repeating it confirms nothing.
 func (r *reading) rateFitsMachine() bool {
 	if r.Rate == sample.Absent || r.Rate >= maxRate {
 		return false
