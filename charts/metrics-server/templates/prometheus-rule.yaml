@@ -1,5 +1,21 @@
 {{- if (.Values.prometheusRule).enabled }}
-{{- $target := printf "namespace=%q,service=%q" (include "metrics-server.namespace" .) (include "metrics-server.fullname" .) }}
+{{- $changes := .Values.prometheusRule.alerts | default dict }}
+{{- $names := list }}
+{{- $rules := list }}
+{{- range .Files.Get "monitoring/alerts.yaml" | replace "TARGET" (include "metrics-server.target" .) | fromYamlArray }}
+{{- $names = append $names .alert }}
+{{- $change := get $changes .alert | default dict }}
+{{- $applies := or (not .tlsTypes) (has (include "metrics-server.tlsType" $) .tlsTypes) }}
+{{- if and $applies (ne (toString $change.enabled) "false") }}
+{{- $rule := dict "alert" .alert "expr" .expr "for" ($change.for | default .for) "annotations" (pick . "summary" "description") }}
+{{- $rules = append $rules (set $rule "labels" (dict "severity" ($change.severity | default .severity))) }}
+{{- end }}
+{{- end }}
+{{- range $name, $_ := $changes }}
+{{- if not (has $name $names) }}
+{{- fail (printf "prometheusRule.alerts has %q, but the alerts are %s" $name (join ", " $names)) }}
+{{- end }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "metrics-server.metadata" (dict "root" . "labels" .Values.prometheusRule.additionalLabels) }}
@@ -7,35 +23,5 @@ spec:
   groups:
     - name: metrics-server
       rules:
-        - alert: MetricsServerDown
-          expr: absent(up{ {{- $target -}} } == 1)
-          for: 5m
-          labels: {severity: critical}
-          annotations:
-            summary: No metrics-server replica answers.
-            description: Autoscalers get no metrics, and namespaces cannot be deleted.
-        - alert: MetricsServerNodesFailing
-          expr: max by (reason) (metrics_server_failing_nodes{ {{- $target -}} ,reason!~"waiting_.*"}) > 0
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: Some nodes have no metrics.
-            description: '{{ "{{ $value }} nodes fail with {{ $labels.reason }}" }}. kubectl top nodes names them and the fix.'
-        - alert: MetricsServerPodsWithheld
-          {{- /* In a busy cluster, some pod is always too new to have been reported. */}}
-          expr: >-
-            max by (reason) (metrics_server_withheld_pods{ {{- $target -}} ,reason!~"waiting_.*|outside_selector"}
-            unless metrics_server_withheld_pods <= metrics_server_withheld_new_pods) > 0
-          for: 30m
-          labels: {severity: warning}
-          annotations:
-            summary: Some running pods have no metrics.
-            description: '{{ "{{ $value }} pods are withheld with {{ $labels.reason }}" }}. Their autoscalers may not scale.'
-        - alert: MetricsServerInventoryStale
-          expr: max(metrics_server_inventory_age_seconds{ {{- $target -}} }) > 120
-          for: 5m
-          labels: {severity: warning}
-          annotations:
-            summary: A metrics-server replica cannot watch nodes and pods.
-            description: New pods get no metrics from it. Its log has kube-apiserver's error.
+        {{- toYaml $rules | nindent 8 }}
 {{- end }}

@@ -1,8 +1,9 @@
-// Package binaries finds the Kubernetes programs that tests run, and fetches those that are missing.
+// Package binaries finds the programs that tests run, and fetches those that are missing.
 //
 // A program on PATH is used if it runs and its version fits. Otherwise it comes from the
 // cache, which is filled from conda-forge when micromamba, mamba or conda is installed, and
 // failing that from the official release downloads, checked against their checksums.
+// Prometheus comes only from PATH or conda-forge.
 //
 // It supports this project's tests and is not a stable API.
 package binaries
@@ -31,6 +32,8 @@ const (
 
 	defaultKubernetesVersion = "1.34.3"
 	helmVersion              = "4.2.0"
+	// prometheusVersion is the newest that conda-forge has.
+	prometheusVersion = "2.34.0"
 )
 
 // Paths holds the absolute path of each program.
@@ -83,6 +86,9 @@ func (f finder) find(ctx context.Context, programs []Program) (Paths, error) {
 		want := kubernetes
 		if program == Helm {
 			want = version.MustParseGeneric(helmVersion)
+		}
+		if program == Prometheus {
+			want = version.MustParseGeneric(prometheusVersion)
 		}
 		if path, have, err := onPath(ctx, program); err == nil && program.fits(have, want, f.requested != "") {
 			paths[program] = path

@@ -23,13 +23,14 @@ const (
 	KubeProxy         Program = "kube-proxy"
 	Kubectl           Program = "kubectl"
 	Helm              Program = "helm"
+	Prometheus        Program = "prometheus"
 )
 
 var versionPattern = regexp.MustCompile(`v\d+\.\d+\.\d+`)
 
 func (p Program) project() string {
-	if p == Helm {
-		return "helm"
+	if p == Helm || p == Prometheus {
+		return string(p)
 	}
 	return "kubernetes"
 }
@@ -38,6 +39,8 @@ func (p Program) condaPackage() string {
 	switch p {
 	case Helm:
 		return "kubernetes-helm"
+	case Prometheus:
+		return "prometheus"
 	case Kubectl:
 		return "kubernetes-client"
 	case Kubelet, KubeProxy:
@@ -74,6 +77,10 @@ func (p Program) versionAt(ctx context.Context, path string) (*version.Version, 
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("%s does not run: %w: %s", path, err, output)
+	}
+	// conda-forge's Prometheus prints no version, and the tests work with any recent one.
+	if p == Prometheus {
+		return version.ParseGeneric(prometheusVersion)
 	}
 	found := versionPattern.Find(output)
 	if found == nil {

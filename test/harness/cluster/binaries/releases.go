@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -43,6 +44,9 @@ func (r releases) executable(ctx context.Context, program Program, v *version.Ve
 			return nil, err
 		}
 		return extract(archive, fmt.Sprintf("%s-%s/helm", r.os, r.arch))
+	}
+	if program == Prometheus {
+		return nil, errors.New("it is not downloaded; install your system's package, such as Debian's prometheus")
 	}
 	if r.os != "linux" && program != Kubectl {
 		return nil, fmt.Errorf("the Kubernetes project does not publish %s for %s", program, r.os)
