@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,6 +27,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
 // fakeCluster serves the objects of some facts, and Helm's Secrets. The server may do all but what concerns the
@@ -112,6 +114,20 @@ func TestAServerThatNoAPIServiceNamesIsNotRead(t *testing.T) {
 		if resource := action.GetResource().Resource; resource == "services" || resource == "deployments" {
 			t.Errorf("the doctor read %s", resource)
 		}
+	}
+}
+
+func TestNoLogIsReadFromANodeThatIsNotReady(t *testing.T) {
+	f := healthy()
+	f.stopPod(corev1.ContainerState{})
+	node := f.addNode("a")
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+	cluster, client := fakeCluster(f, "")
+	must.Succeed(t, client.Tracker().Add(node))
+	text := textOf(t, cluster.Examine(t.Context(), false))
+	readsLog := func(action clienttesting.Action) bool { return action.GetSubresource() == "log" }
+	if !strings.Contains(text, "the node a has Ready=Unknown") || slices.ContainsFunc(client.Actions(), readsLog) {
+		t.Errorf("after %v, got:\n%s", client.Actions(), text)
 	}
 }
 

@@ -224,7 +224,8 @@ func TestTheServersFaults(t *testing.T) {
 			}
 		},
 		want: []string{
-			"FAULT The node of the server's pod is not ready", "node a has Ready=Unknown", "See: kubectl describe node a",
+			"FAULT The node of the server's pod is not ready", "node a has Ready=Unknown",
+			"See: kubectl describe node a",
 		},
 		unwanted: []string{"log"},
 	}, {

@@ -26,8 +26,9 @@ func healthy() *facts {
 	pod.Spec = corev1.PodSpec{
 		ServiceAccountName: name.Name, NodeName: "a",
 		Containers: []corev1.Container{{
-			Name: name.Name, Image: "example/ms:1", Ports: []corev1.ContainerPort{{Name: "https", ContainerPort: 10250}},
-			Args: []string{"--kubelet-service-account=metrics-server-kubelet", "--tls-secret=metrics-server-tls"},
+			Name: name.Name, Image: "example/ms:1",
+			Ports: []corev1.ContainerPort{{Name: "https", ContainerPort: 10250}},
+			Args:  []string{"--kubelet-service-account=metrics-server-kubelet", "--tls-secret=metrics-server-tls"},
 		}},
 	}
 	f := &facts{

@@ -8,7 +8,6 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/metricsserver/metrics-server/internal/gaps"
 	"github.com/metricsserver/metrics-server/internal/readiness"
@@ -32,7 +31,9 @@ func (s *Server) addReplica(c *Config) error {
 	s.replica = readiness.New(c.readiness)
 
 	events := gaps.NewEventWriter(c.client.CoreV1(), s.api.Census)
-	writeEvents := func(ctx context.Context) { events.Run(ctx, scraper.Patience(c.scraper.Resolution), s.replica.Check) }
+	writeEvents := func(ctx context.Context) {
+		events.Run(ctx, scraper.Patience(c.scraper.Resolution), s.replica.Check)
+	}
 	s.untilShutdown = append(s.untilShutdown, s.replica.Run, writeEvents)
 
 	buildChain := c.generic.BuildHandlerChainFunc
@@ -49,7 +50,7 @@ func (s *Server) addMonitor(c *Config) error {
 	}
 	monitor := readiness.NewMonitor(c.readiness.Client.Discovery().RESTClient(), isReady)
 	s.untilShutdown = append(s.untilShutdown, monitor.Run)
-	return legacyregistry.Registerer().Register(monitor)
+	return s.registerer.Register(monitor)
 }
 
 func (s *Server) selectedNodes() (count int) {

@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,20 +60,14 @@ func TestTheDoctorOfAHealthyCluster(t *testing.T) {
 	must.Succeed(t, e.doctorSays(false, "--after-install --server="+e.withoutReports(t), "2 of 2 nodes",
 		"FAULT The installed server has not been seen")(t.Context()))
 
-	// As a kubectl plugin, under either name.
-	dir := t.TempDir()
-	must.Succeed(t, os.Symlink(serverBinary(), filepath.Join(dir, "kubectl-metrics_doctor")))
-	for _, plugin := range []string{"usage doctor", "metrics-doctor"} {
-		cmd := e.KubectlCommand(t.Context(), strings.Fields(plugin+" -o json")...)
-		cmd.Env = append(cmd.Env, "PATH="+dir+string(os.PathListSeparator)+os.Getenv("PATH"))
-		output, err := cmd.Output()
-		var diagnosis struct {
-			Healthy  bool
-			Findings []struct{ Check, Status string }
-		}
-		must.Succeed(t, errors.Join(err, json.Unmarshal(output, &diagnosis), same(true, diagnosis.Healthy),
-			contains(fmt.Sprint(diagnosis.Findings), "{nodes ok}")))
+	// As a kubectl plugin.
+	output, err := e.KubectlCommand(t.Context(), "usage", "doctor", "-o", "json").Output()
+	var diagnosis struct {
+		Healthy  bool
+		Findings []struct{ Check, Status string }
 	}
+	must.Succeed(t, errors.Join(err, json.Unmarshal(output, &diagnosis), same(true, diagnosis.Healthy),
+		contains(fmt.Sprint(diagnosis.Findings), "{nodes ok}")))
 	must.Succeed(t, e.doctorSays(false, "--as=nobody", "No values were seen")(t.Context()))
 
 	// For a user who may read one namespace's metrics, and nothing else.

@@ -61,7 +61,7 @@ func TestAlerts(t *testing.T) {
 		cause, repair func(*testing.T)
 		want          []string
 	}{{
-		name:  "a kubelet is down",
+		name:  "the kubelets are down",
 		cause: func(*testing.T) { l.setFault(simkubelet.Down) },
 		want:  []string{"MetricsServerNodesFailing", "MetricsServerPodsWithheld"},
 		repair: func(t *testing.T) {

@@ -106,7 +106,8 @@ func (p prometheus) listTargets(w http.ResponseWriter, r *http.Request) {
 		Labels  map[string]string `json:"labels"`
 	}
 	target := func(pod, address string) group {
-		return group{[]string{address}, map[string]string{"namespace": "kube-system", "service": "metrics-server", "pod": pod}}
+		labels := map[string]string{"namespace": "kube-system", "service": "metrics-server", "pod": pod}
+		return group{Targets: []string{address}, Labels: labels}
 	}
 	pods, err := p.runner.pods().List(r.Context(), metav1.ListOptions{LabelSelector: "pod-template-hash"})
 	if err != nil {

@@ -49,7 +49,7 @@ func (n realNode) testDiagnosis(t *testing.T) {
 	must.Succeed(t,
 		mentions(fmt.Sprint(err), "1 of 1 node [kubelet_unreachable]: real", "its port is open"))
 	doctorSays(false, "Ready: 1 of 1 pod", "1 of 1 node [kubelet_unreachable]: real",
-		"has the permissions that it needs")
+		"(real: connecting to "+nodeAddress+":1:", "has the permissions that it needs")
 
 	n.uninstall(t)
 	values := "{image: {reference: " + serverImage + "}, resources: {requests: {memory: 16Mi}, limits: {memory: 48Mi}}}"
