@@ -93,12 +93,11 @@ func search[T any](ctx context.Context, r *resource, p page, read func(objects) 
 	}
 	result := read(selected)
 	if mustWait {
-		var none T
+		mustWait = false
 		var err error
-		result, mustWait = none, false
 		reserved, err = r.gate.reserve(ctx, p.reserve())
 		if err != nil {
-			return none, err
+			return *new(T), err
 		}
 		result = read(selected)
 	}
