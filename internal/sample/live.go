@@ -60,6 +60,14 @@ func (s *Sample) supersedes(old *Sample, anyStart Time) bool {
 		// It has not been sampled since the other began, or for longer than a live one would be.
 		return true
 	}
-	// Both may still be running, unless they are two samples of one cgroup.
-	return s.Start != 0 && s.Start == old.Start && s.Counter >= old.Counter
+	return s.isLaterSampleOf(old)
+}
+
+// isLaterSampleOf reports whether two recent samples are of one cgroup. Otherwise both instances may still be running.
+func (s *Sample) isLaterSampleOf(old *Sample) bool {
+	if s.Counter < old.Counter || s.Start != old.Start {
+		return false
+	}
+	// /metrics/resource does not give each its start time. But two instances rarely have nearly the same counter.
+	return s.Start != 0 || old.Counter >= s.Counter-s.Counter/10
 }

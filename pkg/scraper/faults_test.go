@@ -535,7 +535,7 @@ func TestFaultsOfWhatIsListed(t *testing.T) {
 			}),
 		},
 		{
-			name: "one name is listed twice, with one start time, sampled a period apart", needsSummary: true,
+			name: "one name is listed twice, with one start time, sampled a period apart",
 			before: func(c *fakeCluster, app *fakeCgroup) {
 				listedBeside(func(twin *entry) {
 					*twin = *c.entryOf(app, twin.index-1)

@@ -21,7 +21,7 @@ func (r *rig) web(node string) sample.Value {
 func TestWhatIsOddButConsistentIsServed(t *testing.T) {
 	faults := []simkubelet.Fault{
 		simkubelet.NoTimestamps, simkubelet.AgeAsStart, simkubelet.StartJumps, simkubelet.ZeroTwin,
-		simkubelet.InstantRate, simkubelet.NoRate,
+		simkubelet.SampledTwice, simkubelet.InstantRate, simkubelet.NoRate,
 	}
 	for _, source := range []Source{SourceSummary, SourceResource} {
 		subtest(t, source.String(), func(t *testing.T) {

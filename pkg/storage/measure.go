@@ -56,7 +56,8 @@ func (s *series) measureFirst(r *reading) measurement {
 	average := r.lifetimeAverage()
 	counterIsNew := s.previous.time == 0 || s.counterDecreased(r)
 	if counterIsNew && r.hasJustStarted() && !isFarAbove(r.Rate, average) {
-		return measurement{rate: average, window: r.age()}
+		fromStart := series{previous: point{time: r.Start}}
+		return fromStart.divide(r)
 	}
 	// A runtime that samples on request gives a rate over the last second, which may be a burst
 	// (containerd/containerd#9531, #12629).

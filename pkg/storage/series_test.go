@@ -282,6 +282,10 @@ func TestExceptionASurpriseCostsOneSample(t *testing.T) {
 			keepsFirstValue(scrapeStep{second: 15, usedMillis: 3000, change: claimsStartAt(9)}),
 			{second: 30, usedMillis: 6000, change: claimsStartAt(9), wantMillicores: 200, wantSeconds: 15},
 		},
+		"a start time that jumps is no surprise if the load is as before": {
+			firstValue(),
+			{second: 15, usedMillis: 3750, change: claimsStartAt(9), wantMillicores: 250, wantSeconds: 15},
+		},
 		"a start time that moves with every sample": {
 			firstValue(),
 			keepsFirstValue(scrapeStep{second: 15, usedMillis: 3000, change: claimsStartAt(15)}),

@@ -50,7 +50,7 @@ func (s *series) findSurprises(r *reading, decision Decision, measured measureme
 	if r.WorkingSet == 0 {
 		found |= noWorkingSet
 	}
-	if decision == Divided && s.startChanged(r) {
+	if decision == Divided && s.startChanged(r) && !s.isConfirmed(r, measured.rate) {
 		found |= newStartTime
 	}
 	if decision == Divided && s.mayHaveStartedTooLow(r, measured.rate) {
@@ -59,14 +59,18 @@ func (s *series) findSurprises(r *reading, decision Decision, measured measureme
 	return found
 }
 
+// isConfirmed reports whether a rate is within 2% of the last value, or close to the kubelet's rate.
+func (s *series) isConfirmed(r *reading, rate int64) bool {
+	isAsBefore := max(rate-s.rate, s.rate-rate) < s.rate/50
+	return isAsBefore || agreeClosely(rate, r.Rate)
+}
+
 // mayHaveStartedTooLow judges the first window of a series. In any later one, a counter that is too low shows as a
 // decrease.
 func (s *series) mayHaveStartedTooLow(r *reading, rate int64) bool {
 	switch s.decision {
 	case CounterDecreased:
-		// After a restart, the load is usually as it was.
-		isAsBefore := max(rate-s.rate, s.rate-rate) < s.rate/10
-		return !isAsBefore && !agreeClosely(rate, r.Rate)
+		return !s.isConfirmed(r, rate)
 	case FirstSample, Restarted:
 		usual := min(max(r.lifetimeAverage(), r.Rate, s.kubeletRate), maxRate)
 		if r.Rate > 0 {

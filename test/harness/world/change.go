@@ -75,7 +75,12 @@ func (w *World) ReplacePod(ctx context.Context, place int, target *Node) error {
 
 // ReplacePodSlowly replaces a pod on its node, while the old one runs on for a time. See EndLingering.
 func (w *World) ReplacePodSlowly(ctx context.Context, place int, linger time.Duration) error {
-	return w.replacePod(ctx, place, w.Pods[place].Node, linger)
+	old := w.Pods[place]
+	// Pods' statuses have only whole seconds, so nothing in /metrics/resource could tell two such starts apart.
+	if time.Since(old.Restarted) < time.Second {
+		linger = 0
+	}
+	return w.replacePod(ctx, place, old.Node, linger)
 }
 
 // EndLingering stops the deleted pods whose time is up. A caller of ReplacePodSlowly must call it often.

@@ -23,8 +23,8 @@ const (
 
 	// samplePeriod is the most between two samples of a cgroup.
 	samplePeriod = 20 * time.Second
-	// workingAge allows for a sample, a scrape, and one that came too soon to move the window.
-	workingAge = samplePeriod + 2*testbed.Resolution + Lag
+	// workingAge allows for a sample, one more that a change of source costs, and a scrape.
+	workingAge = 2*samplePeriod + testbed.Resolution + Lag
 	// failingAge allows for the three resolutions that values outlive failing scrapes.
 	failingAge = samplePeriod + 4*testbed.Resolution + Lag
 	frozenAge  = failingAge + 10*time.Minute
@@ -139,6 +139,9 @@ func (o *Object) covered(sampled time.Time, window time.Duration, asked time.Tim
 	n, limit := o.Node, failingAge
 	if n.frozen.heldSince(asked.Add(-failingAge)) {
 		limit = frozenAge
+	} else if n.Kubelet.Fault() == simkubelet.SummarySlow {
+		// Two timeouts and a slow response can come before the change of source.
+		limit = failingAge + samplePeriod
 	} else if o.spared() && asked.Sub(n.Disturbed) > SettleTime {
 		limit = workingAge
 	}
