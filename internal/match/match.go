@@ -36,12 +36,14 @@ type Findings struct {
 // Report gives the samples of a node's response their pods' UIDs and start times, and sorts them.
 func Report(inv *inventory.Inventory, node *inventory.Node, report *sample.Report, now sample.Instant) Findings {
 	var found Findings
-	// This is read first: if it holds, the loop below sees all pods.
+	// The first list of pods may end during this call. Samples without a pod are dropped only if it had ended before.
 	synced := inv.Synced()
 	report.Sort()
 	hasAnyContainer := false
+	var newest sample.Time
 	for i := range report.Samples {
 		if s := &report.Samples[i]; s.HasUsage() {
+			newest = max(newest, s.Time)
 			found.HasNodeUsage = found.HasNodeUsage || s.Kind == sample.Node
 			hasAnyContainer = hasAnyContainer || s.Kind == sample.Container
 		}
@@ -53,7 +55,7 @@ func Report(inv *inventory.Inventory, node *inventory.Node, report *sample.Repor
 		expectsPods = expectsPods || len(pod.Running) > 0 && pod.Running[0].Seen < now.Add(-sample.Period)
 		samples := samplesNamed(pod.Key, report.Samples)
 		for i := range samples {
-			found.matchSample(&samples[i], pod, now)
+			found.matchSample(&samples[i], pod, newest, now)
 		}
 	}
 	if synced {
@@ -85,7 +87,8 @@ func samplesNamed(pod sample.Hash, samples []sample.Sample) []sample.Sample {
 
 func hasNoPod(s sample.Sample) bool { return s.Kind == sample.Container && s.Key.UID == 0 }
 
-func (f *Findings) matchSample(s *sample.Sample, pod *inventory.Pod, now sample.Instant) {
+// matchSample takes a sample that has the pod's name. newest is the latest time in the response.
+func (f *Findings) matchSample(s *sample.Sample, pod *inventory.Pod, newest sample.Time, now sample.Instant) {
 	for i := range pod.Running {
 		if pod.Running[i].Key == s.Key.Container {
 			s.StatusStart = pod.Running[i].Started
@@ -96,7 +99,9 @@ func (f *Findings) matchSample(s *sample.Sample, pod *inventory.Pod, now sample.
 	}
 	if !pod.HasUID(s.Key.UID) {
 		s.StatusStart = 0
-		f.HasSharedName = true
+		// A kubelet can list a pod for days after its last sample. Times alone tell that one from the live one.
+		hasEnded := s.Time != 0 && newest.Sub(s.Time) > 2*sample.Period
+		f.HasSharedName = f.HasSharedName || !hasEnded
 		return
 	}
 	f.HasOwnPod = true
@@ -122,9 +127,7 @@ func startedBefore(s *sample.Sample, pod *inventory.Pod) bool {
 		return false
 	}
 	// The pod's own status can say the same: a mirror pod can be created again long after its containers.
-	statusAgrees := s.StatusStart != 0 && s.StatusStart < pod.Started
-	hasNoStatus := pod.StaticUID != 0 && s.StatusStart == 0
-	return !statusAgrees && !hasNoStatus
+	return s.StatusStart == 0 || s.StatusStart >= pod.Started
 }
 
 // IsSameHost compares two host names. It allows for case, and for a domain that only one of them has.

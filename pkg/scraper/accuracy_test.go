@@ -172,6 +172,21 @@ func TestAtALongResolutionANodeWithAVaryingLoadLeavesTheSummary(t *testing.T) {
 	})
 }
 
+func TestAKubeletThatRestartsKeepsTheSummary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster(t, 1)
+		web := c.addContainer("web", "app", time.Hour)
+		c.start()
+		pass(time.Minute)
+		// cAdvisor's first sample has a rate of zero.
+		c.change(func() { editingOneSample(func(e *entry) { e.rate = 0 })(c, web) })
+		pass(5 * time.Minute)
+		if c.requests[atResource] > 0 {
+			t.Errorf("the requests were %v", c.requests)
+		}
+	})
+}
+
 func TestLosingTheRateCostsNoValueAndLittleAccuracy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster(t, 1)

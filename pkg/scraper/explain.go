@@ -34,26 +34,26 @@ func (s *scrape) logScrape(asked request, got outcome, r *result) {
 	logger.V(explainLevel).Info("Scraped", "next", r.next.String())
 }
 
-// logSteps logs each series that did not simply advance.
-func (s *scrape) logSteps(steps []storage.Step) {
+// logSamples logs each series that did not simply advance.
+func (s *scrape) logSamples(explanations []storage.Explanation) {
 	// Storage has only hashes of names.
 	pods := map[sample.Hash]*inventory.Pod{}
 	for pod := range s.config.Inventory.Pods(inventory.PodQuery{Node: s.node.Name}) {
 		pods[pod.Key] = pod
 	}
-	for _, step := range steps {
+	for _, result := range explanations {
 		logger := klog.LoggerWithValues(klog.Background(), "node", s.node.Name)
-		if pod := pods[step.Key.Pod]; pod != nil && pod.HasUID(step.Key.UID) {
+		if pod := pods[result.Key.Pod]; pod != nil && pod.HasUID(result.Key.UID) {
 			logger = logger.WithValues("pod", klog.KRef(pod.Namespace.Value(), pod.Name),
-				"container", containerName(pod, step.Key.Container))
-		} else if step.Key.Pod != 0 {
+				"container", containerName(pod, result.Key.Container))
+		} else if result.Key.Pod != 0 {
 			logger = logger.WithValues("pod", "(not one of the node's)")
 		}
-		logger = logger.WithValues("decision", step.Decision.String())
-		if step.Surprises != 0 {
-			logger = logger.WithValues("surprise", step.Surprises.String())
+		logger = logger.WithValues("decision", result.Decision.String())
+		if result.Surprises != 0 {
+			logger = logger.WithValues("surprise", result.Surprises.String())
 		}
-		logger.V(explainLevel).Info("Sample", "value", describeValue(step))
+		logger.V(explainLevel).Info("Sample", "value", describeValue(result))
 	}
 }
 
@@ -68,12 +68,12 @@ func containerName(pod *inventory.Pod, key sample.Hash) string {
 	return "(not running)"
 }
 
-func describeValue(step storage.Step) string {
+func describeValue(result storage.Explanation) string {
 	switch {
-	case step.NewValue:
+	case result.NewValue:
 		return "new"
-	case step.Withheld == reason.None:
+	case result.Withheld == reason.None:
 		return "kept"
 	}
-	return "withheld: " + step.Withheld.String()
+	return "withheld: " + result.Withheld.String()
 }

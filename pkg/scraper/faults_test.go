@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
@@ -430,6 +431,19 @@ func TestFaultsOfTheKubeletsRate(t *testing.T) {
 			node: expectation{containers: []used{{"", 0, nodeMemory}}},
 		},
 		{
+			name: "a Windows node's rate is always 0, and short bursts move its counter", needsSummary: true,
+			before: func(c *fakeCluster, _ *fakeCgroup) {
+				c.setWindows("32")
+				c.edit = func(r *fakeResponse) { r.node.counter, r.node.rate = r.node.counter/1000, 0 }
+			},
+			node: expectation{containers: []used{{"", 0, nodeMemory}}},
+		},
+		{
+			name:   "one sample of a Windows node's container has a rate of 22 cores, beside a right counter",
+			before: func(c *fakeCluster, _ *fakeCgroup) { c.setWindows("2") }, needsSummary: true,
+			later: editingOneSample(func(e *entry) { e.rate = 22 }), pod: wholeSeconds,
+		},
+		{
 			name: "a Windows node's rate is 0 for one sample, while its counter grows", needsSummary: true,
 			before: func(c *fakeCluster, _ *fakeCgroup) {
 				c.setWindows("4")
@@ -659,6 +673,19 @@ func TestFaultsOfThePodsStatus(t *testing.T) {
 			},
 		},
 		{
+			name: "a static pod is replaced, its mirror stays Pending, and only the old pod is listed",
+			before: func(c *fakeCluster, app *fakeCgroup) {
+				c.pods["web"].Annotations = map[string]string{corev1.MirrorPodAnnotationKey: app.uid}
+			},
+			later: func(c *fakeCluster, _ *fakeCgroup) {
+				mirror := runningPod("web", "new-mirror", "node-0")
+				mirror.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "new-hash"}
+				mirror.CreationTimestamp, mirror.Status.Phase = metav1.Now(), corev1.PodPending
+				c.putPod(mirror)
+			},
+			pod: expectation{withheldAs: reason.NotRunning},
+		},
+		{
 			name: "a pod is replaced under its name, and both are listed for 30 s", needsSummary: true,
 			later: func(c *fakeCluster, old *fakeCgroup) {
 				next := c.run("web", "app", 0)
@@ -702,6 +729,14 @@ func TestFaultsOfRequests(t *testing.T) {
 			before: func(c *fakeCluster, _ *fakeCgroup) {
 				c.answer = answersAt(atSummary, answer{status: http.StatusInternalServerError})
 			},
+		},
+		{
+			name: "the Summary has no stats for the node, and /metrics/resource answers 401", needsSummary: true,
+			before: func(c *fakeCluster, _ *fakeCgroup) {
+				c.edit = func(r *fakeResponse) { r.node = nil }
+				c.answer = answersAt(atResource, answer{status: http.StatusUnauthorized})
+			},
+			node: expectation{withheldAs: reason.NotReported},
 		},
 		{name: "every third request gets 500", before: everyThird(answer{status: http.StatusInternalServerError})},
 		{name: "every third request gets 200 and no body", before: everyThird(answer{body: new("")})},

@@ -44,7 +44,8 @@ type history struct {
 	wrongNode, hasSharedName bool
 	clockJumpedAt            time.Time
 	estimatedResponses       int
-	// inexact is whether the Summary's whole seconds cost accuracy. It stays, since each look would cost some.
+	// inexact is whether the Summary's whole seconds make rates inexact. It is never checked again, since that would
+	// serve an inexact rate.
 	inexact bool
 }
 
@@ -126,13 +127,8 @@ func (h *history) add(f *facts, asked endpoint, got outcome, now time.Time) (nex
 // shouldRepeat gives a request that fails a second chance, so that a kubelet that fails now and then causes no change
 // (containerd/containerd#10796). A 401 has made the client read its token again (kubernetes-sigs/metrics-server#232).
 func (h *history) shouldRepeat(f *facts, asked endpoint, got outcome) bool {
-	switch {
-	case h.repeated:
-		return false
-	case got.failure == reason.Unauthorized:
-		return true
-	case got.failure == reason.KubeletTimeout && !f.hasValues:
-		// A second timeout would delay the first values from the other endpoint.
+	// With no values, a second timeout would delay the first ones from the other endpoint.
+	if h.repeated || got.failure == reason.KubeletTimeout && !f.hasValues {
 		return false
 	}
 	return got.problem == failed && h.health[asked].problem < failed

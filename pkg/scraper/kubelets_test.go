@@ -31,9 +31,9 @@ func TestAPanicCostsOneNodeOneScrape(t *testing.T) {
 			t.Errorf("the healthy node is %s, and the other %s", healthy, broken)
 		}
 		kubelets[1].change(func() { kubelets[1].edit = func(*fakeResponse) {} })
-		pass(resolution)
+		pass(2 * resolution)
 		if panics := testutil.ToFloat64(s.metrics.panics); panics != 1 || reasonOf("node-1") != reason.None {
-			t.Errorf("%v panics were counted, and the node is %s after its next scrape", panics, reasonOf("node-1"))
+			t.Errorf("%v panics were counted, and the node is %s two scrapes later", panics, reasonOf("node-1"))
 		}
 	})
 }

@@ -100,9 +100,8 @@ func outcomeOfFailure(f *facts, err error) outcome {
 		return o
 	}
 	switch o.failure {
-	case reason.Unauthorized, reason.NoCredentials, reason.NoKubeletToken, reason.ControlPlaneUnavailable,
-		reason.InternalError:
-		// These would be the same at any endpoint.
+	case reason.NoCredentials, reason.NoKubeletToken:
+		// No request was sent.
 	default:
 		o.problem = failed
 	}

@@ -254,7 +254,7 @@ func TestCPUAndMemoryAreServedWheneverEitherSourceAnswersInTime(t *testing.T) {
 	good := []answer{{}, {takes: 6 * time.Second}, {takes: 9500 * time.Millisecond}}
 	bad := []answer{
 		{takes: 11 * time.Second}, {status: http.StatusInternalServerError}, {status: http.StatusForbidden},
-		{status: http.StatusNotFound}, {body: new("")},
+		{status: http.StatusNotFound}, {status: http.StatusUnauthorized}, {body: new("")},
 	}
 	all := slices.Concat(good, bad)
 	for seed := range uint64(stories) {

@@ -64,10 +64,18 @@ type result struct {
 
 // run scrapes the node once, and returns its new status.
 func (s *scrape) run() (status, followUp) {
+	h := &s.target.history
+	if h.boot != s.node.Machine.Boot {
+		*h = history{boot: s.node.Machine.Boot, address: h.address}
+	}
+	s.facts.mayBeGranted = s.mayBeGranted()
+	asked := chooseRequest(&s.facts, h, s.round.start)
+
 	var r result
-	panicked := panics.Contain("scraping "+s.target.name, func() { r = s.askAndStore() })
+	panicked := panics.Contain("scraping "+s.target.name, func() { r = s.askAndStore(asked) })
 	if panicked != nil {
 		r = result{err: &kubelet.Error{Reason: reason.InternalError, Err: panicked}}
+		h.setHealth(asked.endpoint, outcome{failure: reason.InternalError, problem: failed}, s.round.start)
 	}
 	if r.next != endRound {
 		return s.statusWithinRound(&r), r.next
@@ -79,15 +87,9 @@ func (s *scrape) run() (status, followUp) {
 	return next, endRound
 }
 
-func (s *scrape) askAndStore() result {
+func (s *scrape) askAndStore(asked request) result {
 	t, h := s.target, &s.target.history
-	if h.boot != s.node.Machine.Boot {
-		*h = history{boot: s.node.Machine.Boot, address: h.address}
-	}
 	summaryBefore := h.health[summaryEndpoint]
-	s.facts.mayBeGranted = s.mayBeGranted()
-	asked := chooseRequest(&s.facts, h, s.round.start)
-
 	r := result{endpoint: asked.endpoint}
 	var b *body
 	b, r.response, r.err = s.send(asked)
@@ -184,7 +186,7 @@ func (s *scrape) store(r *result, report *sample.Report, found match.Findings) (
 	var stored storage.Outcome
 	if isExplaining() {
 		stored = t.values.RecordAndExplain(report, s.node.Machine, sample.Now())
-		s.logSteps(stored.Steps)
+		s.logSamples(stored.Explanations)
 	} else {
 		stored = t.values.Record(report, s.node.Machine, sample.Now())
 	}

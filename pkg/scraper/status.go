@@ -25,7 +25,7 @@ type status struct {
 	failure reason.Reason
 	// failingSince is when the first of the failed scrapes in a row began.
 	failingSince time.Time
-	// firstResponse is when the first scrape that was stored began.
+	// firstResponse is when the first scrape that was stored began, or the first after an outage.
 	firstResponse time.Time
 	// source is that of the last response that was stored, if there was one.
 	source      Source
@@ -41,7 +41,7 @@ type status struct {
 	inexact, usesFallback bool
 }
 
-// awaitsFirstValues reports whether the node is new, and is still worth asking for second samples.
+// awaitsFirstValues reports whether the node is new or has just come back, and is still worth asking for second samples.
 func (s *status) awaitsFirstValues(now time.Time) bool {
 	return s.warming && now.Sub(s.firstResponse) < secondSamplePatience
 }
@@ -74,7 +74,9 @@ func (s *scrape) statusAfterRound(r *result) status {
 	next.certificate = r.response.Certificate
 	if r.err == nil {
 		next.failure, next.failingSince = reason.None, time.Time{}
-		next.firstResponse = cmp.Or(before.firstResponse, s.start)
+		if before.firstResponse.IsZero() || before.failure != reason.None && !before.hasValues {
+			next.firstResponse = s.start
+		}
 		next.source = r.endpoint.source()
 		next.hasBadEntries = r.badEntries > 0
 		next.inexact = t.history.inexact

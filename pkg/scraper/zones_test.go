@@ -81,6 +81,8 @@ func TestNoSummaryCrossesZonesForWhatHappensInAnyCluster(t *testing.T) {
 		web, db := c.addContainer("web", "app", time.Hour), c.addContainer("db", "app", time.Hour)
 		job := c.addContainer("job", "app", time.Hour)
 		job.load = func(t time.Time) float64 { return float64(t.Minute() % 2) }
+		ended := c.run("job", "app", 72*time.Hour)
+		ended.uid, ended.pause = "ended", every(time.Hour)
 		c.start(inAnotherZone)
 		pass(time.Minute)
 		before := c.requests[atSummary]

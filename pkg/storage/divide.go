@@ -13,9 +13,11 @@ const (
 	// settledAge is the age from which a container's numbers come from cAdvisor, and no longer from the runtime.
 	settledAge = 2 * time.Minute
 
-	// If the kubelet's rate has changed by less than steadyChange, the load is steady. A rate over a part of the window
-	// is then also the rate over all of it. With less than noChange, it must be.
-	steadyChange, noChange = 0.02, 0.0001
+	// If the kubelet's rate has changed by less than steadyChange, the load is taken to be steady. A rate over a part of
+	// the window is then also the rate over all of it.
+	steadyChange = 0.02
+	// If it has changed by less than noChange and still does not fit the counter, it is wrong.
+	noChange = 0.0001
 )
 
 // accuracy says how well a window's length is known, and so its rate.
@@ -50,6 +52,8 @@ func (s *series) divide(r *reading) measurement {
 		m.rate, m.accuracy = r.Rate, exact
 	case m.rate < millicore:
 		// Clients round up to millicores, so the error does not show.
+	case r.Rate == 0 && s.kubeletRate > 0:
+		// A kubelet that has just restarted has no rate yet.
 	case r.Rate <= 0, change < noChange, window < twoSamples && r.Kind == sample.Container:
 		m.accuracy = badKubeletRate
 	default:
@@ -80,7 +84,7 @@ func (r *reading) judgeAccuracy(m measurement) accuracy {
 
 // kubeletRateFits reports whether the kubelet's rate can be the exact rate of a window that is known to a second.
 func (s *series) kubeletRateFits(r *reading) bool {
-	// One such rate can be chance.
+	// Two samples can be a whole number of seconds apart by chance, but hardly twice in a row.
 	if r.Rate <= 0 || s.dividedByWholeSeconds && s.isDividedByWholeSeconds(r) {
 		return false
 	}

@@ -15,20 +15,27 @@
 //
 // The result of the division, with the sample's working set, is the new value. There are two ways to start again. If
 // the container restarted or its counter decreased, the last value is withheld. If only the window cannot be measured,
-// because the node's clock jumped or the sample came from the other endpoint, the last value stays. Either way, the
-// next sample gives a value again.
+// because the node's clock jumped by 2 s or more or the sample came from the kubelet's other endpoint, the last value
+// stays. Either way, the next sample usually gives a value again.
 //
 // There are five exceptions:
 //
-//  1. A sample that cannot be true, such as one with only zeros, withholds the value, with a reason. The series keeps
-//     its previous sample, so the next good sample gives a value.
-//  2. A sample under 5 s after the previous one is ignored, and so is one whose counter has not moved although the
-//     kubelet's rate shows use. After 30 s of the latter, the value is withheld.
-//  3. Where there is no window, there can still be a value. A container that has just started is measured from its
-//     start. Otherwise the kubelet's rate is served, if the counter confirms it or if the kubelet has no counter.
-//  4. A surprising value, such as more CPU than the node has, is not served, and the last value stays. If the next
-//     sample has the same surprise, it is believed.
-//  5. Older samples that keep advancing are believed from the second on: the node's clock was set back.
+//  1. An unusable sample withholds the value, with a reason. Examples are a sample with only zeros, and one whose
+//     counter is zero and that has no rate. The series keeps its previous sample, so the next good one gives a value.
+//  2. A sample under 5 s after the previous one is ignored. So is a later sample whose counter has not moved although
+//     the kubelet's rate shows use; if that goes on for 30 s, the value is withheld.
+//  3. There can be a value where there is no window:
+//     (a) The first sample of a container that is 5 to 60 s old is measured from the container's start, if the pod's
+//     status confirms that start.
+//     (b) For any other first sample, the kubelet's rate is served if it is near the container's lifetime average.
+//     (c) After a jump of the clock or a change of endpoint, the kubelet's rate is served if it is near the counter's
+//     growth since the previous sample. Near means within a factor of 2.
+//     (d) If the counter is missing, or is zero beside a rate, the kubelet's rate is served. Nothing can confirm it, so
+//     a rate above the node's CPU capacity makes the sample unusable.
+//  4. A surprising value, such as more CPU or memory than the node says that it has, is not served, and the last value
+//     stays. If the next sample has the same surprise, its value is served.
+//  5. If an older sample is followed by another that is older than the previous sample too, but later than the first,
+//     the clock was set back. The series then starts again from that sample.
 //
 // # How long a value stays
 //

@@ -83,10 +83,11 @@ func (s *series) measureWithoutWindow(r *reading) measurement {
 }
 
 // measureWithoutCounter serves the kubelet's rate, which is all that some providers have
-// (virtual-kubelet/virtual-kubelet#306). A rate of zero also means "unknown", so it is believed only if the counter is
-// unchanged, or is missing again.
+// (virtual-kubelet/virtual-kubelet#306). A rate of zero also means "unknown". So it is believed only if the previous
+// rate was zero too, or if the counter is as it was.
 func (s *series) measureWithoutCounter(r *reading) measurement {
-	if !r.onlyRate || r.Rate == 0 && r.Counter != s.previous.counter {
+	isUnknown := r.Rate == 0 && s.kubeletRate != 0 && r.Counter != s.previous.counter
+	if !r.onlyRate || isUnknown {
 		return measurement{}
 	}
 	return r.kubeletMeasurement()

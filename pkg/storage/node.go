@@ -34,8 +34,8 @@ type Outcome struct {
 	// Judged counts the new samples that show how exact the Summary is. Of those, Estimated ended a window that had
 	// another sample within it, and BadKubeletRates had no kubelet's rate that fits.
 	Judged, Estimated, BadKubeletRates int
-	// Steps has what happened to each series that did not simply advance, if the caller asked for that.
-	Steps []Step
+	// Explanations has what happened to each series that did not simply advance, if the caller asked for that.
+	Explanations []Explanation
 }
 
 // Record stores the CPU and memory of a response. It changes the report's samples, and keeps no part of it.
@@ -43,7 +43,7 @@ func (n *Node) Record(report *sample.Report, machine sample.Machine, now sample.
 	return n.record(report, machine, now, false)
 }
 
-// RecordAndExplain is Record, and also fills Outcome.Steps.
+// RecordAndExplain is Record, and also fills Outcome.Explanations.
 func (n *Node) RecordAndExplain(report *sample.Report, machine sample.Machine, now sample.Instant) Outcome {
 	return n.record(report, machine, now, true)
 }
@@ -69,10 +69,10 @@ func (n *Node) record(report *sample.Report, machine sample.Machine, now sample.
 	n.usage.follow(report.Samples, now)
 	for i := range report.Samples {
 		r := from.read(report.Samples[i])
-		step := n.usage.series[i].update(&r)
-		outcome.count(&r, step.accuracy)
-		if explain && (step.Decision != Divided || !step.NewValue) {
-			outcome.Steps = append(outcome.Steps, step)
+		result := n.usage.series[i].update(&r)
+		outcome.count(&r, result.accuracy)
+		if explain && (result.Decision != Divided || !result.NewValue) {
+			outcome.Explanations = append(outcome.Explanations, result)
 		}
 	}
 	return outcome

@@ -56,11 +56,13 @@ type series struct {
 }
 
 func newSeries(now sample.Instant) series {
-	return series{withheld: reason.WaitingForSecondSample, firstSeen: now, rate: sample.Absent}
+	return series{
+		withheld: reason.WaitingForSecondSample, firstSeen: now, rate: sample.Absent, kubeletRate: sample.Absent,
+	}
 }
 
-// Step is what one sample did to its series.
-type Step struct {
+// Explanation says what one sample did to its series.
+type Explanation struct {
 	Key      sample.Key
 	Decision Decision
 	// Surprises has what kept a value from being served, if anything did.
@@ -74,15 +76,15 @@ type Step struct {
 }
 
 // update gives the series its next sample.
-func (s *series) update(r *reading) Step {
-	step := Step{Key: r.Key, Decision: s.decide(r)}
+func (s *series) update(r *reading) Explanation {
+	result := Explanation{Key: r.Key, Decision: s.decide(r)}
 	if s.withheld != reason.None {
 		// The reason may be a fault of the last sample, which says nothing of this one.
 		s.withheld = reason.WaitingForSecondSample
 	}
 	s.olderTime = 0
 
-	switch step.Decision {
+	switch result.Decision {
 	case Unusable:
 		s.withheld = r.fault
 		s.surprises = 0
@@ -96,10 +98,10 @@ func (s *series) update(r *reading) Step {
 			s.withheld = reason.ConflictingSample
 		}
 	default:
-		s.advance(r, &step)
+		s.advance(r, &result)
 	}
-	step.Withheld = s.withheld
-	return step
+	result.Withheld = s.withheld
+	return result
 }
 
 // takePrecision lets the next window start here, if the other source has repeated the previous sample.
@@ -111,35 +113,35 @@ func (s *series) takePrecision(r *reading) {
 }
 
 // advance takes a value from the sample if it can, and makes it the previous sample.
-func (s *series) advance(r *reading, step *Step) {
-	measured := s.measure(r, step.Decision)
-	surprises := s.findSurprises(r, step.Decision, measured)
-	step.Surprises = surprises &^ s.surprises
-	step.NewValue = measured.window > 0 && step.Surprises == 0
-	if step.Surprises == 0 {
-		step.accuracy = r.judgeAccuracy(measured)
+func (s *series) advance(r *reading, result *Explanation) {
+	measured := s.measure(r, result.Decision)
+	surprises := s.findSurprises(r, result.Decision, measured)
+	result.Surprises = surprises &^ s.surprises
+	result.NewValue = measured.window > 0 && result.Surprises == 0
+	if result.Surprises == 0 {
+		result.accuracy = r.judgeAccuracy(measured)
 	}
 
-	if step.Decision == Restarted || step.Decision == CounterDecreased {
+	if result.Decision == Restarted || result.Decision == CounterDecreased {
 		s.withheld = reason.WaitingForSecondSample
 		s.firstSeen = r.now
 		s.start = 0
 	}
-	if step.Decision == Restarted {
+	if result.Decision == Restarted {
 		s.rate = sample.Absent
 	}
-	if step.NewValue {
+	if result.NewValue {
 		s.setValue(r, measured)
 	} else {
 		s.fallBehind()
 	}
 
-	s.dividedByWholeSeconds = step.Decision == Divided && s.isDividedByWholeSeconds(r)
+	s.dividedByWholeSeconds = result.Decision == Divided && s.isDividedByWholeSeconds(r)
 	s.previous = point{r.Time, r.Counter}
 	s.previousSeen = r.now
 	s.kubeletRate = r.Rate
 	s.precision = r.precision
-	s.decision = step.Decision
+	s.decision = result.Decision
 	s.surprises = surprises
 	if r.Start != 0 {
 		s.start = r.Start

@@ -39,11 +39,11 @@ func (t *table) follow(samples []sample.Sample, now sample.Instant) {
 func (t *table) search(key sample.Key) (int, bool) {
 	guess, _ := bits.Mul64(uint64(key.Pod), uint64(len(t.keys)))
 	low, high := int(guess), int(guess)
-	for step := 2; low > 0 && t.keys[low-1].Pod >= key.Pod; step *= 2 {
-		low = max(low-step, 0)
+	for result := 2; low > 0 && t.keys[low-1].Pod >= key.Pod; result *= 2 {
+		low = max(low-result, 0)
 	}
-	for step := 2; high < len(t.keys) && t.keys[high].Pod <= key.Pod; step *= 2 {
-		high = min(high+step, len(t.keys))
+	for result := 2; high < len(t.keys) && t.keys[high].Pod <= key.Pod; result *= 2 {
+		high = min(high+result, len(t.keys))
 	}
 	i, exact := slices.BinarySearchFunc(t.keys[low:high], key, sample.Key.Compare)
 	return low + i, exact

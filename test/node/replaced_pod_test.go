@@ -27,7 +27,9 @@ func (n realNode) testReplacedPod(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Spec: corev1.PodSpec{
 				TerminationGracePeriodSeconds: &gracePeriod,
-				Containers:                    []corev1.Container{{Name: "app", Image: busyboxImage, Args: []string{"sh", "-c", script}}},
+				Containers: []corev1.Container{
+					{Name: "app", Image: busyboxImage, Args: []string{"sh", "-c", script}},
+				},
 			},
 		}, metav1.CreateOptions{})
 		must.Succeed(t, err)
