@@ -166,9 +166,11 @@ func passingRules() []rule {
 			"Only the new instance's values, and the pod whole or not at all; at most 30 s after upstream",
 			func(d *difference) bool {
 				// Nothing but the next scrape tells of a node's reboot.
+				isBehind := d.waiting() || d.isNode && d.ours.outdated()
+				// If pods start between two requests, /metrics/resource seems the better source for a scrape or two.
+				isOffSummary := d.isWindowsNode && d.ours.withheld("unreliable_counter") && d.oursAbsent <= outlived
 				return d.sinceRestart <= world.SettleTime &&
-					(d.ours.present() && !d.theirs.present() ||
-						(d.waiting() || d.isNode && d.ours.outdated()) && d.inTime())
+					(d.ours.present() && !d.theirs.present() || isBehind && d.inTime() || isOffSummary)
 			},
 		},
 		{

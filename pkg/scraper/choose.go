@@ -81,19 +81,18 @@ func chooseRequest(f *facts, h *history, now time.Time) request {
 	}
 	r.endpoint, r.why = preferredEndpoint(f, h, now)
 
-	// While no endpoint is without a problem, those that failed are tried again sooner.
 	allowed := allowedEndpoints(f, h)
-	urgent := true
+	leastProblem := refused
 	for e := range endpoints {
-		if allowed[e] && h.health[e].problem == noProblem {
-			urgent = false
+		if allowed[e] {
+			leastProblem = min(leastProblem, h.health[e].problem)
 		}
 	}
 	problemOf := func(e endpoint) problem {
 		if e == summaryEndpoint && f.mayBeGranted && h.health[e].askedAt.Before(now) {
 			return noProblem
 		}
-		return h.health[e].currentProblem(now, urgent)
+		return h.health[e].currentProblem(now, leastProblem)
 	}
 	preferredProblem := problemOf(r.endpoint)
 	for e := range endpoints {

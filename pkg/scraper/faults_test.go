@@ -748,6 +748,19 @@ func TestFaultsOfRequests(t *testing.T) {
 			},
 		},
 		{
+			name: "one Summary of a Windows node lacks the pods, and /metrics/resource has them", needsSummary: true,
+			before: func(c *fakeCluster, _ *fakeCgroup) { c.setWindows("4") },
+			later: func(c *fakeCluster, _ *fakeCgroup) {
+				next := c.requests[atSummary] + 1
+				c.edit = func(r *fakeResponse) {
+					if r.path != atResource && c.requests[atSummary] == next {
+						r.containers = nil
+					}
+				}
+			},
+			node: expectation{maxGap: 2*resolution + time.Second},
+		},
+		{
 			name: "the address begins to lead to another node", needsSummary: true,
 			later: func(c *fakeCluster, app *fakeCgroup) {
 				c.name = "own"

@@ -15,7 +15,7 @@ const (
 	// An endpoint with a problem is paused for as long as the problem has lasted, within these bounds.
 	minPause = time.Minute
 	maxPause = 10 * time.Minute
-	// urgentPause holds for an endpoint that fails while no other is without a problem.
+	// urgentPause holds while values are missing that the endpoint may give once it works again.
 	urgentPause = 20 * time.Second
 
 	// maxEndpointChanges bounds the changes of endpoint within one round.
@@ -57,11 +57,13 @@ type health struct {
 	askedAt, since time.Time
 }
 
-// currentProblem forgets the problem after a pause.
-func (h *health) currentProblem(now time.Time, urgent bool) problem {
+// currentProblem forgets the problem after a pause. leastProblem is that of the node's best endpoint.
+func (h *health) currentProblem(now time.Time, leastProblem problem) problem {
 	pause := min(max(h.askedAt.Sub(h.since), minPause), maxPause)
+	// If both endpoints lack the same usage, asking again soon is unlikely to help.
+	lacksTheSame := h.problem < failed && leastProblem&^h.problem == 0
 	switch {
-	case h.problem >= failed && urgent:
+	case leastProblem != noProblem && !lacksTheSame:
 		pause = urgentPause
 	case h.problem >= refused:
 		// Each refusal costs kube-apiserver a review. See statsPermission for how a grant is noticed sooner.
