@@ -1,7 +1,8 @@
 // Package plugin is the command line of kubectl usage.
 //
-// Each command but the doctor shows a view. A reading is that view at one time: package snapshot reads the cluster,
-// package view makes a table of it, and package table prints that.
+// Every command except the doctor shows a view, such as pods or nodes. A reading is a view at one moment: package
+// snapshot reads the cluster, package view makes a table from that, and package table prints it. A remark is a line
+// that follows the table on standard error.
 package plugin
 
 import (
@@ -28,12 +29,18 @@ import (
 const (
 	description = `Show what is full, what is wasted and what is throttled.
 
-USED is the CPU or working set now; REQ and LIM are requests and limits, and a + means that some
-container has no limit. %REQ is the HPA's utilization. %LIM is that of the container nearest its
-limit. %THR is the share of CPU periods that were throttled. UNUSED is reserved and not used.
-For nodes, percentages are of what is allocatable.
+  USED     CPU, or the working set of memory, as in kubectl top
+  REQ      The request
+  %REQ     Usage as a percentage of the request, as the HPA computes it
+  LIM      The limit. A + means that some container has no limit
+  %LIM     Usage as a percentage of the limit, for the container nearest to it
+  %THR     The percentage of CPU periods that were throttled
+  UNUSED   What is reserved, but not used now
 
-Columns that do not fit are left out; -o wide has all of them. With no view, it shows pods.`
+For nodes, percentages are of the node's allocatable resources.
+
+Columns that do not fit the terminal are left out. Use -o wide to see them all.
+Without a command, kubectl usage shows pods.`
 
 	examples = `  # What is about to be killed?
   kubectl usage -A --sort-by memory-limit-percent
@@ -56,32 +63,38 @@ Columns that do not fit are left out; -o wide has all of them. With no view, it 
   # Why are metrics missing?
   kubectl usage doctor`
 
-	sizingDescription = `Suggest the requests of each workload's containers, from what the metrics server has observed.
+	sizingDescription = `Suggest requests for containers, from the usage that the server has observed.
 
-CPU is the 95th percentile (P95) of the busiest replica. Memory is the highest working set (PEAK)
-of any replica, plus 15%. FREED is what the suggestion would free over all replicas; below zero,
-it is what it would add. It never suggests less memory after an OOM kill, or less CPU for a
-container that is throttled. Nothing in the cluster is changed.
+The suggested CPU is the 95th percentile (P95) of the busiest replica. The
+suggested memory is the highest working set (PEAK) of any replica, plus 15%.
+FREED is what the suggestion would free, added up over all replicas. It is
+negative if the suggestion is above the present request.
 
-The server remembers a container until its pod is deleted, or the server restarts.`
+Memory is never lowered after an OOM kill. CPU is never lowered for a throttled
+container. So a container with a CPU limit gets a lower CPU request only if the
+server measures throttling, or if you add --assume-not-throttled.
+
+The server remembers a container until its pod is deleted or the server
+restarts. This command changes nothing in the cluster.`
 
 	maxMessage = 1000
-	// stopWithin is how long a command may take to end after Ctrl-C. It takes longer if it is writing to a full pipe.
+	// stopWithin is how long Main waits for the command after Ctrl-C. A write to a full pipe would block for ever.
 	stopWithin = 500 * time.Millisecond
-	// interrupted is what a shell reports after Ctrl-C.
+	// interrupted is the usual exit code after Ctrl-C.
 	interrupted = 130
 )
 
-// Main runs the plugin with a process's arguments, its name first, and returns the exit code.
+// Main runs the plugin and returns its exit code. As in os.Args, args begins with the program's name.
 func Main(ctx context.Context, version string, args []string, streams genericiooptions.IOStreams) int {
-	// The libraries would log a failure that is also returned.
+	// Without this, the libraries would log errors that they also return, and the user would see them twice.
 	klog.SetLogger(logr.Discard())
 	root := newCommand(version, streams)
 	root.SetArgs(args[1:])
 	if strings.HasPrefix(filepath.Base(args[0]), completerName) {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
 	}
-	switch err := execute(ctx, root); {
+	err := execute(ctx, root)
+	switch {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
@@ -111,7 +124,7 @@ func execute(ctx context.Context, command *cobra.Command) error {
 
 func errorLine(err error) string { return "error: " + reason.Printable(describe(err), maxMessage) }
 
-// subject is what a view's rows are, which decides its flags.
+// subject says what a view's rows describe. It decides which flags and completions the view has.
 type subject int
 
 const (
@@ -127,7 +140,7 @@ func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 	kube := genericclioptions.NewConfigFlags(true)
 	newView := func(use, short string, v view.View, of subject, aliases ...string) *cobra.Command {
 		o := &options{IOStreams: streams, kube: kube, version: version, view: v, subject: of}
-		o.rows, _, _ = strings.Cut(use, " ")
+		o.viewName, _, _ = strings.Cut(use, " ")
 		command := &cobra.Command{
 			Use: use, Short: short, Aliases: aliases, Args: cobra.MaximumNArgs(1),
 			RunE: func(command *cobra.Command, args []string) error {
@@ -146,10 +159,16 @@ func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 	}
 
 	root := newView("pods", "Show what is full, what is wasted and what is throttled", view.Pods(), ofPods)
-	root.Use, root.Long, root.Example, root.Version = "kubectl-usage", description, examples, version
+	root.Use = "kubectl-usage"
+	root.Long = description
+	root.Example = examples
+	root.Version = version
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl usage"}
-	root.Args, root.ValidArgsFunction = unknownView, cobra.NoFileCompletions
-	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	root.Args = unknownView
+	root.ValidArgsFunction = cobra.NoFileCompletions
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	kube.AddFlags(root.PersistentFlags())
@@ -159,20 +178,20 @@ func newCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 		_, err := restConfig(kube)
 		return err
 	}
-	sizing := newView("sizing [WORKLOAD]", "Suggested requests, and what they would free", view.Sizing(), ofSizing)
+	sizing := newView("sizing [WORKLOAD]", "Suggest requests, and show what they would free", view.Sizing(), ofSizing)
 	sizing.Long = sizingDescription
 	root.AddCommand(
-		newView("containers [POD]", "Containers against their requests and limits",
+		newView("containers [POD]", "Compare each container's usage with its request and limit",
 			view.Containers(), ofPods, "container"),
-		newView("pods [NAME]", "Pods, and the container nearest its limit",
+		newView("pods [NAME]", "Show pods, and which container is nearest to its limit",
 			view.Pods(), ofPods, "pod", "po"),
-		newView("workloads [NAME]", "Deployments and other owners, and what they leave unused",
+		newView("workloads [NAME]", "Show what Deployments and other workloads leave unused",
 			view.Workloads(), ofWorkloads, "workload"),
-		newView("namespaces [NAME]", "Namespaces, and what they leave unused",
+		newView("namespaces [NAME]", "Show what each namespace uses and leaves unused",
 			view.Namespaces(), ofNamespaces, "namespace", "ns"),
-		newView("nodes [NAME]", "Nodes or pools against what is allocatable",
+		newView("nodes [NAME]", "Show how full nodes or node pools are",
 			view.Nodes(), ofNodes, "node", "no"),
-		newView("volumes [NAME]", "Claims and the filesystems of nodes, the fullest first",
+		newView("volumes [NAME]", "Show how full volumes and the disks of nodes are",
 			view.Volumes(), ofVolumes, "volume"),
 		sizing,
 		diagnose,

@@ -16,10 +16,11 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// completerName is the program that kubectl runs to complete a plugin's arguments. A link to ours serves.
+// completerName begins the name of the program that kubectl runs to complete a plugin's arguments. The user creates
+// that program as a symbolic link to this one.
 const completerName = "kubectl_complete-"
 
-// completionTimeout keeps a cluster that does not answer from holding up the shell.
+// completionTimeout keeps the shell from hanging when the cluster does not answer.
 const completionTimeout = 5 * time.Second
 
 func completing(candidates func(context.Context) []string) cobra.CompletionFunc {
@@ -32,7 +33,7 @@ func completing(candidates func(context.Context) []string) cobra.CompletionFunc 
 	}
 }
 
-// objects gives none if anything fails, since a shell has no place for an error.
+// objects lists the metadata of a resource. It returns nil on any error, because completion cannot show errors.
 func objects(ctx context.Context, kube *genericclioptions.ConfigFlags, resource string) []metav1.PartialObjectMetadata {
 	config, err := restConfig(kube)
 	if err != nil {

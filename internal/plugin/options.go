@@ -32,15 +32,15 @@ func formats() []string { return []string{string(wide), string(asJSON), string(a
 
 func (f format) isText() bool { return f == "" || f == wide }
 
-// options are those of one view's command.
+// options holds the flags and arguments of one view's command.
 type options struct {
 	genericiooptions.IOStreams
 	kube    *genericclioptions.ConfigFlags
 	version string
 	view    view.View
 	subject subject
-	// rows names them in messages.
-	rows string
+	// viewName is the name of the command, such as "pods".
+	viewName string
 
 	request                         view.Request
 	allNamespaces, noHeaders, watch bool
@@ -54,7 +54,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	selected := "pods"
 	if o.subject == ofNodes {
 		selected = "nodes"
-		flags.StringVar(&o.request.GroupBy, "group-by", "", "Add nodes up by the value of this `label`")
+		flags.StringVar(&o.request.GroupBy, "group-by", "", "Show one row for each value of this node `label`")
 	}
 	if o.subject == ofSizing {
 		o.addRuleFlags(flags)
@@ -62,12 +62,12 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&o.request.Labels, "selector", "l", "",
 		"Count only the "+selected+" that match this label selector")
 	flags.StringVar(&o.request.Node, "node", "", "Count only what is on this node")
-	flags.StringVarP((*string)(&o.output), "output", "o", "", "One of "+strings.Join(formats(), ", "))
+	flags.StringVarP((*string)(&o.output), "output", "o", "", "The output format: "+strings.Join(formats(), ", "))
 	flags.StringVar(&o.sortBy, "sort-by", "",
 		"Sort by this `column`, the largest first: "+strings.Join(o.columnNames(), ", "))
 	flags.BoolVar(&o.noHeaders, "no-headers", false, "Print only the rows, without headers or total")
-	flags.BoolVarP(&o.watch, "watch", "w", false, "Print again and again; on a terminal, redraw")
-	flags.DurationVar(&o.interval, "interval", 15*time.Second, "The pause between two readings of --watch")
+	flags.BoolVarP(&o.watch, "watch", "w", false, "Repeat until Ctrl-C. On a terminal, redraw the table")
+	flags.DurationVar(&o.interval, "interval", 15*time.Second, "How long --watch waits between updates")
 }
 
 func (o *options) addRuleFlags(flags *pflag.FlagSet) {
@@ -79,6 +79,8 @@ func (o *options) addRuleFlags(flags *pflag.FlagSet) {
 	flags.Var(&rule.MinMemory, "min-memory", "Suggest at least this much memory")
 	flags.DurationVar(&rule.MinObserved, "min-observed", rule.MinObserved,
 		"Suggest nothing for a container that was observed for less than this")
+	flags.BoolVar(&rule.AssumeNotThrottled, "assume-not-throttled", false,
+		"Allow a lower CPU request for a container that has a CPU limit, even if its throttling is not measured")
 }
 
 func (o *options) columnNames() (names []string) {
@@ -93,13 +95,15 @@ func (o *options) complete(args []string) error {
 		o.request.Name = args[0]
 	}
 	namespace, isExplicit, err := o.kube.ToRawKubeConfigLoader().Namespace()
-	if !o.allNamespaces && o.subject != ofNodes && (o.subject != ofNamespaces || isExplicit) {
+	// The namespaces view shows all namespaces, unless the user names one with -n.
+	isClusterWide := o.allNamespaces || o.subject == ofNodes || o.subject == ofNamespaces && !isExplicit
+	if !isClusterWide {
 		o.request.Namespace = namespace
 	}
 	return err
 }
 
-// restConfig refuses the address that the library falls back on, where there is no cluster.
+// restConfig returns an error if no cluster is configured. The library would silently use localhost:8080.
 func restConfig(kube *genericclioptions.ConfigFlags) (*rest.Config, error) {
 	config, err := kube.ToRESTConfig()
 	if err != nil {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,13 +19,13 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// cluster has states that are hard to bring about in a real one. test/e2e has the plugin against real parts.
+// cluster is a fake API server, for states that are hard to create in a real one. test/e2e uses a real one.
 type cluster struct {
-	// answers is by path, followed by the name of a report if there is one.
+	// answers has the response bodies. Its keys are such as "pods", "metrics of pods" and "metrics of pods, sizing".
 	answers map[string]json.RawMessage
 	// failure, unless zero, is the status with which the metrics API answers.
 	failure atomic.Int32
-	// refusals has the statuses that replace single answers.
+	// refusals has an HTTP status to send in place of an answer, by the same keys.
 	refusals map[string]int
 }
 
@@ -82,7 +82,7 @@ func run(t *testing.T, command string) (code int, output string) {
 	return code, out.String()
 }
 
-// expect takes parts of the output with one space between columns.
+// expect runs a command, and checks that its output contains each part. A part has one space between columns.
 func expect(t *testing.T, command string, wantCode int, parts ...string) string {
 	t.Helper()
 	code, printed := run(t, command)
@@ -99,10 +99,10 @@ func TestViews(t *testing.T) {
 	_, flags := startCluster(t)
 	for command, parts := range map[string][]string{
 		"containers -n shop -o wide": {
-			"\nweb-5d-a app 205m 250m 82% 45m 500m 41% 86% 100Mi 512Mi 19% 412Mi 2048Mi 4% 0 container a\n",
-			"\nweb-5d-a proxy 20m 50m 40% 31m - - - 61Mi 64Mi 95% 3Mi 64Mi 95% 3(OOM) sidecar a\n",
-			"\nweb-5d-b app - 250m - - 500m - - - 512Mi - - 2048Mi - 0 container b (kubelet_timeout)\n",
-			"\nmigrating migrate 900m 1000m 90% 100m 1000m 90% ? 10Mi - - 0Mi - - 0 init a\n",
+			"\nweb-5d-a app 205m 250m 82% 500m 41% 86% 100Mi 512Mi 19% 2048Mi 4% 0 container a 45m 412Mi\n",
+			"\nweb-5d-a proxy 20m 50m 40% - - - 61Mi 64Mi 95% 64Mi 95% 3(OOM) sidecar a 31m 3Mi\n",
+			"\nweb-5d-b app - 250m - 500m - - - 512Mi - 2048Mi - 0 container b - - (kubelet_timeout)\n",
+			"\nmigrating migrate 900m 1000m 90% 1000m 90% ? 10Mi - - - - 0 init a 100m 0Mi\n",
 			"\nmigrating app - ", "(PodInitializing)\n",
 			"\nkubelet_timeout: the kubelet's response timed out\n",
 		},
@@ -142,7 +142,8 @@ func TestViews(t *testing.T) {
 			}
 		}
 	}
-	if output := expect(t, "containers -A"+flags, 0, "NAMESPACE POD NAME"); strings.Contains(output, "setup") {
+	output := expect(t, "containers -A"+flags, 0, "NAMESPACE POD NAME")
+	if strings.Contains(output, "setup") {
 		t.Errorf("an init container that has finished has a row:\n%s", output)
 	}
 }
@@ -152,38 +153,47 @@ func TestAServerWithoutReports(t *testing.T) {
 	for _, report := range []string{"pods, absences", "pods, throttling", "nodes, absences"} {
 		delete(c.answers, "metrics of "+report)
 	}
-	if output := expect(t, "--sort-by throttled"+flags, 0, "(no_metrics)",
-		"does not measure throttling"); strings.Contains(output, "%THR") {
-		t.Errorf("got\n%s", output)
+	output := expect(t, "--sort-by throttled"+flags, 0, "(no_metrics)", "does not measure throttling")
+	if strings.Contains(output, "%THR") {
+		t.Errorf("there is a column for throttling:\n%s", output)
 	}
 	expect(t, "nodes"+flags, 0, "(lacks 1 of 2 nodes: no_metrics)")
 }
 
 func TestAFailureIsOneLine(t *testing.T) {
-	c, flags := startCluster(t)
+	cluster, flags := startCluster(t)
 	closed := httptest.NewServer(nil)
 	closed.Close()
-	for _, f := range []struct {
-		status        int32
+	for name, c := range map[string]struct {
+		metricsStatus int32
 		command, want string
 	}{
-		{http.StatusNotFound, flags, "install a metrics server"},
-		{http.StatusServiceUnavailable, "nodes" + flags, "the metrics server is not available"},
-		{http.StatusUnauthorized, flags, "log in again"},
-		{0, flags + " --server=" + closed.URL, "no answer from the cluster at 127.0.0.1"},
-		{0, "deployments" + flags, "choose from containers, doctor, namespaces, nodes, pods, sizing, volumes,"},
-		{0, "workloads nothing" + flags, `found no workloads named "nothing" in namespace "default"`},
-		{0, "--sort-by size" + flags, "choose from namespace, name, cpu,"},
-		{0, "-o table" + flags, "choose from wide, json, yaml, csv"},
-		{0, "-l a=(" + flags, "--selector"},
-		{0, "nodes --group-by a=b" + flags, "the key of one label"},
-		{0, "--context=nowhere" + flags, "context: nowhere"},
-		{0, "-w --interval=1ms" + flags, "at least 1s"},
+		"no metrics API": {metricsStatus: http.StatusNotFound, want: "install a metrics server"},
+		"a metrics server that is down": {
+			metricsStatus: http.StatusServiceUnavailable, command: "nodes", want: "the metrics server is not available",
+		},
+		"expired credentials":    {metricsStatus: http.StatusUnauthorized, want: "log in again"},
+		"a cluster that is down": {command: "--server=" + closed.URL, want: "no answer from the cluster at 127.0.0.1"},
+		"an unknown view": {
+			command: "deployments", want: "choose from containers, doctor, namespaces, nodes, pods, sizing, volumes,",
+		},
+		"an unknown workload": {
+			command: "workloads nothing", want: `found no workloads named "nothing" in namespace "default"`,
+		},
+		"an unknown column":         {command: "--sort-by size", want: "choose from namespace, name, cpu,"},
+		"an unknown format":         {command: "-o table", want: "choose from wide, json, yaml, csv"},
+		"an unknown context":        {command: "--context=nowhere", want: "context: nowhere"},
+		"an invalid selector":       {command: "-l a=(", want: "--selector"},
+		"a selector for --group-by": {command: "nodes --group-by a=b", want: "the key of one label"},
+		"too short an interval":     {command: "-w --interval=1ms", want: "at least 1s"},
 	} {
-		c.failure.Store(f.status)
-		if output := expect(t, f.command, 1, "error: ", f.want); strings.Count(output, "\n") != 1 {
-			t.Errorf("%s: got\n%s", f.command, output)
-		}
+		t.Run(name, func(t *testing.T) {
+			cluster.failure.Store(c.metricsStatus)
+			output := expect(t, flags+" "+c.command, 1, "error: ", c.want)
+			if strings.Count(output, "\n") != 1 {
+				t.Errorf("got\n%s", output)
+			}
+		})
 	}
 }
 
@@ -191,22 +201,27 @@ func TestWithoutAKubeconfigThereIsNoCluster(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	kube := genericclioptions.NewConfigFlags(false)
 	kube.KubeConfig = new(os.DevNull)
-	if _, err := restConfig(kube); err == nil || !strings.Contains(err.Error(), "set KUBECONFIG") {
+	_, err := restConfig(kube)
+	if err == nil || !strings.Contains(err.Error(), "set KUBECONFIG") {
 		t.Errorf("got %v", err)
 	}
 }
 
 type writerFunc func([]byte)
 
-func (f writerFunc) Write(p []byte) (int, error) { f(p); return len(p), nil }
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}
 
 func TestAWatchOutlastsAFailure(t *testing.T) {
 	c, flags := startCluster(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
+	// The first write is a table, the second an error, and the third a table again.
 	var seen []string
 	out := writerFunc(func(p []byte) {
-		seen = append(seen, string(p[:5]))
+		seen = append(seen, string(p))
 		switch len(seen) {
 		case 1:
 			c.failure.Store(http.StatusServiceUnavailable)
@@ -217,8 +232,9 @@ func TestAWatchOutlastsAFailure(t *testing.T) {
 		}
 	})
 	args := strings.Fields("kubectl-usage namespaces -w --interval=1s -o csv" + flags)
-	if code := Main(ctx, "test", args, genericiooptions.IOStreams{Out: out, ErrOut: out}); code != 0 ||
-		fmt.Sprint(seen) != "[name, error shop,]" {
-		t.Errorf("got %d and %q", code, seen)
+	code := Main(ctx, "test", args, genericiooptions.IOStreams{Out: out, ErrOut: out})
+	wantPrefixes := []string{"name,pods,", "error: ", "shop,"}
+	if code != 0 || !slices.EqualFunc(seen, wantPrefixes, strings.HasPrefix) {
+		t.Errorf("got exit code %d and %q", code, seen)
 	}
 }

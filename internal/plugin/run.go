@@ -16,10 +16,11 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// maxRemarks bounds the server's warnings, and its explanations, under one table.
+// maxRemarks is the most warnings from the server, and the most explanations, that follow one table.
 const maxRemarks = 3
 
-const noThrottling = "Warning: the metrics server does not measure throttling; if it has --enable-throttling, set that"
+const noThrottling = "Warning: the metrics server does not measure throttling. " +
+	"The server that comes with this plugin measures it with --enable-throttling."
 
 // reading is a view at one time, with the lines that go to standard error.
 type reading struct {
@@ -28,11 +29,11 @@ type reading struct {
 	remarks []string
 }
 
-// warnings collects the server's. client-go calls it for one response at a time.
+// warnings collects the Warning headers of responses. It needs no lock, since there is one request at a time.
 type warnings []string
 
 func (w *warnings) HandleWarningHeader(_ int, _, text string) {
-	// The table itself says what has no metrics.
+	// Skip the warning about missing metrics, because the rows show the same.
 	line := "Warning: " + text
 	if !strings.HasPrefix(text, "no metrics for ") && len(*w) < maxRemarks && !slices.Contains(*w, line) {
 		*w = append(*w, line)
@@ -67,7 +68,7 @@ func (o *options) read(ctx context.Context, progress *progress) (*reading, error
 	if err != nil {
 		return nil, o.withHint(err)
 	}
-	// An optional list that was interrupted is no failure in itself.
+	// If Ctrl-C interrupted an optional list, Read returned no error.
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -77,12 +78,16 @@ func (o *options) read(ctx context.Context, progress *progress) (*reading, error
 	if len(r.Rows) == 0 && o.request.Name != "" && o.subject != ofNamespaces && !o.watch {
 		return nil, fmt.Errorf("found no %s", o.asked())
 	}
-	if column, err := table.Find(r.Columns, o.sortBy); err == nil {
+	if o.sortBy != "" {
+		column, err := table.Find(r.Columns, o.sortBy)
+		if err != nil {
+			return nil, err
+		}
 		r.Sort(column)
 		if r.Columns[column].Name == view.Throttled && !reader.ServesThrottling {
 			warned = append(warned, noThrottling)
 		}
-		// What the rows are sorted by is worth its room.
+		// The sort column is shown even on a narrow screen.
 		if c := &r.Columns[column]; c.Show != table.Never {
 			c.Show = table.Always
 		}
@@ -93,21 +98,22 @@ func (o *options) read(ctx context.Context, progress *progress) (*reading, error
 
 // asked describes the request, as in "pods in namespace a on node b".
 func (o *options) asked() string {
-	asked, named := o.rows, "named"
-	if o.rows == "containers" {
+	asked, named := o.viewName, "named"
+	if o.viewName == "containers" {
 		named = "of pod"
 	}
 	if o.subject == ofSizing {
 		asked = "workloads"
 	}
-	for _, part := range [][2]string{
-		{named, o.request.Name}, {"in namespace", o.request.Namespace},
-		{"on node", o.request.Node}, {"for selector", o.request.Labels},
-	} {
-		if part[1] != "" {
-			asked += fmt.Sprintf(" %s %q", part[0], part[1])
+	add := func(words, value string) {
+		if value != "" {
+			asked += fmt.Sprintf(" %s %q", words, value)
 		}
 	}
+	add(named, o.request.Name)
+	add("in namespace", o.request.Namespace)
+	add("on node", o.request.Node)
+	add("for selector", o.request.Labels)
 	return asked
 }
 
@@ -144,7 +150,7 @@ func (o *options) print(r *reading) (err error) {
 	return err
 }
 
-// writeRemarks breaks lines between words if they are for a screen.
+// writeRemarks writes to w. If the text will end up on a screen, which destination tells, it wraps lines between words.
 func (r *reading) writeRemarks(w, destination io.Writer) {
 	for _, remark := range r.remarks {
 		remark = reason.Printable(remark, maxMessage)
@@ -156,12 +162,14 @@ func (r *reading) writeRemarks(w, destination io.Writer) {
 	}
 }
 
-// follow goes on after a failure, unless it is the first reading that fails.
+// follow implements --watch. It prints errors and continues, unless the first reading fails.
 func (o *options) follow(ctx context.Context) error {
 	redraws := o.output.isText() && isScreen(o.Out)
 	progress := newProgress(o.ErrOut)
-	for isFirst := true; ; isFirst, progress = false, newProgress(io.Discard) {
+	for isFirst := true; ; isFirst = false {
 		r, err := o.read(ctx, progress)
+		// Only the first reading shows its progress.
+		progress = newProgress(io.Discard)
 		switch {
 		case errors.Is(ctx.Err(), context.Canceled):
 			return nil
@@ -176,7 +184,10 @@ func (o *options) follow(ctx context.Context) error {
 				_, _ = fmt.Fprintln(o.Out)
 			}
 			err = o.print(r)
-			o.noHeaders = o.noHeaders || o.output == asCSV
+			if o.output == asCSV {
+				// The header is printed only once.
+				o.noHeaders = true
+			}
 		}
 		if err != nil {
 			return err
@@ -189,14 +200,14 @@ func (o *options) follow(ctx context.Context) error {
 	}
 }
 
-// redraw shows as many rows as the screen holds. After a failure it shows that alone, and no old values.
+// redraw shows as many rows as fit the screen. After a failure it shows only the error, and no old values.
 func (o *options) redraw(r *reading, failure error) error {
 	var frame bytes.Buffer
 	style := o.style()
 	_, height := sizeOf(o.Out)
 	for style.MaxRows = height; style.MaxRows > 0; style.MaxRows-- {
 		frame.Reset()
-		fmt.Fprintf(&frame, "Every %s: %s at %s\n", o.interval, o.rows, time.Now().Format(time.TimeOnly))
+		fmt.Fprintf(&frame, "Every %s: %s at %s\n", o.interval, o.viewName, time.Now().Format(time.TimeOnly))
 		if failure != nil {
 			fmt.Fprintln(&frame, errorLine(failure))
 			break

@@ -16,22 +16,25 @@ import (
 )
 
 const (
-	// These are for output that has no size of its own.
+	// The usual size is used when the output is not a terminal.
 	usualWidth, usualHeight = 120, 24
 	clearScreen             = "\x1b[H\x1b[J"
-	// progressAfter keeps a quick answer from flickering.
+	// progressAfter delays the progress line, so that it does not flicker when the answer is quick.
 	progressAfter = 500 * time.Millisecond
 )
 
 func isScreen(w io.Writer) bool { return printers.IsTerminal(w) && os.Getenv("TERM") != "dumb" }
 
 func sizeOf(w io.Writer) (width, height int) {
-	if file, isFile := w.(*os.File); isFile {
-		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 0 {
-			return width, height
-		}
+	file, isFile := w.(*os.File)
+	if !isFile {
+		return usualWidth, usualHeight
 	}
-	return usualWidth, usualHeight
+	width, height, err := term.GetSize(int(file.Fd()))
+	if err != nil || width <= 0 || height <= 0 {
+		return usualWidth, usualHeight
+	}
+	return width, height
 }
 
 func (o *options) style() table.Style {
@@ -44,7 +47,7 @@ func (o *options) style() table.Style {
 
 var colours = regexp.MustCompile("\x1b\\[[0-9]+m")
 
-// linesOn counts the lines that text takes on a screen that wraps it.
+// linesOn counts the lines that text takes on a screen of that width, where long lines wrap.
 func linesOn(width int, text string) (lines int) {
 	for line := range strings.Lines(colours.ReplaceAllString(text, "")) {
 		lines += 1 + max(0, utf8.RuneCountInString(strings.TrimSuffix(line, "\n"))-1)/width
@@ -52,7 +55,7 @@ func linesOn(width int, text string) (lines int) {
 	return lines
 }
 
-// progress keeps one line of a terminal current. It writes nothing elsewhere.
+// progress shows how much has been read, on one line that it overwrites. It writes only to a terminal.
 type progress struct {
 	out     io.Writer
 	started time.Time

@@ -4,12 +4,14 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/yaml"
 
 	"github.com/metricsserver/metrics-server/internal/plugin/table"
 	"github.com/metricsserver/metrics-server/internal/plugin/view"
@@ -69,12 +71,28 @@ func TestSizing(t *testing.T) {
 			want: []string{" 80m 200m 0m ", "(may be throttled)\n", "--enable-throttling"},
 		},
 		{
+			name: "low usage does not rule out throttling", command: "sizing far-below-limit",
+			want: []string{" 80m 2000m 0m ", "(may be throttled)\n"},
+		},
+		{
+			name: "a pod-level limit can throttle too", command: "sizing pod-limit",
+			want: []string{" 80m 200m 0m ", "(may be throttled)\n"},
+		},
+		{
+			name: "the user can assume that nothing is throttled", command: "sizing unmeasured --assume-not-throttled",
+			want: []string{" 80m 80m 120m "},
+		},
+		{
+			name: "measured throttling counts despite that flag", command: "sizing throttled --assume-not-throttled",
+			want: []string{" 80m 200m 0m ", "(throttled)\n"},
+		},
+		{
 			name: "a container that is known not to be throttled frees CPU", command: "sizing unthrottled",
 			want: []string{" 80m 80m 120m - - 10Mi 32Mi -32Mi\n"},
 		},
 		{
 			name: "under an hour gives no suggestion", command: "sizing resizing",
-			want: []string{" 59m ", " 50m - - - 100Mi 90Mi - - (needs 60m)\n", "(lacks 1 of 1 containers)"},
+			want: []string{" 59m ", " 50m - - - 100Mi 90Mi - - (observed for under 60m)\n", "(lacks 1 of 1 containers)"},
 		},
 		{
 			name: "a pod-level request gives no suggestion for its resource", command: "sizing pod-level",
@@ -92,9 +110,23 @@ func TestSizing(t *testing.T) {
 		},
 		{
 			name: "the total adds up what is freed", command: "sizing",
-			want: []string{"\nTOTAL - - - - - - 1010m - - - - 2127Mi"},
+			want: []string{"\nTOTAL - - - - - - 1010m - - - - 2063Mi"},
 		},
 	})
+}
+
+// Scripts may read CSV by position. These are the headers of release 0.3.0.
+func TestNewCSVColumnsAreAtTheEnd(t *testing.T) {
+	_, flags := startCluster(t)
+	released := map[string]string{}
+	must.Succeed(t, yaml.Unmarshal(must.Get(os.ReadFile("testdata/csv-headers.yaml")), &released))
+	for _, name := range []string{"containers", "pods", "workloads", "namespaces", "nodes"} {
+		_, output := run(t, name+" -o csv"+flags)
+		header, _, _ := strings.Cut(output, "\n")
+		if !strings.HasPrefix(header+",", released[name]+",") {
+			t.Errorf("%s: got the header\n%s\nwant it to begin with\n%s", name, header, released[name])
+		}
+	}
 }
 
 func TestVolumes(t *testing.T) {
@@ -131,13 +163,13 @@ func TestTroublesAreShown(t *testing.T) {
 		},
 		{
 			name: "an unschedulable pod shows its own request", command: "pods -o wide",
-			want: []string{"\noversized-7d76c67b4c-waits - 16.0 ", "\nTOTAL 251m 2210m "},
+			want: []string{"\noversized-7d76c67b4c-waits - 16.0 ", "\nTOTAL 251m 4410m "},
 		},
 		{
 			name: "the runs of a CronJob are one workload, and a Job with a date is not one", command: "workloads",
 			want: []string{"\nnightly CronJob 2 ", "\nmigrate-20260101 Job 1 "},
 		},
-		{name: "a cordoned node is marked", command: "nodes", want: []string{" 14/110 (cordoned)\n"}},
+		{name: "a cordoned node is marked", command: "nodes", want: []string{" 16/110 (cordoned)\n"}},
 		{
 			name: "during a resize the limit is the one in force", command: "workloads resizing -o csv",
 			want: []string{",104857600,90,"},
@@ -156,12 +188,12 @@ func TestAListThatOnlyAddsToATableMayFail(t *testing.T) {
 	}{
 		{refused: "metrics of pods, absences", command: "pods", want: []string{"TOTAL", "report on absences"}},
 		{refused: "metrics of nodes, absences", command: "nodes", want: []string{"TOTAL", "report on absences"}},
-		{refused: "metrics of nodes, volumes", command: "volumes", want: []string{"94%", "lacks the filesystems"}},
+		{refused: "metrics of nodes, volumes", command: "volumes", want: []string{"94%", "shows only claims"}},
 		{refused: "horizontalpodautoscalers", command: "sizing", want: []string{"TOTAL", "which requests an HPA"}},
 		{refused: "verticalpodautoscalers", command: "sizing", want: []string{"TOTAL", "which requests a VPA"}},
 		{
 			refused: "metrics of pods, throttling", command: "sizing throttled",
-			want: []string{"(may be throttled)", "lacks the report on throttling"},
+			want: []string{"(may be throttled)", "cannot read the report on throttling"},
 		},
 	} {
 		cluster, flags := startTroubles(t)
@@ -170,7 +202,7 @@ func TestAListThatOnlyAddsToATableMayFail(t *testing.T) {
 	}
 }
 
-func TestTheNewViewsFailInOneLine(t *testing.T) {
+func TestSizingAndVolumesFailInOneLine(t *testing.T) {
 	_, flags := startCluster(t)
 	for command, want := range map[string]string{
 		"sizing":                      "needs the server that comes with this plugin",
@@ -181,7 +213,8 @@ func TestTheNewViewsFailInOneLine(t *testing.T) {
 		"sizing --cpu-margin=1000000": "from 0 to 1000",
 		"sizing --min-observed=-1h":   "must not be negative",
 	} {
-		if output := expect(t, command+flags, 1, "error: ", want); strings.Count(output, "\n") != 1 {
+		output := expect(t, command+flags, 1, "error: ", want)
+		if strings.Count(output, "\n") != 1 {
 			t.Errorf("%s: got\n%s", command, output)
 		}
 	}

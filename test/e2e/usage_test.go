@@ -52,7 +52,7 @@ func TestKubectlUsage(t *testing.T) {
 		"-n shop": {"\nweb-1 210m - - - - 80Mi ", "(Pending)\n", "\nTOTAL 585m ",
 			"(lacks 1 of 4 pods: Pending)"},
 		"containers -A -l app=db -o wide": {"\nshop db db 50m ", "\nshop db backup 5m ",
-			" sidecar node-a\nTOTAL 55m "},
+			" sidecar node-a 0m 0Mi\nTOTAL 55m "},
 		"pods -A --node node-b --sort-by memory": {"\nbatch report 1500m ", "\nshop web-2 320m ", "\nTOTAL 1820m "},
 		"namespaces":                             {"\nbatch 1 1500m ", "\nshop 4 585m "},
 		"nodes --group-by zone":                  {"\neast 1 365m 2% ", "\nwest 1 1920m 12% ", " 4/220\n"},
@@ -72,7 +72,7 @@ func TestKubectlUsage(t *testing.T) {
 func TestKubectlUsageSizing(t *testing.T) {
 	t.Parallel()
 	e := standard(t)
-	must.Eventually(t, e.usageSays("sizing report -n batch", "(needs 60m)", "(lacks 1 of 1 containers)"))
+	must.Eventually(t, e.usageSays("sizing report -n batch", "(observed for under 60m)", "(lacks 1 of 1 containers)"))
 	must.Eventually(t, func(context.Context) error {
 		row := e.firstRow(t, "sizing report -n batch --min-observed=1s")
 		if math.Abs(row.CPUSuggestedMillicores/1500-1) > 0.15 || row.CPUFreedMillicores != -row.CPUSuggestedMillicores {

@@ -19,34 +19,35 @@ type Autoscaler struct {
 	// Kind is HPA or VPA.
 	Kind, Name             string
 	targetKind, targetName string
-	// dependsOn reports whether the HPA scales on a container's request, or the VPA sets it.
+	// dependsOn reports whether the HPA scales on a container's request, or whether the VPA sets that request.
 	dependsOn func(container string, resource corev1.ResourceName) bool
 }
 
 // Concerns reports whether a change to the request of a workload's container would affect the autoscaler.
 func (a Autoscaler) Concerns(workload Owner, container string, r Resource) bool {
 	isTarget := a.targetKind == workload.Kind && a.targetName == workload.Name
-	// Other controllers, such as Argo Rollouts, name their ReplicaSets as a Deployment does.
+	// Other controllers, such as Argo Rollouts, also name their ReplicaSets NAME-HASH. For their pods, the workload is
+	// that ReplicaSet, while the autoscaler names the controller.
 	hash, hasPrefix := strings.CutPrefix(workload.Name, a.targetName+"-")
 	ownsReplicaSet := workload.Kind == "ReplicaSet" && hasPrefix && !strings.Contains(hash, "-") &&
 		a.targetKind != "ReplicaSet" && a.targetKind != "Deployment" && a.targetKind != "StatefulSet"
 	return (isTarget || ownsReplicaSet) && a.dependsOn(container, r.name())
 }
 
-// Autoscalers returns the HPAs and VPAs by namespace. A list that fails gives a warning.
+// Autoscalers returns the HPAs and VPAs by namespace. If a list fails, it adds a warning and continues.
 func (r *Reader) Autoscalers(ctx context.Context, namespace string) map[string][]Autoscaler {
 	all := map[string][]Autoscaler{}
 	list := r.autoscaling.HorizontalPodAutoscalers(namespace).List
 	err := each(ctx, r, "HPAs", list, metav1.ListOptions{}, func(hpa *autoscalingv2.HorizontalPodAutoscaler) {
-		all[hpa.Namespace] = append(all[hpa.Namespace], horizontal(hpa))
+		all[hpa.Namespace] = append(all[hpa.Namespace], fromHPA(hpa))
 	})
 	if err != nil {
-		r.warn("the rows do not say which requests an HPA scales on: %v", err)
+		r.warn("cannot list HPAs, so the table does not show which requests an HPA scales on: %v", err)
 	}
 	vpas, err := r.listVPAs(ctx, namespace)
-	// Most clusters have no such resource.
+	// NotFound only means that the VPA is not installed.
 	if err != nil && !apierrors.IsNotFound(err) {
-		r.warn("the rows do not say which requests a VPA manages: %v", err)
+		r.warn("cannot list VPAs, so the table does not show which requests a VPA manages: %v", err)
 	}
 	for _, v := range vpas {
 		all[v.Metadata.Namespace] = append(all[v.Metadata.Namespace], Autoscaler{
@@ -57,9 +58,9 @@ func (r *Reader) Autoscalers(ctx context.Context, namespace string) map[string][
 	return all
 }
 
-func horizontal(hpa *autoscalingv2.HorizontalPodAutoscaler) Autoscaler {
+func fromHPA(hpa *autoscalingv2.HorizontalPodAutoscaler) Autoscaler {
 	metrics, target := hpa.Spec.Metrics, hpa.Spec.ScaleTargetRef
-	// Only a utilization is a share of the request.
+	// Only a target of type Utilization depends on the request.
 	scalesOn := func(container string, resource corev1.ResourceName) bool {
 		return slices.ContainsFunc(metrics, func(m autoscalingv2.MetricSpec) bool {
 			if of := m.ContainerResource; of != nil {
@@ -85,7 +86,7 @@ type vpa struct {
 
 type containerPolicy struct {
 	ContainerName, Mode string
-	// ControlledResources is nil for both.
+	// If ControlledResources is nil, the VPA controls both CPU and memory.
 	ControlledResources []corev1.ResourceName
 }
 
@@ -102,7 +103,8 @@ func (v vpa) manages(container string, resource corev1.ResourceName) bool {
 
 func (r *Reader) listVPAs(ctx context.Context, namespace string) ([]vpa, error) {
 	const groupVersion = "/apis/autoscaling.k8s.io/v1"
-	// Every user may ask this. Without it, a user with few rights would be warned of VPAs that cannot exist.
+	// First ask discovery, which every user may read. On a cluster without the VPA, the list would give a user with few
+	// permissions Forbidden in place of NotFound, and so a needless warning.
 	if err := r.autoscaling.RESTClient().Get().AbsPath(groupVersion).Do(ctx).Error(); err != nil {
 		return nil, err
 	}

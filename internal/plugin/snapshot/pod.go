@@ -17,7 +17,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/report"
 )
 
-// podMetrics is all that the metrics server said of one pod. The zero value is for nothing.
+// podMetrics is everything that the metrics server said about one pod. It is the zero value if the server said nothing.
 type podMetrics struct {
 	// sampled is in Unix seconds.
 	sampled    int64
@@ -35,40 +35,40 @@ type containerUsage struct {
 func newPod(object *corev1.Pod, metrics podMetrics) *Pod {
 	pod := &Pod{
 		Namespace: object.Namespace, Name: object.Name, Node: object.Spec.NodeName, Owner: ownerOf(object),
-		Settled:   object.Status.Phase == corev1.PodRunning && object.DeletionTimestamp == nil,
-		Resources: resourcesOf(object),
+		CountsForHPA: object.Status.Phase == corev1.PodRunning && object.DeletionTimestamp == nil,
+		Resources:    resourcesOf(object),
 	}
-	// The lists are read one after the other, and in between a pod can be replaced by one of its name.
+	// Metrics are listed before pods. If the pod was replaced in between, these are the metrics of the earlier pod.
 	if started := object.Status.StartTime; started != nil && metrics.sampled < started.Unix() {
 		metrics.containers, metrics.throttling = nil, nil
 	}
 	if metrics.throttling != nil {
 		pod.Throttling = throttlingOf(metrics.throttling.Value)
 	}
-	lacking := cmp.Or(metrics.reason, NoMetrics)
+	whyMissing := cmp.Or(metrics.reason, NoMetrics)
 	for c := range podresources.Containers(object) {
-		pod.addContainer(c, typeOf(c, object), metrics, lacking)
+		pod.addContainer(c, typeOf(c, object), metrics, whyMissing)
 	}
 	for i := range object.Status.EphemeralContainerStatuses {
 		status := &object.Status.EphemeralContainerStatuses[i]
 		c := podresources.Container{Container: &corev1.Container{Name: status.Name}, Status: status}
-		pod.addContainer(c, Ephemeral, metrics, lacking)
+		pod.addContainer(c, Ephemeral, metrics, whyMissing)
 	}
 	if len(metrics.containers) == 0 && pod.Reason == "" {
-		pod.Reason = cmp.Or(whyNothingRuns(object, pod.Containers), lacking)
+		pod.Reason = cmp.Or(whyNothingRuns(object, pod.Containers), whyMissing)
 	}
 	return pod
 }
 
-func (p *Pod) addContainer(c podresources.Container, itsType ContainerType, metrics podMetrics, lacking string) {
+func (p *Pod) addContainer(c podresources.Container, containerType ContainerType, metrics podMetrics, whyMissing string) {
 	var status corev1.ContainerStatus
 	if c.Status != nil {
 		status = *c.Status
 	}
-	added := Container{Name: c.Name, Type: itsType, Restarts: status.RestartCount}
+	added := Container{Name: c.Name, Type: containerType, Restarts: status.RestartCount}
 	if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil {
 		added.OOMKilled = ended.Reason == oomKilled
-		hasRecovered := status.State.Running != nil && time.Since(ended.FinishedAt.Time) >= loopEnds
+		hasRecovered := status.State.Running != nil && time.Since(ended.FinishedAt.Time) >= backOffReset
 		added.InOOMLoop = added.OOMKilled && !hasRecovered
 	}
 	added.Failure = failureOf(status.State, added.InOOMLoop)
@@ -92,13 +92,15 @@ func (p *Pod) addContainer(c podresources.Container, itsType ContainerType, metr
 	switch {
 	case measured >= 0:
 		added.Usage = metrics.containers[measured].usage
-		p.Usage[CPU], p.Usage[Memory] = p.Usage[CPU]+added.Usage[CPU], p.Usage[Memory]+added.Usage[Memory]
+		p.Usage[CPU] += added.Usage[CPU]
+		p.Usage[Memory] += added.Usage[Memory]
 	case status.State.Running != nil:
-		// Some servers give a pod without one of its containers. Its sum would be too low.
-		added.Reason, p.Reason = lacking, lacking
+		// Some servers leave a running container out of a pod's metrics. The pod's sum would then be too low.
+		added.Reason, p.Reason = whyMissing, whyMissing
 	case c.Lasting, status.State.Waiting != nil && status.RestartCount > 0:
 		added.Reason = stateOf(status.State)
 	default:
+		// An init container or an ephemeral container that has finished, or has not started, gets no row.
 		return
 	}
 	p.Containers = append(p.Containers, added)
@@ -106,8 +108,8 @@ func (p *Pod) addContainer(c podresources.Container, itsType ContainerType, metr
 
 const (
 	oomKilled = "OOMKilled"
-	// loopEnds is how long a container must run until the kubelet forgets its back-off.
-	loopEnds = 10 * time.Minute
+	// backOffReset is how long a container must run before the kubelet resets its restart back-off.
+	backOffReset = 10 * time.Minute
 )
 
 func failureOf(state corev1.ContainerState, inOOMLoop bool) string {
@@ -137,7 +139,7 @@ func typeOf(c podresources.Container, pod *corev1.Pod) ContainerType {
 	return Regular
 }
 
-// stateOf gives the word that kubectl get pods has for a container that does not run.
+// stateOf returns the STATUS that kubectl get pods shows for a container that does not run.
 func stateOf(state corev1.ContainerState) string {
 	switch {
 	case state.Waiting != nil:
@@ -148,7 +150,8 @@ func stateOf(state corev1.ContainerState) string {
 	return string(corev1.PodPending)
 }
 
-// whyNothingRuns prefers a container that has been failing to one that waits for it.
+// whyNothingRuns returns why a pod is not scheduled, or else the state of the container with the most restarts. The
+// other containers may only be waiting for that one.
 func whyNothingRuns(pod *corev1.Pod, containers []Container) string {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
@@ -183,8 +186,8 @@ func resourcesOf(pod *corev1.Pod) (resources [2]PodResource) {
 	return resources
 }
 
-// ownerOf finds a Deployment or a CronJob by the names that it gives its ReplicaSets or Jobs. That takes no permission
-// to read them.
+// ownerOf returns the workload of a pod. It recognizes a Deployment by the name of the ReplicaSet, and a CronJob by the
+// name of the Job. So the user needs no permission to read ReplicaSets or Jobs.
 func ownerOf(pod *corev1.Pod) Owner {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	if _, isStatic := pod.Annotations[corev1.MirrorPodAnnotationKey]; controller == nil || isStatic {
@@ -205,8 +208,8 @@ func ownerOf(pod *corev1.Pod) Owner {
 	return Owner{kind.Group, kind.Kind, controller.Name}
 }
 
-// cronJobOf recognizes a Job whose name ends in the minute for which it was scheduled, counted from 1970. That minute
-// must be near the pod's creation, which tells it from other numbers, such as a date.
+// cronJobOf returns the CronJob that created a Job such as nightly-29453760. The number is the scheduled time, in
+// minutes since 1970. It must be near the pod's creation. Otherwise it is some other number, such as a date.
 func cronJobOf(job string, created time.Time) (name string, found bool) {
 	const near = 60 * 24 * time.Hour
 	dash := strings.LastIndex(job, "-")

@@ -25,12 +25,12 @@ import (
 
 // Query selects pods or nodes. Its zero value selects all.
 type Query struct {
-	// Namespace and Node are for pods alone.
+	// Namespace and Node apply only to pods.
 	Namespace, Node string
 	Name, Labels    string
-	// Throttling asks for that too, where it is served.
+	// Throttling also reads the report on throttling, if the server has it.
 	Throttling bool
-	// Sizing asks for what the server remembers of each container, and fails without it.
+	// Sizing also reads the report on sizing. The query fails if the server does not have it.
 	Sizing bool
 }
 
@@ -52,18 +52,18 @@ type Reader struct {
 	metrics  metricsclient.MetricsV1beta1Interface
 	progress func(what string, read int)
 
-	// Explanations has the server's cause of, and advice on, each reason that it has given.
+	// Explanations has the server's text for each reason that it gave: the cause, and what to do.
 	Explanations map[string]string
-	// ServesThrottling is whether the server offered it, when last asked.
+	// ServesThrottling is true if the server offered the report on throttling when it was last asked.
 	ServesThrottling bool
-	// Warnings says what could not be read, and was done without.
+	// Warnings names the optional lists that failed.
 	Warnings []string
 }
 
-// NewReader returns a reader that calls progress as each list grows.
+// NewReader returns a reader. It calls progress with the number of items read so far.
 func NewReader(config *rest.Config, progress func(what string, read int)) (*Reader, error) {
 	config = rest.CopyConfig(config)
-	// One request is under way at a time, which is limit enough.
+	// The reader sends one request at a time, so it needs no rate limit.
 	config.QPS = -1
 	core, err := corev1client.NewForConfig(config)
 	if err != nil {
@@ -82,7 +82,7 @@ func NewReader(config *rest.Config, progress func(what string, read int)) (*Read
 // ListError says which list failed.
 type ListError struct {
 	What string
-	// OfMetrics is whether the list was asked of the metrics server.
+	// OfMetrics is true if the request was for the metrics server.
 	OfMetrics bool
 	Err       error
 }
@@ -90,10 +90,10 @@ type ListError struct {
 func (e *ListError) Error() string { return fmt.Sprintf("cannot list %s: %v", e.What, e.Err) }
 func (e *ListError) Unwrap() error { return e.Err }
 
-// pageSize is kubectl's.
+// pageSize is the same as in kubectl.
 const pageSize = 500
 
-// each visits a list's items, and fetches the next page meanwhile.
+// each calls visit for every item of a list. It fetches the next page in the background.
 func each[Item, List runtime.Object](
 	ctx context.Context, r *Reader, what string,
 	list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item),
@@ -126,7 +126,7 @@ func (r *Reader) Pods(ctx context.Context, query Query, visit func(*Pod)) error 
 		metrics, err = r.podMetrics(ctx, everywhere)
 	}
 	if err != nil {
-		return &ListError{"pod metrics", true, err}
+		return &ListError{What: "pod metrics", OfMetrics: true, Err: err}
 	}
 	return r.pods(ctx, query, metrics, visit)
 }
@@ -144,7 +144,7 @@ func (r *Reader) pods(ctx context.Context, query Query, metrics metricsByPod, vi
 		visit(newPod(pod, metrics[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}]))
 	})
 	if err != nil {
-		return &ListError{"pods", false, err}
+		return &ListError{What: "pods", Err: err}
 	}
 	return nil
 }
@@ -152,7 +152,8 @@ func (r *Reader) pods(ctx context.Context, query Query, metrics metricsByPod, vi
 func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, error) {
 	var sizing []report.Item
 	if query.Sizing {
-		// The server keeps no labels of a pod while nothing runs in it, as between two crashes.
+		// Ask without the label selector. The server does not keep a pod's labels while nothing runs in it, so the
+		// selector would miss a pod that is between two crashes.
 		unlabelled := query
 		unlabelled.Labels = ""
 		var err error
@@ -167,10 +168,10 @@ func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, err
 		metrics := podMetrics{sampled: pod.Timestamp.Unix(), containers: make([]containerUsage, 0, len(pod.Containers))}
 		for _, c := range pod.Containers {
 			if usage, complete := usageOf(c.Usage); complete {
-				metrics.containers = append(metrics.containers, containerUsage{shared(c.Name), usage})
+				metrics.containers = append(metrics.containers, containerUsage{intern(c.Name), usage})
 			}
 		}
-		all[types.NamespacedName{Namespace: shared(pod.Namespace), Name: pod.Name}] = metrics
+		all[types.NamespacedName{Namespace: intern(pod.Namespace), Name: pod.Name}] = metrics
 	})
 	if err != nil {
 		return nil, err
@@ -186,7 +187,7 @@ func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, err
 	}
 	absences, _ := r.optionalReport(ctx, "pods", report.Absences, query)
 	for _, item := range absences {
-		update(item, func(m *podMetrics) { m.reason = shared(item.Reason) })
+		update(item, func(m *podMetrics) { m.reason = intern(item.Reason) })
 	}
 	if query.Throttling {
 		var throttled []report.Item
@@ -198,8 +199,8 @@ func (r *Reader) podMetrics(ctx context.Context, query Query) (metricsByPod, err
 	return all, nil
 }
 
-// shared spares a copy of a name that many pods have.
-func shared(name string) string { return unique.Make(name).Value() }
+// intern returns one shared copy of a name that many pods have, to save memory.
+func intern(name string) string { return unique.Make(name).Value() }
 
 func usageOf(list corev1.ResourceList) (_ Usage, complete bool) {
 	cpu, hasCPU := list[corev1.ResourceCPU]
@@ -213,10 +214,11 @@ func (r *Reader) Nodes(ctx context.Context, query Query) ([]*Node, error) {
 	byName := map[string]*Node{}
 	err := each(ctx, r, "nodes", r.core.Nodes().List, query.options(), func(object *corev1.Node) {
 		node := newNode(object)
-		nodes, byName[node.Name] = append(nodes, node), node
+		nodes = append(nodes, node)
+		byName[node.Name] = node
 	})
 	if err != nil {
-		return nil, &ListError{"nodes", false, err}
+		return nil, &ListError{What: "nodes", Err: err}
 	}
 	list := r.metrics.NodeMetricses().List
 	err = each(ctx, r, "node metrics", list, query.options(), func(m *metricsapi.NodeMetrics) {
@@ -225,7 +227,7 @@ func (r *Reader) Nodes(ctx context.Context, query Query) ([]*Node, error) {
 		}
 	})
 	if err != nil {
-		return nil, &ListError{"node metrics", true, err}
+		return nil, &ListError{What: "node metrics", OfMetrics: true, Err: err}
 	}
 	absences, _ := r.optionalReport(ctx, "nodes", report.Absences, query)
 	for _, item := range absences {

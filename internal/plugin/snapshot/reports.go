@@ -16,7 +16,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/report"
 )
 
-// A server that does not give a report is another metrics server, an older release, or one that lacks a flag.
+// ErrUnknownReport comes from another metrics server, or from an older release of this one. ErrReportIsOff comes from
+// this server, when the flag for the report is not set.
 var (
 	ErrUnknownReport = errors.New("the metrics server does not know the report")
 	ErrReportIsOff   = errors.New("the metrics server has the report turned off")
@@ -31,7 +32,8 @@ func (r *Reader) report(ctx context.Context, resource string, name report.Name, 
 		result := r.metrics.RESTClient().Get().
 			NamespaceIfScoped(query.Namespace, query.Namespace != "").Resource(resource).
 			VersionedParams(&options, metav1.ParameterCodec).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
-		switch err := result.Error(); {
+		err := result.Error()
+		switch {
 		case apierrors.HasStatusCause(err, report.TurnedOff):
 			return nil, ErrReportIsOff
 		case apierrors.IsBadRequest(err) && options.Continue == "":
@@ -56,7 +58,8 @@ func (r *Reader) report(ctx context.Context, resource string, name report.Name, 
 	}
 }
 
-// optionalReport is for a report that a table can do without. If it fails, there is a warning and no items.
+// optionalReport reads a report that the table can be shown without. If the request fails, it adds a warning and
+// returns no items.
 func (r *Reader) optionalReport(
 	ctx context.Context, resource string, name report.Name, query Query,
 ) (items []report.Item, isOffered bool) {
@@ -65,7 +68,7 @@ func (r *Reader) optionalReport(
 		return nil, false
 	}
 	if err != nil {
-		r.warn("the table lacks the report on %s: %v", name, err)
+		r.warn("cannot read the report on %s, so the table is shown without it: %v", name, err)
 	}
 	return items, true
 }

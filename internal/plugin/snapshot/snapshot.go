@@ -1,6 +1,11 @@
 // Package snapshot reads pods, nodes and their metrics from a cluster, and joins them.
 //
-// Pods are handed on one at a time, so that a view which only adds them up never holds them all.
+// A [Pod] or a [Node] is the Kubernetes object together with its usage. If it has no usage, it has a reason: a code
+// from the server such as kubelet_timeout, or a state such as CrashLoopBackOff. The owner of a pod is its workload,
+// such as a Deployment. The limit in force is the one that the kubelet has applied. During a resize, it differs from
+// the limit in the spec.
+//
+// The [Reader] passes pods to a callback one at a time, so a view that only adds them up never holds them all.
 package snapshot
 
 import (
@@ -18,23 +23,24 @@ const (
 	Memory
 )
 
-// Resources returns both.
+// Resources returns CPU and Memory.
 func Resources() [2]Resource { return [...]Resource{CPU, Memory} }
 
 func (r Resource) name() corev1.ResourceName { return corev1.ResourceName(r.String()) }
 
 func (r Resource) String() string { return [...]string{"cpu", "memory"}[r] }
 
-// Usage is what a container or a node uses. Unlike other amounts, CPU has fractions, so that sums are right.
+// Usage is what a container or a node uses. CPU keeps its fractions of a millicore, so that rounding errors do not add
+// up.
 type Usage [2]float64
 
-// NoMetrics is the reason where the server gives none.
+// NoMetrics is the reason for missing metrics when the server does not give one.
 const NoMetrics = "no_metrics"
 
-// Throttling is the share of CPU periods that were throttled. The zero value is for what has no CPU
-// limit, and for servers that do not measure it.
+// Throttling is the share of CPU periods that were throttled. It is the zero value if there is no CPU limit, or if the
+// server does not measure throttling.
 type Throttling struct {
-	// Ratio is nil if there is none, and then Reason may say why.
+	// Ratio is nil if it is not known. Reason may then say why.
 	Ratio  *float64
 	Reason string
 }
@@ -50,21 +56,22 @@ const (
 	Ephemeral ContainerType = "ephemeral"
 )
 
-// Container is one that runs, or should.
+// Container is a container that runs, or that should run.
 type Container struct {
 	Name string
 	Type ContainerType
-	// Reason says why there is no Usage. It is empty if there is.
+	// Reason says why Usage is missing. It is empty if Usage is valid.
 	Reason string
 	Usage  Usage
-	// Request and Limit are zero for none.
+	// Request and Limit are zero if they are not set.
 	Request, Limit [2]int64
 	Restarts       int32
-	// OOMKilled is whether that is how it last ended.
+	// OOMKilled is true if the container's last run ended in an OOM kill.
 	OOMKilled bool
-	// InOOMLoop is whether it has not yet run for long since then.
+	// InOOMLoop is true from an OOM kill until the container has run for 10 minutes.
 	InOOMLoop bool
-	// Failure is set if it should run and does not, or is in an OOM loop. It is a word such as CrashLoopBackOff.
+	// Failure is a word such as CrashLoopBackOff. It is set if the container should run and does not, or if it is in an
+	// OOM loop.
 	Failure    string
 	Throttling Throttling
 	// Observed is nil unless the query asked for sizing, and the server remembers the container.
@@ -74,25 +81,25 @@ type Container struct {
 // Owner is the workload that a pod belongs to, or the pod itself.
 type Owner struct{ Group, Kind, Name string }
 
-// Pod is one that has not finished.
+// Pod is a pod that has not finished.
 type Pod struct {
 	Namespace, Name string
 	// Node is empty until the pod is bound.
 	Node  string
 	Owner Owner
-	// Reason says why there is no Usage. It is empty if there is.
+	// Reason says why Usage is missing. It is empty if Usage is valid.
 	Reason     string
 	Usage      Usage
 	Containers []Container
 	Resources  [2]PodResource
-	// Settled is false for a pod that is starting or terminating, which the HPA leaves out.
-	Settled    bool
-	Throttling Throttling
+	// CountsForHPA is false for a pod that is starting or terminating.
+	CountsForHPA bool
+	Throttling   Throttling
 }
 
-// PodResource is a pod's requests and limits of CPU or of memory. Each is zero for none.
+// PodResource has a pod's requests and limits of CPU or of memory. An amount is zero if it is not set.
 type PodResource struct {
-	// Request is the HPA's. PartialRequest means that a container lacks one.
+	// Request is what the HPA divides usage by. PartialRequest is true if some container has no request.
 	Request        int64
 	PartialRequest bool
 	// HasOwnRequest is whether the pod has a pod-level request.
@@ -101,20 +108,20 @@ type PodResource struct {
 	Reserved, ReservedLimit int64
 	// Limit is the sum of the limits in force.
 	Limit int64
-	// Unlimited means that a container may use more than Limit.
+	// Unlimited is true if some container has no limit, so that the pod may use more than Limit.
 	Unlimited bool
 	// OwnLimit is the pod-level limit in force.
 	OwnLimit int64
 }
 
-// Node is a node.
+// Node is a node with its usage.
 type Node struct {
 	Name   string
 	Labels map[string]string
 	// Status is as in kubectl get nodes.
 	Status   string
 	Cordoned bool
-	// Reason says why there is no Usage. It is empty if there is.
+	// Reason says why Usage is missing. It is empty if Usage is valid.
 	Reason      string
 	Usage       Usage
 	Allocatable [2]int64

@@ -8,19 +8,19 @@ import (
 	"github.com/metricsserver/metrics-server/internal/report"
 )
 
-// Volume is a claim as one pod sees it, or with no Namespace and no Pod, one of a node's filesystems.
+// Volume is a PersistentVolumeClaim as one pod sees it. If Namespace and Pod are empty, it is a node's filesystem.
 type Volume struct {
 	Namespace, Name, Pod, Node string
-	// Reason says why there is no Filesystem. It is empty if there is.
+	// Reason says why Filesystem is nil.
 	Reason     string
 	Filesystem *report.Filesystem
 }
 
-// Claims returns the claims of the selected pods that run.
+// Claims returns the claims that the selected running pods use.
 func (r *Reader) Claims(ctx context.Context, query Query) ([]Volume, error) {
 	pods, err := r.report(ctx, "pods", report.Volumes, query)
 	if err != nil {
-		return nil, &ListError{"pod metrics", true, err}
+		return nil, &ListError{What: "pod metrics", OfMetrics: true, Err: err}
 	}
 	var claims []Volume
 	for _, pod := range pods {
@@ -34,11 +34,11 @@ func (r *Reader) Claims(ctx context.Context, query Query) ([]Volume, error) {
 	return claims, nil
 }
 
-// NodeFilesystems returns those of the selected nodes. There are none for a user who may not list node metrics.
+// NodeFilesystems returns the filesystems of the selected nodes. It returns none if the user may not list node metrics.
 func (r *Reader) NodeFilesystems(ctx context.Context, query Query) []Volume {
 	nodes, err := r.report(ctx, "nodes", report.Volumes, query)
 	if err != nil && !apierrors.IsForbidden(err) {
-		r.warn("the table lacks the filesystems of nodes: %v", err)
+		r.warn("cannot read the filesystems of nodes, so the table shows only claims: %v", err)
 	}
 	var filesystems []Volume
 	for _, node := range nodes {

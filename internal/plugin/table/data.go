@@ -28,12 +28,12 @@ func (c Column) key() string {
 	return strings.Join(words, "")
 }
 
-// literal spells a known cell that is not Text, for JSON and CSV alike.
+// literal formats a number or a flag, for both JSON and CSV. The cell must have a value.
 func (c Column) literal(cell Cell) string {
 	if c.Unit == Flag {
 		return strconv.FormatBool(cell.number != 0)
 	}
-	// Percentages are cut, not rounded, so that their whole part is the one in the text.
+	// Percentages are rounded down, so that their whole part is the same as in the text.
 	number := math.Round(cell.number*1000) / 1000
 	if c.Unit == Percent {
 		number = math.Floor(cell.number*100+epsilon) / 100
@@ -87,8 +87,8 @@ func (t *Table) WriteJSON(w io.Writer, at time.Time) error {
 	return out.Flush()
 }
 
-// WriteYAML writes what WriteJSON does. It converts a row at a time, since the library takes a hundred
-// times a document's size in memory.
+// WriteYAML writes the same content as WriteJSON. It converts one row at a time, because the library needs about 100
+// times the size of a document in memory.
 func (t *Table) WriteYAML(w io.Writer, at time.Time) error {
 	out, keys := bufio.NewWriter(w), t.keys()
 	write := func(format string, row Row) error {
@@ -112,7 +112,7 @@ func (t *Table) WriteYAML(w io.Writer, at time.Time) error {
 	return out.Flush()
 }
 
-// WriteCSV leaves the total out, which would double the sum of a column.
+// WriteCSV writes the rows. It leaves out the total, which would double the sum of a column in a spreadsheet.
 func (t *Table) WriteCSV(w io.Writer, headers bool) error {
 	out := csv.NewWriter(w)
 	if headers {
@@ -141,7 +141,7 @@ var notText = regexp.MustCompile(`(?i)^\s*[=+\-@]|^(true|false|[0-9][0-9.e+\-]*|
 	`([0-9]+-?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-?[0-9]*)$`)
 
 func spreadsheetText(text string) string {
-	// Where the separator is a semicolon, one would begin a new cell.
+	// Some spreadsheets split cells at a semicolon.
 	if text = strings.ReplaceAll(printable(text), ";", "?"); notText.MatchString(text) {
 		return "'" + text
 	}

@@ -7,11 +7,11 @@ import (
 
 const (
 	widestBar, narrowestBar = 8, 3
-	// usableName holds most pods' names whole. A name is cut below it only when no other column is left to drop.
+	// Most pod names fit in usableName characters. A name gets shorter than that only if no column is left to drop.
 	usableName, shortestName = 32, 10
 )
 
-// placed is a column that is shown.
+// placed is a column that the layout shows.
 type placed struct {
 	Column
 	index int
@@ -25,7 +25,7 @@ type layout struct {
 	columns []placed
 	// rows does not have the total.
 	rows []Row
-	// bar is the width of each. allBars gives one to percentages without a Gauge too.
+	// bar is the width of every bar, or zero for no bars. allBars also gives a bar to percentages without a Gauge.
 	bar     int
 	allBars bool
 }
@@ -56,7 +56,8 @@ func (t *Table) layOut(style Style) *layout {
 	return l
 }
 
-// fit drops columns and cuts names until the table fits. It reports whether that took nothing away.
+// fit drops columns and shortens names until the table fits. It returns false if it had to drop the less important
+// columns, in which case there is no room for bars.
 func (l *layout) fit(sortedGroup string) (isWhole bool) {
 	isWhole = true
 	for _, dispensable := range []Show{Extra, Secondary} {
@@ -80,7 +81,8 @@ func (l *layout) fit(sortedGroup string) (isWhole bool) {
 	return isWhole
 }
 
-// dropOrder has the columns that may go. Of two that matter equally, the one beside the sort column stays longer.
+// dropOrder returns the columns that may be dropped, the least important first. If two are equally important, the one
+// in the group of the sort column stays longer.
 func (l *layout) dropOrder(sortedGroup string) []placed {
 	rank := func(c placed) int {
 		if c.Group == sortedGroup {
@@ -121,7 +123,7 @@ func (l *layout) addBars() {
 	}
 }
 
-// noteRoom is what the longest of the rows' notes takes beyond the columns.
+// noteRoom returns how much width the longest note needs after the columns.
 func (l *layout) noteRoom() (room int) {
 	last := l.columns[len(l.columns)-1]
 	for _, row := range l.rows {
@@ -136,7 +138,7 @@ func (l *layout) noteRoom() (room int) {
 	return room
 }
 
-// canShorten returns the room that cutting all names to a length would make.
+// canShorten returns how much width is gained if all names are shortened to a length.
 func (l *layout) canShorten(length int) (room int) {
 	for _, c := range l.columns {
 		if c.Unit == Text {
@@ -146,7 +148,7 @@ func (l *layout) canShorten(length int) (room int) {
 	return room
 }
 
-// gap is the room before a column. Those of a group stand closer together.
+// gap returns the number of spaces before a column. Columns of one group are closer together.
 func (l *layout) gap(i int) int {
 	switch {
 	case i == 0:
@@ -165,7 +167,7 @@ func (l *layout) barRoom(c placed) int {
 	return 1 + l.bar
 }
 
-// excess is how much too wide the columns are.
+// excess returns by how much the table is too wide. It is negative if there is spare room.
 func (l *layout) excess() int {
 	width := 0
 	for i, c := range l.columns {

@@ -1,6 +1,8 @@
-// Package table holds rows of typed cells, sorts them, and prints them for people and for
-// programs. A layout is the choice of columns, names and bars that fits a width.
-// It knows nothing of Kubernetes but its units.
+// Package table holds rows of typed cells, sorts them, and prints them. It knows only the units of Kubernetes.
+//
+// A table is printed as text, for people, or as data: JSON, YAML or CSV. A mark is a sign beside a number, such as "+",
+// and a note is a few words at the end of a row. Both are only in the text. A group is a heading above several columns,
+// such as CPU. A layout is the choice of columns, name lengths and bars that fits a width.
 package table
 
 import (
@@ -25,11 +27,11 @@ const (
 	Seconds
 )
 
-// Show says when a column is in the text. Data has every column.
+// Show says how important a column is in the text. The data always has every column.
 type Show int
 
-// Where the text is too wide, all columns of Extra go first, and then all of Secondary. On a screen, those of Useful
-// and then those of Primary follow, one at a time.
+// If the text is too wide, all Extra columns are dropped first, and then all Secondary columns. On a screen, Useful and
+// then Primary columns are also dropped, one at a time. Wide columns need -o wide. Never means only in the data.
 const (
 	Always Show = iota
 	Primary
@@ -40,8 +42,8 @@ const (
 	Never
 )
 
-// Gauge says where a percentage turns yellow and red. With the zero value it never does, and has a bar only
-// if there is room to spare.
+// Gauge has the percentages from which a cell is yellow and red. With the zero Gauge, a cell has no colour, and gets a
+// bar only if there is spare room.
 type Gauge struct{ Warn, Alarm float64 }
 
 // Column describes the cells at one index of each row.
@@ -55,13 +57,13 @@ type Column struct {
 	Gauge         Gauge
 }
 
-// Cell is a value. The zero Cell has none.
+// Cell is one value in a row. The zero Cell is a missing value.
 type Cell struct {
 	known bool
-	// first sorts the cell above all others, even without a value. People are shown its text alone.
-	first  bool
-	number float64
-	// text is the value of a Text column. In others, it follows the number or stands for a missing one.
+	// isUrgent sorts the cell above all others, even without a value. The text then shows only the mark.
+	isUrgent bool
+	number   float64
+	// text is the value in a Text column. In other columns it is the mark.
 	text string
 }
 
@@ -79,15 +81,15 @@ func Bool(b bool) Cell {
 	return Number(0)
 }
 
-// Marked returns a number's cell with a mark that only people are shown.
+// Marked returns the cell with a mark, which follows the number in the text.
 func (c Cell) Marked(mark string) Cell {
 	c.text = mark
 	return c
 }
 
-// Overruled returns a cell whose mark says more than its number. People are shown only the mark, above every number.
-func (c Cell) Overruled(mark string) Cell {
-	c.first, c.text = true, mark
+// Urgent returns the cell with a mark that replaces the number in the text. The cell is sorted above all numbers.
+func (c Cell) Urgent(mark string) Cell {
+	c.isUrgent, c.text = true, mark
 	return c
 }
 
@@ -112,25 +114,26 @@ func (t *Table) hasTotal() bool { return t.Total.Cells != nil }
 
 // Find returns the index of a column, given its name, its key in data, or its heading in the text.
 func Find(columns []Column, name string) (int, error) {
-	names, wanted := make([]string, len(columns)), fold(name)
-	var headed []int
+	names, wanted := make([]string, len(columns)), normalize(name)
+	var withThatHeader []int
 	for i, c := range columns {
-		if wanted != "" && slices.Contains([]string{fold(c.Name), fold(c.key()), fold(c.Group + c.Header)}, wanted) {
+		if wanted != "" && slices.Contains([]string{normalize(c.Name), normalize(c.key()), normalize(c.Group + c.Header)}, wanted) {
 			return i, nil
 		}
 		names[i] = c.Name
-		if wanted != "" && fold(c.Header) == wanted {
-			headed = append(headed, i)
+		if wanted != "" && normalize(c.Header) == wanted {
+			withThatHeader = append(withThatHeader, i)
 		}
 	}
-	// A header needs its group only if another has it too.
-	if len(headed) == 1 {
-		return headed[0], nil
+	// A header such as USED is enough if only one column has it.
+	if len(withThatHeader) == 1 {
+		return withThatHeader[0], nil
 	}
 	return 0, fmt.Errorf("there is no column %q; choose from %s", name, strings.Join(names, ", "))
 }
 
-func fold(name string) string {
+// normalize removes the differences between spellings such as "cpu-limit", "cpuLimit" and "CPU LIMIT".
+func normalize(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '%' {
 			return unicode.ToLower(r)
@@ -144,10 +147,11 @@ func (t *Table) Sort(column int) {
 	t.sortedGroup = t.Columns[column].Group
 	isText := t.Columns[column].Unit == Text
 	slices.SortStableFunc(t.Rows, func(first, second Row) int {
-		switch a, b := first.Cells[column], second.Cells[column]; {
-		case a.first && !b.first:
+		a, b := first.Cells[column], second.Cells[column]
+		switch {
+		case a.isUrgent && !b.isUrgent:
 			return -1
-		case b.first && !a.first:
+		case b.isUrgent && !a.isUrgent:
 			return 1
 		case a.known && !b.known:
 			return -1

@@ -38,27 +38,26 @@ func textOf(t *testing.T, table *Table, style Style) string {
 }
 
 func TestText(t *testing.T) {
-	for _, c := range []struct {
+	for name, c := range map[string]struct {
 		style Style
 		want  string
 	}{
-		{Style{Width: 120}, `
+		"with enough room, only wide columns are left out": {style: Style{Width: 120}, want: `
                       CPU
 NAME                  USED   LIM %LIM
 a                     194m  200m  50%
 checkout-6948567-x7f  194m  200m  95%
 TOTAL                 388m 400m+    -  (lacks 1 of 3 pods)
 `},
-		{Style{Width: 10, Wide: true, NoHeaders: true}, `
+		"wide shows all columns at any width": {style: Style{Width: 10, Wide: true, NoHeaders: true}, want: `
 a                     194m  200m  50%  60Mi
 checkout-6948567-x7f  194m  200m  95%  60Mi
 `},
-		// A pipe gets whole names, for grep.
-		{Style{Width: 26, NoHeaders: true}, `
+		"a pipe gets whole names, for grep": {style: Style{Width: 26, NoHeaders: true}, want: `
 a                     194m  50%
 checkout-6948567-x7f  194m  95%
 `},
-		{Style{Width: 26, Screen: true}, `
+		"a narrow screen gets shorter names": {style: Style{Width: 26, Screen: true}, want: `
                  CPU
 NAME             USED %LIM
 a                194m  50%
@@ -66,7 +65,7 @@ checkout~67-x7f  194m  95%
 TOTAL            388m    -
   (lacks 1 of 3 pods)
 `},
-		{Style{Width: 120, MaxRows: 1}, `
+		"rows that are left out are counted": {style: Style{Width: 120, MaxRows: 1}, want: `
        CPU
 NAME   USED   LIM %LIM
 a      194m  200m  50%
@@ -74,17 +73,17 @@ a      194m  200m  50%
 TOTAL  388m 400m+    -  (lacks 1 of 3 pods)
 `},
 	} {
-		if got := "\n" + textOf(t, sampleTable("a", "checkout-6948567-x7f"), c.style); got != c.want {
-			t.Errorf("with %+v, got%swant%s", c.style, got, c.want)
+		got := "\n" + textOf(t, sampleTable("a", "checkout-6948567-x7f"), c.style)
+		if got != c.want {
+			t.Errorf("%s: got%swant%s", name, got, c.want)
 		}
 	}
 }
 
 func TestBarsAndColourFitTheScreen(t *testing.T) {
 	table := sampleTable("a", strings.Repeat("long-", 12))
-	if got := textOf(t, table,
-		Style{Width: 120, Screen: true, Decorate: true}); !strings.Contains(got, " 50% ████····\n") ||
-		!strings.Contains(got, red+" 95%"+reset+red+" ███████▋") {
+	got := textOf(t, table, Style{Width: 120, Screen: true, Decorate: true})
+	if !strings.Contains(got, " 50% ████····\n") || !strings.Contains(got, red+" 95%"+reset+red+" ███████▋") {
 		t.Errorf("got\n%s", got)
 	}
 	for width := 30; width < 120; width++ {
@@ -106,20 +105,30 @@ func TestBarsGoBeforeColumns(t *testing.T) {
 }
 
 func TestUnits(t *testing.T) {
-	for _, c := range []struct {
+	for name, c := range map[string]struct {
 		unit   Unit
 		number float64
 		want   string
 	}{
-		{Millicores, 0, "0m"}, {Millicores, 0.01, "1m"}, {Millicores, 9999, "9999m"}, {Millicores, 12_340, "12.3"},
-		{Millicores, 80_000_000, "80000"}, {Bytes, 0, "0Mi"}, {Bytes, 300 << 10, "300Ki"},
-		{Bytes, 9999 << 20, "9999Mi"},
-		{Bytes, 64 << 30, "64.0Gi"}, {Bytes, 312.5 * (1 << 40), "312Ti"},
-		{Percent, 28.999999999999996, "29%"}, {Percent, 99.9, "99%"},
-		{Millicores, -250, "-250m"}, {Bytes, -(3 << 20), "-3Mi"}, {Seconds, 90_000, "25h"},
+		"no CPU":                         {unit: Millicores, number: 0, want: "0m"},
+		"CPU is rounded up":              {unit: Millicores, number: 0.01, want: "1m"},
+		"the most millicores":            {unit: Millicores, number: 9999, want: "9999m"},
+		"more CPU is in cores":           {unit: Millicores, number: 12_340, want: "12.3"},
+		"many cores have no decimal":     {unit: Millicores, number: 80_000_000, want: "80000"},
+		"negative CPU":                   {unit: Millicores, number: -250, want: "-250m"},
+		"no memory":                      {unit: Bytes, number: 0, want: "0Mi"},
+		"under a mebibyte":               {unit: Bytes, number: 300 << 10, want: "300Ki"},
+		"the most mebibytes":             {unit: Bytes, number: 9999 << 20, want: "9999Mi"},
+		"gibibytes":                      {unit: Bytes, number: 64 << 30, want: "64.0Gi"},
+		"tebibytes":                      {unit: Bytes, number: 312.5 * (1 << 40), want: "312Ti"},
+		"negative memory":                {unit: Bytes, number: -(3 << 20), want: "-3Mi"},
+		"a percentage is rounded down":   {unit: Percent, number: 99.9, want: "99%"},
+		"a float's error costs no point": {unit: Percent, number: 28.999999999999996, want: "29%"},
+		"a duration":                     {unit: Seconds, number: 90_000, want: "25h"},
 	} {
-		if got := (Column{Unit: c.unit}).format(Number(c.number)); got != c.want {
-			t.Errorf("%v: got %s, want %s", c.number, got, c.want)
+		got := Column{Unit: c.unit}.format(Number(c.number))
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
 }
@@ -139,8 +148,8 @@ func TestJSONAndYAMLHaveTheSamePlainNumbers(t *testing.T) {
 		}
 		const row = `{"name": "1.30", "cpuMillicores": 193.933, "cpuLimitMillicores": 200, ` +
 			`"cpuLimitPercent": 50, "memoryBytes": 63815680}`
-		if diff := cmp.Diff(fromJSON, fromYAML); diff != "" ||
-			strings.Contains(asJSON.String(), row) != (len(names) > 0) {
+		diff := cmp.Diff(fromJSON, fromYAML)
+		if diff != "" || strings.Contains(asJSON.String(), row) != (len(names) > 0) {
 			t.Errorf("got %s, and YAML differs by %s", &asJSON, diff)
 		}
 	}
@@ -154,35 +163,44 @@ func TestTextStaysText(t *testing.T) {
 		"a;=1": "a?=1", "a,b": `"a,b"`, "\x1b[2J\r\n\u202eb": "?[2J? ?b",
 	} {
 		var out strings.Builder
-		if err := sampleTable(name).WriteCSV(&out, false); err != nil ||
-			out.String() != want+",193.933,200,50,63815680\n" {
+		err := sampleTable(name).WriteCSV(&out, false)
+		if err != nil || out.String() != want+",193.933,200,50,63815680\n" {
 			t.Errorf("%q: got %q and %v, want %s", name, &out, err, want)
 		}
-		if text := textOf(t, sampleTable(name),
-			Style{Width: 120, NoHeaders: true}); !regexp.MustCompile(`^[ -~]+\n$`).MatchString(text) {
+		text := textOf(t, sampleTable(name), Style{Width: 120, NoHeaders: true})
+		if !regexp.MustCompile(`^[ -~]+\n$`).MatchString(text) {
 			t.Errorf("%q is printed as %q", name, text)
 		}
 	}
 }
 
 func TestSorting(t *testing.T) {
-	for by, want := range map[string]string{
-		"name": "abc", "cpu-limit-percent": "acb", "cpuLimitPercent": "acb", "CPU %LIM": "acb",
-		"%lim": "acb", "memory": "bca",
+	for name, c := range map[string]struct {
+		sortBy string
+		want   []string
+	}{
+		"text is in alphabetical order":            {sortBy: "name", want: []string{"a", "b", "c"}},
+		"the largest is first, a missing one last": {sortBy: "cpu-limit-percent", want: []string{"a", "c", "b"}},
+		"a column is found by its key in JSON":     {sortBy: "cpuLimitPercent", want: []string{"a", "c", "b"}},
+		"a column is found by group and header":    {sortBy: "CPU %LIM", want: []string{"a", "c", "b"}},
+		"a column is found by a unique header":     {sortBy: "%lim", want: []string{"a", "c", "b"}},
+		"equal rows keep their order":              {sortBy: "memory", want: []string{"b", "c", "a"}},
 	} {
-		table, got := sampleTable("b", "c", "a"), ""
+		// For cpu-limit-percent, b has no value, c has 95 and a has 140.
+		table := sampleTable("b", "c", "a")
 		table.Rows[0].Cells[3] = Cell{}
-		column, err := Find(table.Columns, by)
+		column, err := Find(table.Columns, c.sortBy)
 		table.Sort(column)
+		var got []string
 		for _, row := range table.Rows {
-			got += row.Cells[0].text
+			got = append(got, row.Cells[0].text)
 		}
-		if err != nil || got != want {
-			t.Errorf("by %s: got %s and %v, want %s", by, got, err, want)
+		if err != nil || !cmp.Equal(got, c.want) {
+			t.Errorf("%s: got %v and %v, want %v", name, got, err, c.want)
 		}
 	}
-	if _, err := Find(sampleTable().Columns, "used"); err == nil ||
-		!strings.Contains(err.Error(), "name, cpu, cpu-limit") {
-		t.Errorf("got %v", err)
+	_, err := Find(sampleTable().Columns, "used")
+	if err == nil || !strings.Contains(err.Error(), "name, cpu, cpu-limit") {
+		t.Errorf("for a header that two columns have, got %v", err)
 	}
 }

@@ -17,10 +17,10 @@ import (
 
 // Style says how text is printed.
 type Style struct {
-	// Width is what the text should fit. Wide shows all columns instead, however much room they take.
+	// Width is the width that the text should fit. With Wide, all columns are shown, even if they do not fit.
 	Width int
 	Wide  bool
-	// Screen allows names to be cut and notes to be moved down, if nothing else makes the text fit.
+	// Screen allows shorter names, and notes on their own lines, if the text does not fit otherwise.
 	Screen bool
 	// Decorate adds bars and colour.
 	Decorate  bool
@@ -36,14 +36,15 @@ const (
 	bold, dim, red, yellow, reset = "\x1b[1m", "\x1b[2m", "\x1b[31m", "\x1b[33m", "\x1b[0m"
 )
 
-// printable keeps text from outside from steering the terminal. The longest name in Kubernetes fits.
+// printable removes control characters, with which a name could control the terminal. No name in Kubernetes is longer
+// than 253 characters.
 func printable(text string) string { return reason.Printable(text, 253) }
 
 func (c Column) format(cell Cell) string {
 	switch {
 	case c.Unit == Text:
 		return printable(cell.text)
-	case !cell.known, cell.first:
+	case !cell.known, cell.isUrgent:
 		return cell.text
 	case cell.number < 0:
 		return "-" + c.format(Number(-cell.number).Marked(cell.text))
@@ -114,7 +115,7 @@ func (l *layout) headings() (groups, headers string) {
 	for i, c := range l.columns {
 		headers += strings.Repeat(" ", l.gap(i))
 		if c.Group != "" && l.gap(i) != 1 {
-			// Above one narrow column at the edge, the name of the group begins earlier.
+			// If the group's name would run past the edge of the screen, it starts further left.
 			start := len(headers)
 			if l.Screen && !l.Wide {
 				start = min(start, l.Width-len(c.Group))
@@ -126,7 +127,8 @@ func (l *layout) headings() (groups, headers string) {
 	return groups, strings.TrimRight(headers, " ")
 }
 
-// align cuts a name before its end, since replicas differ there: a pod's name ends in a dash and five characters.
+// align pads text to the column's width, or shortens it in the middle. The end of a name stays, because the names of
+// replicas differ only in their last five characters.
 func (c placed) align(text string) string {
 	if len(text) > c.width {
 		tail := min(c.width/2, len("-x7f2k"))
@@ -139,7 +141,7 @@ func (c placed) align(text string) string {
 }
 
 func (l *layout) line(row Row, isTotal bool) string {
-	// line is painted, and plain is the same without colour, to be measured.
+	// line has the colour codes. plain is the same text without them, and gives the width.
 	var line, plain strings.Builder
 	add := func(colour, text string) {
 		line.WriteString(l.paint(colour, text))
@@ -148,17 +150,17 @@ func (l *layout) line(row Row, isTotal bool) string {
 	for i, c := range l.columns {
 		cell := row.Cells[c.index]
 		text, colour := c.format(cell), c.colour(cell)
+		// The total has no names, and a note can use the room of an empty last column.
+		staysBlank := c.Unit == Text && (isTotal || row.Note != "" && i == len(l.columns)-1)
 		switch {
 		case isTotal && i == 0:
 			text, colour = totalLabel, bold
-		case text != "":
-		case c.Unit == Text && (isTotal || row.Note != "" && i == len(l.columns)-1):
-		default:
+		case text == "" && !staysBlank:
 			text = "-"
 		}
 		add("", strings.Repeat(" ", l.gap(i)))
 		add(colour, c.align(text))
-		if room := l.barRoom(c); room > 0 && cell.known && !cell.first {
+		if room := l.barRoom(c); room > 0 && cell.known && !cell.isUrgent {
 			add(colour, " "+bar(cell.number/100, l.bar))
 		} else {
 			add("", strings.Repeat(" ", room))
@@ -202,7 +204,7 @@ func (c Column) colour(cell Cell) string {
 	return red
 }
 
-// OOM marks a number, which then turns red.
+// OOM is the mark for an OOM kill. It makes the cell red.
 const OOM = "(OOM)"
 
 func (l *layout) paint(colour, text string) string {

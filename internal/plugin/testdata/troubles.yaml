@@ -50,6 +50,12 @@ pods:
       status: *running
     - {metadata: {namespace: payments-prod, name: unmeasured}, spec: *limited, status: *running}
     - {metadata: {namespace: payments-prod, name: unthrottled}, spec: *limited, status: *running}
+    - metadata: {namespace: payments-prod, name: far-below-limit}
+      spec: {nodeName: *node, containers: [{name: app, resources: {requests: {cpu: 2}, limits: {cpu: 2}}}]}
+      status: *running
+    - metadata: {namespace: payments-prod, name: pod-limit}
+      spec: {nodeName: *node, containers: [{name: app, resources: {requests: {cpu: 200m}}}], resources: {limits: {cpu: 1}}}
+      status: *running
     - metadata: {namespace: payments-prod, name: pod-level}
       spec: {nodeName: *node, containers: [{name: app}], resources: {requests: {cpu: 100m}}}
       status: *running
@@ -157,6 +163,8 @@ metrics of pods, sizing:
       containers: &bursty [{name: app, observed: {seconds: 259200, p95NanoCores: 80000000, peakBytes: 10485760}}]
     - {namespace: payments-prod, name: unmeasured, containers: *bursty}
     - {namespace: payments-prod, name: unthrottled, containers: *bursty}
+    - {namespace: payments-prod, name: far-below-limit, containers: *bursty}
+    - {namespace: payments-prod, name: pod-limit, containers: *bursty}
     - {namespace: payments-prod, name: pod-level, containers: *bursty}
     - namespace: payments-prod
       name: resizing

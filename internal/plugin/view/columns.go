@@ -8,17 +8,17 @@ import (
 	"github.com/metricsserver/metrics-server/internal/plugin/table"
 )
 
-// entry is the value behind a row. Each view sets the names that it has, and a total has none.
+// entry holds the numbers of one row. Each view sets only the names that it shows. The total has no names.
 type entry struct {
 	namespace, name, pod, kind, node string
 	sum
-	// nodes is for the view of nodes, in which sum has their pods.
+	// nodes is used only by the nodes view. There, sum holds the pods of those nodes.
 	nodes nodeSum
 }
 
 func (e *entry) isTotal() bool { return e.name == "" }
 
-// nearLimit is for a percentage of what cannot be exceeded.
+// nearLimit returns the colours for a percentage that cannot go above 100.
 func nearLimit() table.Gauge { return table.Gauge{Warn: 75, Alarm: 90} }
 
 func text[E any](name string, show table.Show, value func(*E) string) columnOf[E] {
@@ -46,7 +46,7 @@ func nameColumn() column {
 	return text("name", table.Always, func(e *entry) string { return e.name })
 }
 
-// showNamespace leaves the column out of the text for one namespace, as in kubectl.
+// showNamespace hides the column if the user asked for one namespace, as kubectl does.
 func showNamespace(request Request) table.Show {
 	if request.Namespace != "" {
 		return table.Never
@@ -67,14 +67,14 @@ func unitOf(r snapshot.Resource) table.Unit {
 
 // measure is a column that CPU and memory both have.
 type measure struct {
-	// name follows that of the resource.
+	// name is added to the name of the resource: "request" gives the column cpu-request.
 	name, header string
 	show         table.Show
 	gauge        table.Gauge
 	cell         func(*entry, snapshot.Resource) table.Cell
 }
 
-// grouped gives the measures to one resource. Those with a header that begins with % are percentages.
+// grouped returns the columns of the measures for one resource. A header that begins with % marks a percentage.
 func grouped(r snapshot.Resource, measures ...measure) (all columns) {
 	for _, m := range measures {
 		unit := unitOf(r)
@@ -93,7 +93,7 @@ func grouped(r snapshot.Resource, measures ...measure) (all columns) {
 	return all
 }
 
-// ofUsage is an amount that takes metrics, and so is missing, not zero, if no member has any.
+// ofUsage returns a measure that needs metrics. If no member has metrics, its cell is empty and not zero.
 func ofUsage(name, header string, show table.Show, amount func(*resourceSum) float64) measure {
 	return measure{name: name, header: header, show: show, cell: func(e *entry, r snapshot.Resource) table.Cell {
 		if e.measured == 0 {
@@ -130,19 +130,22 @@ func reserved(name, header string, show table.Show) measure {
 	}}
 }
 
-// utilization is the HPA's. A total, which no HPA would compute, is a plain ratio.
+// utilization is usage over requests, as the HPA computes it. No HPA would compute the total, so that is a plain ratio.
 func utilization(show table.Show) measure {
-	return measure{"request-percent", "%REQ", show, table.Gauge{}, func(e *entry, r snapshot.Resource) table.Cell {
-		if s := &e.resources[r]; e.isTotal() {
+	cell := func(e *entry, r snapshot.Resource) table.Cell {
+		s := &e.resources[r]
+		switch {
+		case e.isTotal():
 			return s.ofRequest.percent()
-		} else if !s.partialRequest {
-			return s.utilization.percent()
+		case s.partialRequest:
+			return table.Cell{}
 		}
-		return table.Cell{}
-	}}
+		return s.utilization.percent()
+	}
+	return measure{name: "request-percent", header: "%REQ", show: show, cell: cell}
 }
 
-// limit ends in + where some container has none.
+// limit is the sum of the limits. It ends in "+" if some container has no limit.
 func limit(show table.Show) measure {
 	return measure{name: "limit", header: "LIM", show: show, cell: func(e *entry, r snapshot.Resource) table.Cell {
 		if s := &e.resources[r]; s.limit > 0 && s.unlimited {
@@ -152,24 +155,25 @@ func limit(show table.Show) measure {
 	}}
 }
 
-// nearestLimit has no total, since limits are met one by one.
+// nearestLimit is the percentage of the container that is nearest to its limit. It has no total, because each limit
+// applies to one container.
 func nearestLimit(show table.Show) measure {
 	return measure{"limit-percent", "%LIM", show, nearLimit(), func(e *entry, r snapshot.Resource) table.Cell {
 		if e.isTotal() {
 			return table.Cell{}
 		}
 		if r == snapshot.Memory && e.inOOMLoop != "" {
-			// Its memory is low or missing only because it has just been killed.
-			return e.resources[r].nearest.percent().Overruled(table.OOM)
+			// The container's memory is low or missing only because it has just been killed.
+			return e.resources[r].nearest.percent().Urgent(table.OOM)
 		}
 		return e.resources[r].nearest.percent()
 	}}
 }
 
-// Throttled is the name of the column that only some servers fill.
+// Throttled is the name of the column %THR. Only a server with --enable-throttling can fill it.
 const Throttled = "throttled"
 
-// throttled is ? where a value should be and is not.
+// throttled shows "?" if a container has a CPU limit, but its throttled ratio is missing.
 func throttled(show table.Show) column {
 	return column{
 		table.Column{
@@ -180,7 +184,7 @@ func throttled(show table.Show) column {
 			switch {
 			case e.isTotal():
 				return table.Cell{}
-			case len(e.unthrottled) > 0:
+			case len(e.withoutThrottling) > 0:
 				return table.Cell{}.Marked("?")
 			case e.throttled == nil:
 				return table.Cell{}
@@ -202,38 +206,37 @@ func restarts(show table.Show) columns {
 	}
 }
 
-// caveats give programs what the text has as notes and marks.
-func caveats(lacking func(*entry) tally) columns {
+// dataColumns are only in the data. They hold what the text shows as notes and marks.
+func dataColumns(withoutMetrics func(*entry) tally) columns {
 	return columns{
 		flag("cpu-unlimited", func(e *entry) bool { return e.resources[snapshot.CPU].unlimited }),
 		flag("memory-unlimited", func(e *entry) bool { return e.resources[snapshot.Memory].unlimited }),
-		count("without-metrics", table.Never, func(e *entry) int { return lacking(e).count() }),
-		text("reason", table.Never, func(e *entry) string { return strings.Join(lacking(e).reasons(), " ") }),
+		count("without-metrics", table.Never, func(e *entry) int { return withoutMetrics(e).count() }),
+		text("reason", table.Never, func(e *entry) string { return strings.Join(withoutMetrics(e).reasons(), " ") }),
 	}
 }
 
-func podCaveats() columns { return caveats(func(e *entry) tally { return e.lacking }) }
+func podDataColumns() columns { return dataColumns(func(e *entry) tally { return e.withoutMetrics }) }
 
-// failingCaveat comes last, so that the older columns of CSV keep their places.
-func failingCaveat() column {
+func failingColumn() column {
 	return text("failing", table.Never, func(e *entry) string { return strings.Join(e.failing.reasons(), ", ") })
 }
 
-func throttlingCaveat() column {
+func throttlingReasonColumn() column {
 	return text("throttled-reason", table.Never, func(e *entry) string {
-		return strings.Join(e.unthrottled.reasons(), " ")
+		return strings.Join(e.withoutThrottling.reasons(), " ")
 	})
 }
 
-// resultOf ends a table of pods or containers with its total.
+// resultOf returns a table of pods or containers, with its total. It hides %THR if throttling is not measured.
 func resultOf(all columns, rows []table.Row, total *entry, members string) *Result {
-	note := total.lacking.note(total.members, members)
+	note := total.withoutMetrics.note(total.members, members)
 	result := &Result{
 		Table:   table.Table{Columns: all.definitions(), Rows: rows, Total: all.row(total, note)},
 		Reasons: total.reasons(),
 	}
 	i := slices.IndexFunc(result.Columns, func(c table.Column) bool { return c.Name == Throttled })
-	if i >= 0 && total.throttled == nil && len(total.unthrottled) == 0 {
+	if i >= 0 && total.throttled == nil && len(total.withoutThrottling) == 0 {
 		result.Columns[i].Show = table.Never
 	}
 	return result

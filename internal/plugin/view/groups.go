@@ -22,7 +22,7 @@ func (k groupKey) compare(other groupKey) int {
 		strings.Compare(k.Kind, other.Kind), strings.Compare(k.Group, other.Group))
 }
 
-// groupPods adds pods up by key, and leaves out those whose key has no name.
+// groupPods makes one row for each key, with the sum of its pods. It leaves out a pod whose key has an empty name.
 func groupPods(
 	ctx context.Context, source Source, query snapshot.Query, all columns, keyOf func(*snapshot.Pod) groupKey,
 ) (_ *Result, total *entry, _ error) {
@@ -41,8 +41,8 @@ func groupPods(
 	var rows []table.Row
 	for _, key := range slices.SortedFunc(maps.Keys(groups), groupKey.compare) {
 		e := groups[key]
-		notes := []string{e.lacking.note(e.members, "pods")}
-		// A namespace has no kind, and too many containers to name.
+		notes := []string{e.withoutMetrics.note(e.members, "pods")}
+		// Only workloads have a kind. A namespace would have too many failing containers to name.
 		if e.kind != "" {
 			notes = append(notes, e.failingNote())
 		}
@@ -55,8 +55,8 @@ func podsColumn() column {
 	return count("pods", table.Primary, func(e *entry) int { return e.members })
 }
 
-const reservedRemark = "UNUSED also counts what init containers, overhead, claims or a resize reserve beyond REQ: " +
-	"see RESERVED in -o wide."
+const reservedRemark = "UNUSED also counts init containers, overhead, DRA claims and resizes, which are not in REQ. " +
+	"See RESERVED in -o wide."
 
 // Workloads has a row for each owner of pods, and for each pod without one.
 func Workloads() View {
@@ -64,7 +64,9 @@ func Workloads() View {
 		Columns: func(r Request) []table.Column { return workloadColumns(r).definitions() },
 		Read: func(ctx context.Context, source Source, r Request) (*Result, error) {
 			name := r.Name
-			r.Name, r.Throttling = "", true
+			// The name is a workload's, so it cannot select pods.
+			r.Name = ""
+			r.Throttling = true
 			result, total, err := groupPods(ctx, source, r.Query, workloadColumns(r), func(pod *snapshot.Pod) groupKey {
 				if name != "" && pod.Owner.Name != name {
 					return groupKey{}
@@ -91,8 +93,8 @@ func workloadColumns(r Request) columns {
 	return slices.Concat(
 		columns{namespaceColumn(r), nameColumn(), kind, podsColumn()},
 		grouped(snapshot.CPU, measures...), columns{throttled(table.Wide)},
-		grouped(snapshot.Memory, measures...), restarts(table.Wide), columns{throttlingCaveat()}, podCaveats(),
-		columns{failingCaveat()})
+		grouped(snapshot.Memory, measures...), restarts(table.Wide), columns{throttlingReasonColumn()}, podDataColumns(),
+		columns{failingColumn()})
 }
 
 // Namespaces has a row for each namespace that has pods.
@@ -100,7 +102,9 @@ func Namespaces() View {
 	return View{
 		Columns: func(Request) []table.Column { return namespaceColumns().definitions() },
 		Read: func(ctx context.Context, source Source, r Request) (*Result, error) {
-			r.Namespace, r.Name = cmp.Or(r.Name, r.Namespace), ""
+			// The name is a namespace's, so it cannot select pods.
+			r.Namespace = cmp.Or(r.Name, r.Namespace)
+			r.Name = ""
 			result, _, err := groupPods(ctx, source, r.Query, namespaceColumns(), func(pod *snapshot.Pod) groupKey {
 				return groupKey{Owner: snapshot.Owner{Name: pod.Namespace}}
 			})
@@ -117,5 +121,5 @@ func namespaceColumns() columns {
 		unused(table.Primary), limit(table.Secondary),
 	}
 	return slices.Concat(columns{nameColumn(), podsColumn()},
-		grouped(snapshot.CPU, measures...), grouped(snapshot.Memory, measures...), restarts(table.Wide), podCaveats())
+		grouped(snapshot.CPU, measures...), grouped(snapshot.Memory, measures...), restarts(table.Wide), podDataColumns())
 }

@@ -11,25 +11,26 @@ import (
 	"github.com/metricsserver/metrics-server/internal/plugin/table"
 )
 
-// nodeSum is any number of nodes added up. The zero value has none.
+// nodeSum is any number of nodes added up. The zero value is an empty sum.
 type nodeSum struct {
 	members, cordoned int
-	lacking           tally
+	withoutMetrics    tally
 	allocatable       [2]float64
 	maxPods           int64
-	// used is against what is allocatable on the nodes that have metrics.
+	// used is usage over allocatable. Both count only the nodes that have metrics.
 	used [2]ratio
-	// status is for a row of one node.
+	// status is empty unless the row is that of a single node.
 	status string
 }
 
 func (s *nodeSum) add(node *snapshot.Node) {
-	s.members, s.maxPods = s.members+1, s.maxPods+node.MaxPods
+	s.members++
+	s.maxPods += node.MaxPods
 	if node.Cordoned {
 		s.cordoned++
 	}
 	if node.Reason != "" {
-		s.lacking.add(node.Reason)
+		s.withoutMetrics.add(node.Reason)
 	}
 	for r, allocatable := range node.Allocatable {
 		s.allocatable[r] += float64(allocatable)
@@ -60,7 +61,9 @@ func readNodes(ctx context.Context, source Source, r Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	total, byName, byNode := &entry{}, map[string]*entry{}, map[string]*entry{}
+	total := &entry{}
+	// byName finds a row by its own name, and byNode by the name of a node in it. They differ only with --group-by.
+	byName, byNode := map[string]*entry{}, map[string]*entry{}
 	for _, node := range nodes {
 		name, status := node.Name, node.Status
 		if r.GroupBy != "" {
@@ -85,9 +88,9 @@ func readNodes(ctx context.Context, source Source, r Request) (*Result, error) {
 	})
 	all := nodeColumns(r)
 	row := func(e *entry) table.Row {
-		return all.row(e, e.nodes.lacking.note(e.nodes.members, "nodes"), e.nodes.cordonedNote())
+		return all.row(e, e.nodes.withoutMetrics.note(e.nodes.members, "nodes"), e.nodes.cordonedNote())
 	}
-	result := &Result{Reasons: total.nodes.lacking.reasons()}
+	result := &Result{Reasons: total.nodes.withoutMetrics.reasons()}
 	result.Columns, result.Total = all.definitions(), row(total)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		result.Rows = append(result.Rows, row(byName[name]))
@@ -95,7 +98,8 @@ func readNodes(ctx context.Context, source Source, r Request) (*Result, error) {
 	return result, err
 }
 
-// groupOf tells a label that is missing from one that is empty, as the labels of roles are.
+// groupOf returns the name of a node's row. A missing label and an empty one get different rows, because labels such as
+// node-role.kubernetes.io/control-plane are empty.
 func groupOf(node *snapshot.Node, label string) string {
 	if value, isSet := node.Labels[label]; isSet {
 		return cmp.Or(value, "<empty>")
@@ -113,7 +117,7 @@ func nodeColumns(r Request) columns {
 	limited := ofAllocatable(func(s *resourceSum) float64 { return s.limit })
 	measures := []measure{
 		{header: "USED", show: table.Useful, cell: func(e *entry, r snapshot.Resource) table.Cell {
-			if e.nodes.lacking.count() == e.nodes.members {
+			if e.nodes.withoutMetrics.count() == e.nodes.members {
 				return table.Cell{}
 			}
 			return table.Number(e.nodes.used[r].part)
@@ -124,7 +128,7 @@ func nodeColumns(r Request) columns {
 		reserved("request", "REQ", table.Secondary),
 		{"request-percent", "%REQ", table.Primary, nearLimit(), requested},
 		limit(table.Extra),
-		// Limits may add up to more than a node has, which is what overcommitted means.
+		// Limits can add up to more than a node has. The node is then overcommitted.
 		{"limit-percent", "%LIM", table.Useful, table.Gauge{Warn: 100, Alarm: 200}, limited},
 		{name: "allocatable", header: "ALLOC", show: table.Wide, cell: func(e *entry, r snapshot.Resource) table.Cell {
 			return table.Number(e.nodes.allocatable[r])
@@ -144,6 +148,6 @@ func nodeColumns(r Request) columns {
 			count("pods-allocatable", table.Never, func(e *entry) int { return int(e.nodes.maxPods) }),
 			text("status", showStatus, func(e *entry) string { return e.nodes.status }),
 		},
-		caveats(func(e *entry) tally { return e.nodes.lacking }),
+		dataColumns(func(e *entry) tally { return e.nodes.withoutMetrics }),
 		columns{count("cordoned", table.Never, func(e *entry) int { return e.nodes.cordoned })})
 }

@@ -33,15 +33,15 @@ func Containers() View {
 
 func containerColumns(r Request) columns {
 	measures := []measure{
-		used(), request(table.Secondary), utilization(table.Extra), unused(table.Wide),
-		limit(table.Useful), nearestLimit(table.Primary),
+		used(), request(table.Secondary), utilization(table.Extra), limit(table.Useful), nearestLimit(table.Primary),
 	}
 	return slices.Concat(
 		columns{namespaceColumn(r), text("pod", table.Always, func(e *entry) string { return e.pod }), nameColumn()},
 		grouped(snapshot.CPU, measures...), columns{throttled(table.Useful)},
 		grouped(snapshot.Memory, measures...), restarts(table.Primary),
-		columns{text("type", table.Wide, func(e *entry) string { return e.kind }), nodeColumn(), throttlingCaveat()},
-		podCaveats())
+		columns{text("type", table.Wide, func(e *entry) string { return e.kind }), nodeColumn()},
+		columns{throttlingReasonColumn()}, podDataColumns(),
+		grouped(snapshot.CPU, unused(table.Wide)), grouped(snapshot.Memory, unused(table.Wide)))
 }
 
 func nodeColumn() column {
@@ -80,12 +80,13 @@ func podColumns(r Request) columns {
 			nodeColumn(), text("nearest", table.Useful, nearestContainer),
 			text("cpu-nearest", table.Never, func(e *entry) string { return e.nearestTo(snapshot.CPU) }),
 			text("memory-nearest", table.Never, func(e *entry) string { return e.nearestTo(snapshot.Memory) }),
-			throttlingCaveat(),
+			throttlingReasonColumn(),
 		},
-		podCaveats(), columns{failingCaveat()})
+		podDataColumns(), columns{failingColumn()})
 }
 
-// nearestContainer is the one in an OOM loop, or else the one behind the higher of a pod's two percentages of a limit.
+// nearestContainer returns the name for the column NEAREST. That is a container in an OOM loop if there is one.
+// Otherwise it is the container that is nearest to a limit, of CPU or of memory.
 func nearestContainer(e *entry) string {
 	if e.inOOMLoop != "" && !e.isTotal() {
 		return e.inOOMLoop

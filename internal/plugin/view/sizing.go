@@ -15,7 +15,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/plugin/table"
 )
 
-// workloadContainer is one container of a workload, over all replicas that are bound to a node.
+// workloadContainer is one row of the sizing view. It combines the containers of one name from all replicas of a
+// workload. A replica counts only once it is bound to a node.
 type workloadContainer struct {
 	containerKey
 	replicas int
@@ -25,14 +26,15 @@ type workloadContainer struct {
 	isObserved bool
 	// observed is the longest time of any replica.
 	observed time.Duration
-	// meanCPU is that of the busiest replica, or nil.
+	// meanCPU is the highest mean of any replica, in millicores. It is nil if no replica has one.
 	meanCPU   *float64
 	resources [2]sizedResource
 
 	oomKilled bool
-	// throttledRatio is the highest of any replica. lacksThrottling is whether one with a CPU limit has none.
-	throttledRatio  float64
-	lacksThrottling bool
+	// throttledRatio is the highest of any replica.
+	throttledRatio float64
+	// throttlingIsUnknown is true if a replica runs under a CPU limit and has no throttled ratio.
+	throttlingIsUnknown bool
 }
 
 type containerKey struct {
@@ -66,16 +68,17 @@ func (w *workloadContainer) addReplica(pod *snapshot.Pod, c snapshot.Container, 
 	w.replicas++
 	w.oomKilled = w.oomKilled || c.OOMKilled
 	for r := range w.resources {
-		has := &w.resources[r]
-		has.request = max(has.request, float64(c.Request[r]))
-		has.limit = max(has.limit, float64(c.Limit[r]))
-		has.requested += float64(c.Request[r])
-		has.hasPodLevelRequest = has.hasPodLevelRequest || pod.Resources[r].HasOwnRequest
+		amounts := &w.resources[r]
+		amounts.request = max(amounts.request, float64(c.Request[r]))
+		amounts.limit = max(amounts.limit, float64(c.Limit[r]))
+		amounts.requested += float64(c.Request[r])
+		amounts.hasPodLevelRequest = amounts.hasPodLevelRequest || pod.Resources[r].HasOwnRequest
 	}
+	hasCPULimit := c.Limit[snapshot.CPU] > 0 || pod.Resources[snapshot.CPU].OwnLimit > 0
 	if c.Throttling.Ratio != nil {
 		w.throttledRatio = max(w.throttledRatio, *c.Throttling.Ratio)
-	} else if c.Limit[snapshot.CPU] > 0 {
-		w.lacksThrottling = true
+	} else if hasCPULimit {
+		w.throttlingIsUnknown = true
 	}
 	if c.Observed != nil {
 		w.addObserved(c, minObserved)
@@ -86,40 +89,45 @@ func (w *workloadContainer) addObserved(c snapshot.Container, minObserved time.D
 	cpu, memory := &w.resources[snapshot.CPU], &w.resources[snapshot.Memory]
 	memory.usage = max(memory.usage, float64(c.Observed.PeakBytes))
 
-	// The percentile of a young replica is its start-up spike. It counts only while no replica is old enough.
+	// A replica is young until it has been observed for minObserved. Its percentile would show its start-up spike, so
+	// it counts only while all replicas are young.
 	observed := time.Duration(c.Observed.Seconds) * time.Second
 	isYoung, othersAreYoung := observed < minObserved, w.observed < minObserved
-	w.isObserved, w.observed = true, max(w.observed, observed)
+	w.isObserved = true
+	w.observed = max(w.observed, observed)
 	if isYoung && !othersAreYoung {
 		return
 	}
 	if !isYoung && othersAreYoung {
+		// This is the first replica that is old enough. Forget the young ones.
 		cpu.usage, w.meanCPU = 0, nil
 	}
 	p95 := float64(c.Observed.P95NanoCores) / 1e6
 	if limit := float64(c.Limit[snapshot.CPU]); limit > 0 {
-		// The server's rounding can put it above the limit.
+		// The server's estimate can be a little above the limit, but the real usage cannot.
 		p95 = min(p95, limit)
 	}
 	cpu.usage = max(cpu.usage, p95)
-	if mean := c.Observed.MeanNanoCores; mean != nil && (w.meanCPU == nil || float64(*mean)/1e6 > *w.meanCPU) {
-		w.meanCPU = new(float64(*mean) / 1e6)
+	if c.Observed.MeanNanoCores != nil {
+		mean := float64(*c.Observed.MeanNanoCores) / 1e6
+		w.meanCPU = new(max(mean, ptr.Deref(w.meanCPU, 0)))
 	}
 }
 
-// isUnderADay is whether a suggestion may have missed the busiest hour.
+// isUnderADay reports whether the container was observed for less than a day, so that its busiest hour may be missing.
 func (w *workloadContainer) isUnderADay() bool { return w.isObserved && w.observed < 24*time.Hour }
 
+// decide sets the suggestions, and finds the autoscalers that they would affect.
 func (w *workloadContainer) decide(rule Rule, autoscalers []snapshot.Autoscaler) {
 	for _, r := range snapshot.Resources() {
-		has := &w.resources[r]
-		has.suggestion = rule.suggest(w, r)
-		if has.suggestion.amount > 0 {
-			has.freed = new(has.requested - float64(w.replicas)*has.suggestion.amount)
+		amounts := &w.resources[r]
+		amounts.suggestion = rule.suggest(w, r)
+		if amounts.suggestion.amount > 0 {
+			amounts.freed = new(amounts.requested - float64(w.replicas)*amounts.suggestion.amount)
 		}
 		for _, a := range autoscalers {
 			if a.Concerns(w.Owner, w.container, r) {
-				has.autoscalers = append(has.autoscalers, a)
+				amounts.autoscalers = append(amounts.autoscalers, a)
 			}
 		}
 	}
@@ -135,12 +143,12 @@ func (w *workloadContainer) notes(rule Rule) (notes []string) {
 		add(rule.noteFor(wasOOMKilled))
 	}
 	for _, r := range snapshot.Resources() {
-		has := w.resources[r]
-		add(rule.noteFor(has.suggestion.caveat))
-		if has.limit > 0 && has.suggestion.amount > has.limit {
+		amounts := w.resources[r]
+		add(rule.noteFor(amounts.suggestion.caveat))
+		if amounts.limit > 0 && amounts.suggestion.amount > amounts.limit {
 			add(fmt.Sprintf("raise the %s limit", r))
 		}
-		for _, a := range has.autoscalers {
+		for _, a := range amounts.autoscalers {
 			if a.Kind == "HPA" {
 				add(fmt.Sprintf("an HPA scales on %s", r))
 			} else {
@@ -161,15 +169,17 @@ func Sizing() View {
 
 func readSizing(ctx context.Context, source Source, r Request) (*Result, error) {
 	query := r.Query
-	query.Name, query.Sizing, query.Throttling = "", true, true
+	// The name in the request is a workload's, so it cannot select pods.
+	query.Name = ""
+	query.Sizing, query.Throttling = true, true
 	byKey := map[containerKey]*workloadContainer{}
 	reservesMore := false
 	err := source.Pods(ctx, query, func(pod *snapshot.Pod) {
 		if r.Name != "" && pod.Owner.Name != r.Name {
 			return
 		}
-		for _, has := range pod.Resources {
-			reservesMore = reservesMore || has.Reserved > has.Request
+		for _, amounts := range pod.Resources {
+			reservesMore = reservesMore || amounts.Reserved > amounts.Request
 		}
 		for _, c := range pod.Containers {
 			if c.Type != snapshot.Regular && c.Type != snapshot.Sidecar {
@@ -194,7 +204,8 @@ func readSizing(ctx context.Context, source Source, r Request) (*Result, error) 
 	result := sizingResult(r, containers)
 	if reservesMore {
 		result.Remarks = append(result.Remarks,
-			"Some pods reserve more than their containers request, as for an init container. They may free less.")
+			"Some pods reserve more than their containers request, for example for an init container. "+
+				"Those pods may free less than FREED shows.")
 	}
 	return result, nil
 }
@@ -208,9 +219,9 @@ func sizingResult(r Request, containers []*workloadContainer) *Result {
 		if w.resources[snapshot.CPU].freed == nil || w.resources[snapshot.Memory].freed == nil {
 			withheld++
 		}
-		for i, has := range w.resources {
-			if has.freed != nil {
-				total.resources[i].freed = new(ptr.Deref(total.resources[i].freed, 0) + *has.freed)
+		for i, amounts := range w.resources {
+			if amounts.freed != nil {
+				total.resources[i].freed = new(ptr.Deref(total.resources[i].freed, 0) + *amounts.freed)
 			}
 		}
 		if !w.isObserved {
@@ -223,7 +234,7 @@ func sizingResult(r Request, containers []*workloadContainer) *Result {
 	}
 	result.Total = all.row(total, note)
 	result.Remarks = sizingRemarks(containers)
-	// The sort is stable, so memory decides between equal amounts of CPU.
+	// The sort is stable, so rows that free the same CPU stay in the order of the memory that they free.
 	for _, name := range []string{"memory-freed", "cpu-freed"} {
 		result.Sort(slices.IndexFunc(result.Columns, func(c table.Column) bool { return c.Name == name }))
 	}
@@ -240,11 +251,13 @@ func sizingRemarks(containers []*workloadContainer) (remarks []string) {
 	}
 	cpuCaveat := func(w *workloadContainer) caveat { return w.resources[snapshot.CPU].suggestion.caveat }
 	remarkIf(func(w *workloadContainer) bool { return w.isUnderADay() && cpuCaveat(w) != tooShort },
-		underADayMark+" Observed for under a day, so it may have missed the busiest hours.")
+		underADayMark+" Observed for under a day, so the suggestion may miss the busiest hours.")
 	remarkIf(func(w *workloadContainer) bool { return cpuCaveat(w) == tooShort },
-		"OBSERVED begins again with a new pod, and when the metrics server restarts.")
+		"OBSERVED starts from zero for each new pod, and when the metrics server restarts.")
 	remarkIf(func(w *workloadContainer) bool { return cpuCaveat(w) == mayBeThrottled },
-		"A container that may be throttled keeps its CPU request. With --enable-throttling, the server measures that.")
+		"\"may be throttled\": the container has a CPU limit and its throttling is not measured, so its CPU request "+
+			"is not lowered. The server measures throttling with --enable-throttling. To get a lower request "+
+			"without that, add --assume-not-throttled to this command.")
 	return remarks
 }
 

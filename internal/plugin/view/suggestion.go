@@ -14,13 +14,15 @@ import (
 
 // Rule turns what was observed of a container into the requests to suggest.
 type Rule struct {
-	// The margins are percentages.
+	// The margins are percentages, which are added to the observed usage.
 	CPUMargin, MemoryMargin uint
 	MinCPU, MinMemory       resource.QuantityValue
 	MinObserved             time.Duration
+	// AssumeNotThrottled allows a lower CPU request for a container whose throttling is not measured.
+	AssumeNotThrottled bool
 }
 
-// DefaultRule returns the rule that the flags begin with.
+// DefaultRule returns the defaults of the flags.
 func DefaultRule() Rule {
 	return Rule{
 		MemoryMargin: 15, MinObserved: time.Hour,
@@ -29,7 +31,7 @@ func DefaultRule() Rule {
 	}
 }
 
-// Validate names the flag that is wrong.
+// Validate returns an error that names the flag with an invalid value.
 func (rule Rule) Validate() error {
 	const maxMargin, maxCores, maxBytes = 1000, 1000, 1 << 40
 	cores, bytes := rule.MinCPU.AsApproximateFloat64(), rule.MinMemory.AsApproximateFloat64()
@@ -49,17 +51,14 @@ func (rule Rule) Validate() error {
 const (
 	mebibyte = 1 << 20
 
-	// throttledFrom is the ratio from which a container counts as throttled. There %THR turns yellow.
+	// throttledFrom is the throttled ratio from which a container counts as throttled. %THR turns yellow there too.
 	throttledFrom = 0.05
-	// atLimitFrom is the share of its CPU limit from which a container counts as throttled, whatever the last minute
-	// showed.
+	// A container whose percentile reaches this share of its CPU limit counts as throttled too. The throttled ratio
+	// could miss it, because that covers only the last minute.
 	atLimitFrom = 0.9
-	// mayBeThrottledFrom is that share where throttling is not measured. A throttled period uses the whole quota, so a
-	// container that uses under a quarter of its limit is throttled for under a quarter of the time.
-	mayBeThrottledFrom = 0.25
 )
 
-// caveat is why a suggestion is withheld, or is not what the plain rule gives. The codes are in JSON, YAML and CSV.
+// caveat says why a suggestion is withheld, or why it differs from what the rule gives. JSON, YAML and CSV show it.
 type caveat string
 
 const (
@@ -74,7 +73,7 @@ const (
 func (rule Rule) noteFor(c caveat) string {
 	return map[caveat]string{
 		notObserved:     "not observed yet",
-		tooShort:        "needs " + duration.HumanDuration(rule.MinObserved),
+		tooShort:        "observed for under " + duration.HumanDuration(rule.MinObserved),
 		podLevelRequest: "has a pod-level request",
 		wasOOMKilled:    "OOM-killed",
 		isThrottled:     "throttled",
@@ -95,7 +94,7 @@ func (rule Rule) suggest(c *workloadContainer, r snapshot.Resource) suggestion {
 	case c.observed < rule.MinObserved:
 		return suggestion{caveat: tooShort}
 	case c.resources[r].hasPodLevelRequest:
-		// That is what the scheduler reserves, so a container's request frees nothing.
+		// The scheduler reserves the pod-level request, so a lower request for the container would free nothing.
 		return suggestion{caveat: podLevelRequest}
 	case r == snapshot.CPU:
 		return rule.suggestCPU(c)
@@ -106,11 +105,13 @@ func (rule Rule) suggest(c *workloadContainer, r snapshot.Resource) suggestion {
 func (rule Rule) suggestCPU(c *workloadContainer) suggestion {
 	cpu := c.resources[snapshot.CPU]
 	amount := math.Ceil(max(withMargin(cpu.usage, rule.CPUMargin), float64(rule.MinCPU.MilliValue()), 1))
-	switch {
-	case c.throttledRatio >= throttledFrom, cpu.limit > 0 && cpu.usage >= atLimitFrom*cpu.limit:
-		return suggestion{max(amount, cpu.request), isThrottled}
-	case c.lacksThrottling && cpu.usage >= mayBeThrottledFrom*cpu.limit && amount < cpu.request:
-		return suggestion{cpu.request, mayBeThrottled}
+	isAtLimit := cpu.limit > 0 && cpu.usage >= atLimitFrom*cpu.limit
+	if c.throttledRatio >= throttledFrom || isAtLimit {
+		return suggestion{amount: max(amount, cpu.request), caveat: isThrottled}
+	}
+	// Low usage does not rule out throttling: a container that works in short bursts can be throttled in every burst.
+	if c.throttlingIsUnknown && !rule.AssumeNotThrottled && amount < cpu.request {
+		return suggestion{amount: cpu.request, caveat: mayBeThrottled}
 	}
 	return suggestion{amount: amount}
 }
@@ -122,8 +123,9 @@ func (rule Rule) suggestMemory(c *workloadContainer) suggestion {
 		return math.Ceil(bytes/mebibyte) * mebibyte
 	}
 	if c.oomKilled {
-		// It reached its limit, between two samples.
-		return suggestion{max(forPeak(max(memory.usage, memory.limit)), memory.request), wasOOMKilled}
+		// The container reached its limit, even if no sample shows that.
+		peak := max(memory.usage, memory.limit)
+		return suggestion{amount: max(forPeak(peak), memory.request), caveat: wasOOMKilled}
 	}
 	return suggestion{amount: forPeak(memory.usage)}
 }

@@ -9,41 +9,48 @@ import (
 	"github.com/metricsserver/metrics-server/internal/plugin/table"
 )
 
-// sum is any number of pods, or of containers, added up. The zero value has none.
+// sum is any number of pods, or of containers, added up. The zero value is an empty sum.
 type sum struct {
+	// measured counts the members that have metrics.
 	members, measured int
-	lacking           tally
+	withoutMetrics    tally
 	resources         [2]resourceSum
 	restarts          int64
 	oomKilled         bool
-	// inOOMLoop is the name of such a container, if there is one.
+	// inOOMLoop is the name of a container that is in an OOM loop, or empty.
 	inOOMLoop string
-	// failing counts the members with a container that fails, by its name and failure.
+	// failing counts the containers that fail. Its keys are such as "app: CrashLoopBackOff".
 	failing tally
-	// throttled is the worst member's ratio. unthrottled counts those that should have one and do not.
-	throttled   *float64
-	unthrottled tally
+	// throttled is the highest throttled ratio of any member, or nil.
+	throttled *float64
+	// withoutThrottling counts the members that have a CPU limit, but no throttled ratio.
+	withoutThrottling tally
 }
 
 // resourceSum is the CPU or the memory of a sum.
 type resourceSum struct {
 	request, reserved, limit float64
-	unlimited                bool
+	// unlimited is true if some container has no limit.
+	unlimited bool
 
-	// The rest count only members that have metrics.
+	// The fields below count only members that have metrics.
 	used, unused, least, most float64
 	ofRequest, ofReserved     ratio
-	// utilization is the HPA's, which does not exist if partialRequest is set.
+	// utilization is usage over requests, as the HPA computes it. It is not valid if partialRequest is true, which
+	// means that some container has no request.
 	utilization    ratio
 	partialRequest bool
-	// nearest is the member's container that is nearest its limit.
+	// nearest is usage over limit, for the container that is nearest to its limit.
 	nearest     ratio
 	nearestName string
 }
 
 type ratio struct{ part, whole float64 }
 
-func (r *ratio) add(part, whole float64) { r.part, r.whole = r.part+part, r.whole+whole }
+func (r *ratio) add(part, whole float64) {
+	r.part += part
+	r.whole += whole
+}
 
 func (r ratio) exceeds(other ratio) bool {
 	return r.whole > 0 && (other.whole == 0 || r.part/r.whole > other.part/other.whole)
@@ -56,7 +63,7 @@ func (r ratio) percent() table.Cell {
 	return table.Number(100 * r.part / r.whole)
 }
 
-// wholePod names a pod's own limit among those of its containers.
+// wholePod is shown in place of a container's name, when the nearest limit is the pod-level limit.
 const wholePod = "whole-pod"
 
 func (s *sum) addPod(pod *snapshot.Pod) {
@@ -67,7 +74,7 @@ func (s *sum) addPod(pod *snapshot.Pod) {
 		if c.InOOMLoop {
 			s.inOOMLoop = c.Name
 		}
-		// Where nothing runs, the pod's reason says the same.
+		// If no container runs, the pod's reason already names the failure.
 		if c.Failure != "" && c.Failure != pod.Reason {
 			s.failing.add(c.Name + ": " + c.Failure)
 		}
@@ -75,16 +82,16 @@ func (s *sum) addPod(pod *snapshot.Pod) {
 	if ratio := pod.Throttling.Ratio; ratio != nil && (s.throttled == nil || *ratio > *s.throttled) {
 		s.throttled = ratio
 	}
-	// A pod that waits for a node holds nothing yet.
+	// A pod that waits for a node reserves nothing yet.
 	if pod.Node != "" {
 		s.addResources(pod)
 	}
 	if pod.Reason != "" {
-		s.lacking.add(pod.Reason)
+		s.withoutMetrics.add(pod.Reason)
 		return
 	}
 	if pod.Throttling.Reason != "" {
-		s.unthrottled.add(pod.Throttling.Reason)
+		s.withoutThrottling.add(pod.Throttling.Reason)
 	}
 	s.measured++
 	for _, r := range snapshot.Resources() {
@@ -93,16 +100,16 @@ func (s *sum) addPod(pod *snapshot.Pod) {
 }
 
 func (s *sum) addResources(pod *snapshot.Pod) {
-	for r, has := range pod.Resources {
+	for r, amounts := range pod.Resources {
 		total := &s.resources[r]
-		total.request += float64(has.Request)
-		total.reserved += float64(has.Reserved)
-		total.limit += float64(has.Limit)
-		total.unlimited = total.unlimited || has.Unlimited
+		total.request += float64(amounts.Request)
+		total.reserved += float64(amounts.Reserved)
+		total.limit += float64(amounts.Limit)
+		total.unlimited = total.unlimited || amounts.Unlimited
 	}
 }
 
-// addOnlyPod is for the row of one pod, which shows what the pod asks for even while it waits for a node.
+// addOnlyPod is for a row with only one pod. Such a row shows the pod's requests even while the pod waits for a node.
 func (s *sum) addOnlyPod(pod *snapshot.Pod) {
 	s.addPod(pod)
 	if pod.Node == "" {
@@ -110,7 +117,7 @@ func (s *sum) addOnlyPod(pod *snapshot.Pod) {
 	}
 }
 
-// failingNote names the containers that fail beside others that run.
+// failingNote names the containers that fail while other containers of their pod run.
 func (s *sum) failingNote() string {
 	var notes []string
 	for _, failure := range s.failing.reasons() {
@@ -123,29 +130,31 @@ func (s *sum) failingNote() string {
 }
 
 func (s *resourceSum) addUsage(pod *snapshot.Pod, r snapshot.Resource, isFirst bool) {
-	used, has := pod.Usage[r], pod.Resources[r]
+	used, amounts := pod.Usage[r], pod.Resources[r]
 	if isFirst {
 		s.least = used
 	}
-	s.used, s.least, s.most = s.used+used, min(s.least, used), max(s.most, used)
-	// One pod's excess does not make up for another's waste.
-	s.unused += max(0, float64(has.Reserved)-used)
-	s.ofRequest.add(used, float64(has.Request))
-	s.ofReserved.add(used, float64(has.Reserved))
+	s.used += used
+	s.least = min(s.least, used)
+	s.most = max(s.most, used)
+	// A pod that uses more than it reserves counts as zero, so that it does not hide what other pods leave unused.
+	s.unused += max(0, float64(amounts.Reserved)-used)
+	s.ofRequest.add(used, float64(amounts.Request))
+	s.ofReserved.add(used, float64(amounts.Reserved))
 
 	// The HPA rounds each container up.
 	var rounded float64
 	for _, c := range pod.Containers {
-		itsUse := math.Ceil(c.Usage[r])
-		rounded += itsUse
+		containerUsage := math.Ceil(c.Usage[r])
+		rounded += containerUsage
 		if c.Reason == "" {
-			s.considerLimit(c.Name, ratio{itsUse, float64(c.Limit[r])})
+			s.considerLimit(c.Name, ratio{containerUsage, float64(c.Limit[r])})
 		}
 	}
-	s.considerLimit(wholePod, ratio{rounded, float64(has.OwnLimit)})
-	if pod.Settled {
-		s.utilization.add(rounded, float64(has.Request))
-		s.partialRequest = s.partialRequest || has.PartialRequest
+	s.considerLimit(wholePod, ratio{rounded, float64(amounts.OwnLimit)})
+	if pod.CountsForHPA {
+		s.utilization.add(rounded, float64(amounts.Request))
+		s.partialRequest = s.partialRequest || amounts.PartialRequest
 	}
 }
 
@@ -155,10 +164,10 @@ func (s *resourceSum) considerLimit(name string, use ratio) {
 	}
 }
 
-// asPod returns a pod that has nothing but the container.
+// asPod returns a pod with only this container, so that a sum can add containers in the same way as pods.
 func asPod(c snapshot.Container, node string) *snapshot.Pod {
 	alone := snapshot.Pod{
-		Node: node, Reason: c.Reason, Usage: c.Usage, Containers: []snapshot.Container{c}, Settled: true,
+		Node: node, Reason: c.Reason, Usage: c.Usage, Containers: []snapshot.Container{c}, CountsForHPA: true,
 		Throttling: c.Throttling,
 	}
 	for r := range alone.Resources {
@@ -169,4 +178,6 @@ func asPod(c snapshot.Container, node string) *snapshot.Pod {
 	return &alone
 }
 
-func (s *sum) reasons() []string { return append(s.lacking.reasons(), s.unthrottled.reasons()...) }
+func (s *sum) reasons() []string {
+	return append(s.withoutMetrics.reasons(), s.withoutThrottling.reasons()...)
+}

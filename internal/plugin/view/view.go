@@ -1,7 +1,13 @@
 // Package view turns pods, nodes and volumes into the plugin's tables.
 //
-// A view is one kind of table. An entry is the value behind one of its rows, and a sum is any number of pods or
-// containers added up. A note follows a row, and a remark follows the table.
+// A view is one kind of table, such as pods or sizing. An entry holds the numbers of one row. A sum is any number of
+// pods or containers added up, and those are its members. A member is measured if it has metrics. A measure is a column
+// that exists once for CPU and once for memory.
+//
+// A note is text at the end of a row, such as "(cordoned)". A remark is a line below the table. Data means the output
+// as JSON, YAML or CSV, which has notes as extra columns.
+//
+// Scripts may read CSV by position, so a new column goes at the end of its view.
 package view
 
 import (
@@ -29,9 +35,9 @@ type Source interface {
 // Request is what the user asked of a view.
 type Request struct {
 	snapshot.Query
-	// GroupBy is a label of nodes.
+	// GroupBy is the key of a node label. The nodes view then has one row for each of its values.
 	GroupBy string
-	// Rule is for the view of sizing.
+	// Rule is used only by the sizing view.
 	Rule Rule
 }
 
@@ -42,16 +48,16 @@ type View struct {
 	Read    func(context.Context, Source, Request) (*Result, error)
 }
 
-// Result is a table, with what must be said beside it.
+// Result is a table, and what the user must be told about it.
 type Result struct {
 	table.Table
-	// Reasons has why metrics or throttling are missing, the commonest first.
+	// Reasons says why metrics or throttling are missing. The most common reason is first.
 	Reasons []string
 	// Remarks explain figures that may surprise.
 	Remarks []string
 }
 
-// columnOf is a table's column, and how to get its cell from the value behind a row.
+// columnOf is a column of a table whose rows are made from values of type E.
 type columnOf[E any] struct {
 	table.Column
 	cell func(*E) table.Cell
@@ -59,7 +65,7 @@ type columnOf[E any] struct {
 
 type columnsOf[E any] []columnOf[E]
 
-// Most views have an entry behind each row.
+// Most views make their rows from entries.
 type (
 	column  = columnOf[entry]
 	columns = columnsOf[entry]
@@ -73,7 +79,7 @@ func (all columnsOf[E]) definitions() []table.Column {
 	return definitions
 }
 
-// row leaves out the notes that are empty.
+// row makes the row of a value. It leaves out the notes that are empty.
 func (all columnsOf[E]) row(e *E, notes ...string) table.Row {
 	notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 	row := table.Row{Cells: make([]table.Cell, len(all)), Note: strings.Join(notes, "; ")}
@@ -83,7 +89,7 @@ func (all columnsOf[E]) row(e *E, notes ...string) table.Row {
 	return row
 }
 
-// tally counts the members that lack a value, by reason. The zero value has none.
+// tally counts members by the reason why they lack a value. The zero value is ready to use.
 type tally map[string]int
 
 func (t *tally) add(reason string) {
@@ -100,20 +106,22 @@ func (t tally) count() (count int) {
 	return count
 }
 
+// reasons returns the most common reason first.
 func (t tally) reasons() []string {
 	return slices.SortedFunc(maps.Keys(t), func(a, b string) int { return cmp.Or(t[b]-t[a], strings.Compare(a, b)) })
 }
 
-// note says how many of its members a sum lacks, and mainly why.
-func (t tally) note(of int, members string) string {
+// note says how many members a sum lacks, such as "lacks 2 of 30 pods: kubelet_timeout". It names the reason only if
+// all have the same one.
+func (t tally) note(members int, noun string) string {
 	reasons := t.reasons()
 	switch {
 	case len(reasons) == 0:
 		return ""
-	case of == 1:
+	case members == 1:
 		return reasons[0]
 	case len(reasons) > 1:
-		return fmt.Sprintf("lacks %d of %d %s", t.count(), of, members)
+		return fmt.Sprintf("lacks %d of %d %s", t.count(), members, noun)
 	}
-	return fmt.Sprintf("lacks %d of %d %s: %s", t.count(), of, members, reasons[0])
+	return fmt.Sprintf("lacks %d of %d %s: %s", t.count(), members, noun, reasons[0])
 }

@@ -14,20 +14,20 @@ import (
 
 // volume is a claim or one of a node's filesystems.
 type volume struct {
-	// Volume is as the first pod that has a value sees it.
+	// Volume comes from the first pod that has a value for the claim.
 	snapshot.Volume
-	// pods counts those that use the claim.
+	// pods counts the pods that use the claim.
 	pods int
 }
 
-// space is what df has under Use%. It reaches 100% when a pod can write no more, even if root still can.
+// space is the Use% of df. It reaches 100% when a pod can write no more, even if root still can.
 func space(fs *report.Filesystem) ratio {
 	return ratio{float64(fs.UsedBytes), float64(fs.UsedBytes) + float64(fs.AvailableBytes)}
 }
 
 func inodes(fs *report.Filesystem) ratio { return ratio{float64(fs.InodesUsed), float64(fs.Inodes)} }
 
-// fullness is the share of whichever is nearer to running out. It is negative without a value.
+// fullness returns the used share of space or of inodes, whichever is higher. It is negative if there is no value.
 func (v *volume) fullness() float64 {
 	if v.Filesystem == nil {
 		return -1
@@ -47,19 +47,19 @@ func readVolumes(ctx context.Context, source Source, r Request) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	// The selector is for pods.
+	// The label selector selects pods, so the result then has no nodes.
 	if r.Labels == "" {
 		found = append(found, source.NodeFilesystems(ctx, snapshot.Query{Name: r.Node})...)
 	}
 	if r.Name != "" {
 		found = slices.DeleteFunc(found, func(v snapshot.Volume) bool { return v.Name != r.Name })
 	}
-	volumes := oneForEachClaim(found)
+	volumes := mergeSharedClaims(found)
 	slices.SortStableFunc(volumes, func(a, b *volume) int { return cmp.Compare(b.fullness(), a.fullness()) })
 
 	all := volumeColumns(r)
 	result := &Result{Table: table.Table{Columns: all.definitions()}}
-	var lacking tally
+	var withoutMetrics tally
 	for _, v := range volumes {
 		shared := ""
 		if v.pods > 1 {
@@ -67,14 +67,15 @@ func readVolumes(ctx context.Context, source Source, r Request) (*Result, error)
 		}
 		result.Rows = append(result.Rows, all.row(v, v.Reason, shared))
 		if v.Reason != "" {
-			lacking.add(v.Reason)
+			withoutMetrics.add(v.Reason)
 		}
 	}
-	result.Reasons = lacking.reasons()
+	result.Reasons = withoutMetrics.reasons()
 	return result, nil
 }
 
-func oneForEachClaim(found []snapshot.Volume) (volumes []*volume) {
+// mergeSharedClaims returns one volume for a claim that several pods use.
+func mergeSharedClaims(found []snapshot.Volume) (volumes []*volume) {
 	claims := map[[2]string]*volume{}
 	for _, v := range found {
 		if v.Pod == "" {
