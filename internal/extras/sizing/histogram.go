@@ -4,13 +4,24 @@ import "math"
 
 const (
 	percentile = 0.95
-	// levelsPerDoubling makes each level 12% higher than the last, so that rounding to one costs at most 6%.
-	levelsPerDoubling = 6
-	bins              = 12
+	bins       = 12
+
+	// A level is a CPU rate on a logarithmic scale. Each level is 7% above the one before, so rounding a rate to a
+	// level is off by at most 3.5%. Level 0 stands for an idle container, and level 255 is about 4,700 cores.
+	levelsPerDoubling = 10
+	idleNanoCores     = 100_000
+
+	// The next two values gave the smallest errors on simulated loads such as those of the tests.
+
+	// minDistance is a share of all samples. It keeps the cost of a merge finite for the bins at the percentile.
+	minDistance = 0.008
+	// maxSpread is how many levels a bin's samples are assumed to reach above and below the bin's own level.
+	maxSpread = 1.4
 )
 
-// histogram counts CPU rates by level, on a logarithmic scale. It has room for only a few levels. When one more is
-// needed, it joins the two neighbours that matter least to the percentile. The zero value is empty.
+// histogram counts CPU samples by level. It has only 12 bins, where one for each level would take 256. When it needs
+// one more, it merges the two neighbouring bins that matter least to the percentile. So the bins are narrow near the
+// percentile, and wide far from it. The zero value is empty.
 type histogram struct {
 	// The bins in use come first, from the highest level down. The others have a count of zero.
 	counts [bins]uint16
@@ -20,10 +31,16 @@ type histogram struct {
 type bin struct{ level, count int }
 
 func levelOf(nanoCores int64) int {
-	return min(int(math.Log2(float64(nanoCores)+1)*levelsPerDoubling+0.5), math.MaxUint8)
+	level := math.Log2(float64(max(nanoCores, idleNanoCores))/idleNanoCores) * levelsPerDoubling
+	return min(int(math.Round(level)), math.MaxUint8)
 }
 
-func nanoCoresAt(level uint8) int64 { return int64(math.Exp2(float64(level)/levelsPerDoubling)) - 1 }
+func nanoCoresAt(level float64) int64 {
+	if level <= 0 {
+		return 0
+	}
+	return int64(idleNanoCores * math.Exp2(level/levelsPerDoubling))
+}
 
 func (h *histogram) total() (total int) {
 	for _, count := range h.counts {
@@ -47,37 +64,38 @@ func (h *histogram) add(nanoCores int64) {
 		return
 	}
 
+	// Insert a new bin, in a copy that has room for it.
 	var all [bins + 1]bin
 	for i := range bins {
-		all[i] = bin{int(h.levels[i]), int(h.counts[i])}
+		all[i] = bin{level: int(h.levels[i]), count: int(h.counts[i])}
 	}
 	copy(all[at+1:], all[at:])
-	all[at] = bin{level, 1}
+	all[at] = bin{level: level, count: 1}
 	if all[bins].count > 0 {
-		joinCheapest(&all, h.total()+1)
+		mergeCheapestPair(&all, h.total()+1)
 	}
 	for i, b := range all[:bins] {
 		h.levels[i], h.counts[i] = uint8(b.level), uint16(b.count)
 	}
 }
 
-// joinCheapest frees the last bin. It prefers two whose levels are close, and whose rates are far from the percentile
-// in rank. If they had the percentile, its error would grow.
-func joinCheapest(all *[bins + 1]bin, total int) {
-	target := float64(total) * (1 - percentile)
-	// This keeps the cost finite for the two bins that hold the percentile.
-	leastDistance := float64(total) / 500
+// mergeCheapestPair merges two neighbouring bins, which frees the last one. A merge is cheap if the two levels are
+// close, and if many samples lie between the pair and the percentile.
+func mergeCheapestPair(all *[bins + 1]bin, total int) {
+	// A rank is a position among all samples, counted from the highest.
+	wantedRank := float64(total) * (1 - percentile)
 	cheapest, lowestCost := 0, math.Inf(1)
 	above := 0
 	for i := range bins {
-		first, last := float64(above), float64(above+all[i].count+all[i+1].count)
-		distance := leastDistance
-		if first > target {
-			distance += first - target
-		} else if last < target {
-			distance += target - last
+		firstRank, lastRank := float64(above), float64(above+all[i].count+all[i+1].count)
+		distance := minDistance * float64(total)
+		if firstRank > wantedRank {
+			distance += firstRank - wantedRank
+		} else if lastRank < wantedRank {
+			distance += wantedRank - lastRank
 		}
-		cost := float64(all[i].level-all[i+1].level) / distance
+		gap := all[i].level - all[i+1].level
+		cost := float64(gap*gap) / distance
 		if cost < lowestCost {
 			cheapest, lowestCost = i, cost
 		}
@@ -87,10 +105,10 @@ func joinCheapest(all *[bins + 1]bin, total int) {
 	count := upper.count + lower.count
 	meanLevel := (upper.level*upper.count + lower.level*lower.count + count/2) / count
 	copy(all[cheapest:], all[cheapest+1:])
-	all[cheapest] = bin{meanLevel, count}
+	all[cheapest] = bin{level: meanLevel, count: count}
 }
 
-// halve makes all that has been counted weigh half as much as what follows.
+// halve divides all counts by two, so that the samples so far weigh half as much as later ones.
 func (h *histogram) halve() {
 	old, used := *h, 0
 	*h = histogram{}
@@ -102,15 +120,32 @@ func (h *histogram) halve() {
 	}
 }
 
-// percentile returns the rate, in nanocores, that 95% of those counted do not exceed.
+// percentile estimates the rate, in nanocores, that 95% of the samples do not exceed.
 func (h *histogram) percentile() int64 {
-	allowedAbove := int(float64(h.total()) * (1 - percentile))
+	wantedRank := int(float64(h.total()) * (1 - percentile))
 	above := 0
 	for i, count := range h.counts {
-		above += int(count)
-		if above > allowedAbove {
-			return nanoCoresAt(h.levels[i])
+		if wantedRank < above+int(count) {
+			position := (float64(wantedRank-above) + 0.5) / float64(count)
+			return nanoCoresAt(h.levelWithin(i, position))
 		}
+		above += int(count)
 	}
 	return 0
+}
+
+// levelWithin estimates the level of one sample in a bin. Its position is 0 for the highest sample, and 1 for the
+// lowest. A merged bin has samples of several levels. They are assumed to reach halfway to the next bin on each side.
+func (h *histogram) levelWithin(i int, position float64) float64 {
+	level := float64(h.levels[i])
+	if h.counts[bins-1] == 0 {
+		// While a bin is free, there is no need to merge.
+		return level
+	}
+	neighbour := min(i+1, bins-1)
+	if position < 0.5 {
+		neighbour = max(i-1, 0)
+	}
+	spread := min(math.Abs(float64(h.levels[neighbour])-level)/2, maxSpread)
+	return level + (1-2*position)*spread
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// podID is 48 bits of the hash of a pod's UID. Two of a node's 1,000 pods share one with a chance of 2e-9.
+// podID is 48 bits of the hash of a pod's UID. On a node with 1,000 pods, the chance of a collision is 2e-9.
 type podID uint64
 
 func idOf(pod *inventory.Pod) podID { return podID(pod.UID >> nameBits) }
 
-// key has a podID, and in its low bits the index of the container's name in node.names.
+// key identifies a record. Its high bits are the podID, and its low bits the index of the container's name in
+// node.names.
 type key uint64
 
 const nameBits = 16
@@ -33,12 +34,13 @@ type node struct {
 	// records is sorted by pod.
 	records []record
 	names   []inventory.Name
-	// countedUntil is when the time that the records have counted ends.
+	// countedUntil is the end of the time that the records have counted as observed.
 	countedUntil sample.Instant
 }
 
-// advanceClock returns how many seconds an observation stands for. A scrape that is repeated early stands for none, so
-// that it weighs no more than others. A long pause was not observed, and counts as two scrapes.
+// advanceClock returns how many seconds to add to the observed time. An observation soon after the last one adds none,
+// so that a retried scrape is not counted twice. A long pause adds only two resolutions, because nothing was observed
+// in it.
 func (n *node) advanceClock(now sample.Instant, resolution time.Duration) (seconds uint32) {
 	elapsed := now.Sub(n.countedUntil).Truncate(time.Second)
 	if elapsed < resolution/2 {
@@ -48,7 +50,7 @@ func (n *node) advanceClock(now sample.Instant, resolution time.Duration) (secon
 	return uint32(min(elapsed, 2*resolution).Seconds())
 }
 
-// span returns where a pod's records are, or would be.
+// span returns the range of a pod's records. If it has none, the range is empty and shows where to insert them.
 func (n *node) span(pod podID) (first, end int) {
 	first = sort.Search(len(n.records), func(i int) bool { return n.records[i].key.pod() >= pod })
 	end = first
@@ -58,7 +60,7 @@ func (n *node) span(pod podID) (first, end int) {
 	return first, end
 }
 
-// observePod returns how many records the pod then has.
+// observePod adds the values of a pod's containers to their records. It returns how many records the pod has.
 func (n *node) observePod(pod podID, served []usage.Usage, seconds uint32) int {
 	first, end := n.span(pod)
 	for _, u := range served {
@@ -76,7 +78,7 @@ func (n *node) observePod(pod podID, served []usage.Usage, seconds uint32) int {
 	return end - first
 }
 
-// indexOf adds the name if it is new.
+// indexOf returns the index of a container's name, and adds the name if it is new.
 func (n *node) indexOf(name inventory.Name) int {
 	if !slices.Contains(n.names, name) {
 		n.names = append(n.names, name)
@@ -84,7 +86,7 @@ func (n *node) indexOf(name inventory.Name) int {
 	return slices.Index(n.names, name)
 }
 
-// keepOnly drops the records of all other pods, and the names that only those had.
+// keepOnly drops the records of all other pods, and the names that are then unused.
 func (n *node) keepOnly(pods []podID) {
 	slices.Sort(pods)
 	n.records = slices.DeleteFunc(n.records, func(r record) bool {
@@ -99,7 +101,7 @@ func (n *node) keepOnly(pods []podID) {
 	}
 }
 
-// releaseSpareRoom undoes the doubling by which a slice grows.
+// releaseSpareRoom frees the unused capacity that a slice gets when it grows.
 func (n *node) releaseSpareRoom() {
 	if cap(n.records) > len(n.records)+len(n.records)/7 {
 		n.records = slices.Clone(n.records)

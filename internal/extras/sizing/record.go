@@ -10,7 +10,8 @@ import (
 const (
 	// week is in seconds, as record.observed is.
 	week = 7 * 24 * 60 * 60
-	// After a week, the CPU that came before it has a sixteenth of the weight: about what the percentile ignores.
+	// The weight of a CPU sample halves after each halfLife. After a week it is 1/16, which is about the 5% that the
+	// percentile ignores.
 	halfLife = week / 4
 
 	// Kernels count memory in pages of at least this size. So a peak in pages is exact, up to 16 TiB.
@@ -38,7 +39,7 @@ func pagesOf(bytes int64) uint32 {
 	return uint32(min((uint64(bytes)+pageSize-1)/pageSize, math.MaxUint32))
 }
 
-// add counts a served value that stands for a number of seconds. With none, only its memory counts.
+// add records a value, and adds seconds to the observed time. If seconds is zero, only the value's memory counts.
 func (r *record) add(u usage.Usage, seconds uint32) {
 	before := r.observed
 	r.observed += seconds

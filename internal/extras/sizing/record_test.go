@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"flag"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -15,7 +16,7 @@ const (
 	scrapesADay   = 24 * scrapesAnHour
 )
 
-// load is a container's CPU over time. All but cores and the counts of scrapes are factors.
+// load describes a container's CPU over time.
 type load struct {
 	cores float64
 	// busiestHour is how many times as high the top of the daily cycle is as its bottom.
@@ -25,9 +26,11 @@ type load struct {
 	// noise is the standard deviation of the logarithm.
 	noise float64
 
+	// A burst multiplies the CPU by this factor for burstScrapes. Then there is a pause of burstGap scrapes.
 	burst                  float64
 	burstScrapes, burstGap int
 
+	// The start-up spike is this many times cores, and lasts for spikeScrapes.
 	spike        float64
 	spikeScrapes int
 }
@@ -97,10 +100,12 @@ func TestThePercentileIsWithin15Percent(t *testing.T) {
 	}
 }
 
+var randomLoads = flag.Uint64("loads", 100, "how many random loads to simulate")
+
 // Some of these loads spread over three orders of magnitude, which is the hardest case for so few bins.
 func TestThePercentileOfRandomLoads(t *testing.T) {
 	var errors []float64
-	for seed := range uint64(100) {
+	for seed := range *randomLoads {
 		random := rand.New(rand.NewPCG(2, seed))
 		l := load{
 			cores: 0.005 * math.Pow(400, random.Float64()), noise: 0.4 * random.Float64(),
@@ -113,9 +118,25 @@ func TestThePercentileOfRandomLoads(t *testing.T) {
 	}
 	slices.Sort(errors)
 	median, p99, worst := errors[len(errors)/2], errors[len(errors)*99/100-1], slices.Max(errors)
-	t.Logf("errors: median %.1f%%, p99 %.1f%%, worst %.1f%%", 100*median, 100*p99, 100*worst)
-	if p99 > 0.15 || worst > 0.3 {
+	within, _ := slices.BinarySearch(errors, 0.15)
+	t.Logf("errors: median %.1f%%, p99 %.1f%%, worst %.1f%%; %d of %d are above 15%%",
+		100*median, 100*p99, 100*worst, len(errors)-within, len(errors))
+	if worst > 0.15 {
 		t.Fail()
+	}
+}
+
+func TestAConstantLoadIsOnlyRounded(t *testing.T) {
+	for _, nanoCores := range []int64{0, 1e6, 15e8, 2000e9} {
+		var h histogram
+		h.add(3000e9)
+		for range 100 {
+			h.add(nanoCores)
+		}
+		got := h.percentile()
+		if math.Abs(float64(got-nanoCores)) > 0.036*float64(nanoCores) {
+			t.Errorf("got %d, want about %d", got, nanoCores)
+		}
 	}
 }
 

@@ -1,8 +1,10 @@
 // Package sizing remembers how much each container has used, so that the plugin can suggest its requests.
 //
-// A record is what is remembered of one container: the 95th percentile of its CPU, its highest working set, and how
-// long it has been observed. To observe a node is to add the values that its pods are served with now. A record
-// outlasts a restart of its container, and is dropped with its pod. Nothing is written to disk.
+// A record is what is remembered of one container: a histogram of its CPU, its peak, and how long it has been observed.
+// The histogram gives the 95th percentile. The peak is the highest working set. To observe a node is to add the values
+// that the API now serves for its pods to their records.
+//
+// A record stays when its container restarts, and is dropped when its pod is deleted. Nothing is written to disk.
 package sizing
 
 import (
@@ -26,12 +28,12 @@ type Store struct {
 	nodes map[inventory.Name]*node
 }
 
-// NewStore returns an empty store, whose nodes will be observed about once each resolution.
+// NewStore returns an empty store. Each node should be observed about once per resolution.
 func NewStore(join *usage.Join, resolution time.Duration) *Store {
 	return &Store{join: join, resolution: resolution, nodes: map[inventory.Name]*node{}}
 }
 
-// Observe is to be called after each scrape of a node, and after its removal.
+// Observe must be called after each scrape of a node, and after the node is removed.
 func (s *Store) Observe(nodeName string, now sample.Instant) {
 	name := unique.Make(nodeName)
 	if s.join.Stored(name) == nil {
@@ -44,7 +46,7 @@ func (s *Store) Observe(nodeName string, now sample.Instant) {
 
 	seconds := n.advanceClock(now, s.resolution)
 	var item usage.Item
-	// The array keeps the list off the heap, for all but very large nodes.
+	// The array avoids an allocation, unless the node has more than 256 pods.
 	var room [256]podID
 	pods, kept := room[:0], 0
 	for pod := range s.join.Inventory.Pods(inventory.PodQuery{Node: nodeName}) {
@@ -57,6 +59,7 @@ func (s *Store) Observe(nodeName string, now sample.Instant) {
 		kept += n.observePod(id, item.Usages, seconds)
 	}
 	if kept < len(n.records) {
+		// Some records belong to pods that are gone.
 		n.keepOnly(pods)
 	}
 	n.releaseSpareRoom()
@@ -102,7 +105,8 @@ func (s *Store) Describe(item *usage.Item, absence usage.Absence) (report.Item, 
 	return report.Item{Containers: containers}, len(containers) > 0
 }
 
-// shortestMean keeps the error from times in whole seconds under 4%.
+// shortestMean is how long a container must have run to get a mean. Start times are in whole seconds, so the error is
+// then under 4%.
 const shortestMean = 30 * time.Second
 
 // meanOf returns a container's mean CPU since it started, or nil.
@@ -112,7 +116,7 @@ func (s *Store) meanOf(pod *inventory.Pod, container string) *int64 {
 		return nil
 	}
 	for _, c := range pod.Running {
-		// The start is the one in the pod's status, since some kubelets keep theirs when a container restarts.
+		// Use the start time in the pod's status. Some kubelets do not update the one in the Summary after a restart.
 		if c.Name.Value() != container || c.Started == 0 {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 	"unique"
@@ -58,16 +59,22 @@ func (c *cluster) scrape(pause time.Duration, mebibytes int64) {
 	c.Observe("a", c.now)
 }
 
-func (c *cluster) expect(t *testing.T, pod, want string) {
+// remembered is what a test expects of one container's record.
+type remembered struct {
+	container              string
+	seconds, peakMebibytes int64
+}
+
+func (c *cluster) expect(t *testing.T, pod string, want ...remembered) {
 	t.Helper()
 	item, _ := c.Describe(&usage.Item{Position: inventory.Position{Namespace: "ns", Name: pod}}, usage.Absence{})
-	got := ""
-	for _, container := range item.Containers {
-		observed := container.Observed
-		got += fmt.Sprintf("[%s %d s %d MiB]", container.Name, observed.Seconds, observed.PeakBytes>>20)
+	var got []remembered
+	for _, v := range item.Containers {
+		got = append(got,
+			remembered{container: v.Name, seconds: v.Observed.Seconds, peakMebibytes: v.Observed.PeakBytes >> 20})
 	}
-	if got != want {
-		t.Errorf("%s: got %q, want %q", pod, got, want)
+	if !slices.Equal(got, want) {
+		t.Errorf("%s: got %+v, want %+v", pod, got, want)
 	}
 }
 
@@ -94,11 +101,11 @@ func TestARecordOutlastsARestart(t *testing.T) {
 	}
 	c.inventory.Load(nil, []*corev1.Pod{crashed})
 	c.scrape(resolution, 900)
-	c.expect(t, "web", "[app 15 s 300 MiB]")
+	c.expect(t, "web", remembered{container: "app", seconds: 15, peakMebibytes: 300})
 
 	c.inventory.Load(nil, []*corev1.Pod{running})
 	c.scrape(resolution, 50)
-	c.expect(t, "web", "[app 30 s 300 MiB]")
+	c.expect(t, "web", remembered{container: "app", seconds: 30, peakMebibytes: 300})
 }
 
 func TestARecordGoesWithItsPod(t *testing.T) {
@@ -109,10 +116,12 @@ func TestARecordGoesWithItsPod(t *testing.T) {
 	successor := podOn("a", "db-0", "app")
 	successor.UID = "another"
 	c.inventory.Load(nil, []*corev1.Pod{stays, successor})
-	c.expect(t, "db-0", "")
+	c.expect(t, "db-0")
 	c.scrape(resolution, 50)
-	c.expect(t, "db-0", "[app 0 s 50 MiB]")
-	c.expect(t, "web", "[app 15 s 100 MiB][proxy 15 s 100 MiB]")
+	c.expect(t, "db-0", remembered{container: "app", seconds: 0, peakMebibytes: 50})
+	c.expect(t, "web",
+		remembered{container: "app", seconds: 15, peakMebibytes: 100},
+		remembered{container: "proxy", seconds: 15, peakMebibytes: 100})
 	if n := c.nodes[unique.Make("a")]; len(n.records) != 3 || len(n.names) != 2 {
 		t.Errorf("%d records and %d names are kept", len(n.records), len(n.names))
 	}
@@ -130,11 +139,11 @@ func TestOnlyObservedTimeCounts(t *testing.T) {
 	for range 10 {
 		c.scrape(15500*time.Millisecond, 1)
 	}
-	c.expect(t, "web", "[app 155 s 1 MiB]")
+	c.expect(t, "web", remembered{container: "app", seconds: 155, peakMebibytes: 1})
 	c.scrape(time.Second, 2)
-	c.expect(t, "web", "[app 155 s 2 MiB]")
+	c.expect(t, "web", remembered{container: "app", seconds: 155, peakMebibytes: 2})
 	c.scrape(time.Hour, 1)
-	c.expect(t, "web", "[app 185 s 2 MiB]")
+	c.expect(t, "web", remembered{container: "app", seconds: 185, peakMebibytes: 2})
 }
 
 // BenchmarkOneCycle observes 5,000 nodes with 30 pods of two containers, whose CPU is noisy. It includes the walk
