@@ -36,7 +36,8 @@ func showFault(ctx context.Context, c *simulated.Cluster) error {
 	return show(ctx, c, "top nodes", "top pods -A", "usage doctor --wait=1m")
 }
 
-// waitForWarning waits until kubectl top nodes warns of that, or for an empty text, of nothing.
+// waitForWarning waits until kubectl top nodes prints a warning with that text. If the text is empty, it waits until
+// there is no warning.
 func waitForWarning(ctx context.Context, c *simulated.Cluster, text string) error {
 	err := poll(ctx, func(ctx context.Context) (bool, error) {
 		output, err := c.Kubectl(ctx, "top", "nodes")

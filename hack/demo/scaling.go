@@ -55,7 +55,8 @@ func showScaling(ctx context.Context, c *simulated.Cluster) error {
 
 func apply(ctx context.Context, c *simulated.Cluster, manifest string) error {
 	kubectl := c.KubectlCommand(ctx, "apply", "--filename=-")
-	kubectl.Stdin, kubectl.Stdout, kubectl.Stderr = strings.NewReader(manifest), os.Stdout, os.Stderr
+	kubectl.Stdin = strings.NewReader(manifest)
+	kubectl.Stdout, kubectl.Stderr = os.Stdout, os.Stderr
 	if err := kubectl.Run(); err != nil {
 		return fmt.Errorf("applying the workload: %w", err)
 	}
@@ -91,8 +92,8 @@ func followHPA(ctx context.Context, c *simulated.Cluster, want hpaState) error {
 	return nil
 }
 
-// waitForNodeWindows waits until each node's CPU is a mean over a time that begins after now,
-// so that it includes all of the pods' load.
+// waitForNodeWindows waits until the window of each node's CPU begins after the call. The node's CPU then includes the
+// whole load of its pods.
 func waitForNodeWindows(ctx context.Context, c *simulated.Cluster) error {
 	client, err := metricsclient.NewForConfig(c.Config)
 	if err != nil {
@@ -121,7 +122,7 @@ func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
 func show(ctx context.Context, c *simulated.Cluster, commands ...string) error {
 	for _, command := range commands {
 		fmt.Printf("\n$ kubectl %s\n", command)
-		// On a terminal, the plugin draws bars.
+		// The output goes straight to the terminal, so that the plugin draws its bars.
 		kubectl := c.KubectlCommand(ctx, strings.Fields(command)...)
 		kubectl.Stdout, kubectl.Stderr = os.Stdout, os.Stderr
 		if err := kubectl.Run(); err != nil {

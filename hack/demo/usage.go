@@ -33,6 +33,7 @@ func showUsage(ctx context.Context, c *simulated.Cluster) error {
 	}
 	err := poll(ctx, func(ctx context.Context) (bool, error) {
 		output, err := c.Kubectl(ctx, "usage", "containers", "--namespace=shop", "--no-headers")
+		// The shop has four containers. A note in brackets or a question mark means that a value is still missing.
 		return strings.Count(output.Stdout, "\n") == 4 && !strings.ContainsAny(output.Stdout, "(?"), err
 	})
 	if err != nil {
@@ -50,16 +51,16 @@ func showUsage(ctx context.Context, c *simulated.Cluster) error {
 	if err := waitForNodeWindows(ctx, c); err != nil {
 		return err
 	}
-	for _, question := range [][2]string{
-		{"What is full?", "usage -n shop --sort-by memory-limit-percent"},
-		{"What is wasted?", "usage workloads -A --sort-by cpu-unused"},
-		{"What is throttled?", "usage containers -n shop --sort-by throttled"},
-		{"Which node is overcommitted?", "usage nodes"},
-		{"What should the requests be? A real suggestion takes an hour, which the flag shortens", sizingCommand},
-		{"Which disk is full?", "usage volumes -n shop"},
+	for _, question := range []struct{ text, command string }{
+		{text: "What is full?", command: "usage -n shop --sort-by memory-limit-percent"},
+		{text: "What is wasted?", command: "usage workloads -A --sort-by cpu-unused"},
+		{text: "What is throttled?", command: "usage containers -n shop --sort-by throttled"},
+		{text: "Which node is overcommitted?", command: "usage nodes"},
+		{text: "What should the requests be? Without --min-observed, the answer takes an hour", command: sizingCommand},
+		{text: "Which disk is full?", command: "usage volumes -n shop"},
 	} {
-		heading(question[0])
-		if err := show(ctx, c, question[1]); err != nil {
+		heading(question.text)
+		if err := show(ctx, c, question.command); err != nil {
 			return err
 		}
 	}

@@ -13,13 +13,16 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// pressureWindow is the span of the kernel's avg60.
+// pressureWindow is the time over which the kernel averages the pressure stat avg60.
 const pressureWindow = time.Minute
+
+// wholeNode is used in place of the name of a system container.
+const wholeNode sample.Hash = 0
 
 // subject is a node, a pod, or a claim as one pod sees it.
 type subject struct {
 	values usage.NodeValues
-	// Either node or pod is set; key and claim go with pod.
+	// Either node or pod is set. key and claim are used only with pod.
 	node  *inventory.Node
 	pod   *inventory.Pod
 	key   sample.Key
@@ -34,14 +37,14 @@ func (s *subject) keyOf(stat sample.Stat) sample.StatKey {
 // reading is one value of one metric. If why is set, there is no value.
 type reading struct {
 	why reason.Reason
-	// node is that of a pod.
+	// node is the name of the pod's node. It is empty for other subjects.
 	node   string
 	time   sample.Time
 	window time.Duration
 	value  float64
 }
 
-// quantity keeps six decimals, and whole numbers exactly.
+// quantity returns the value with six decimals. A whole number stays exact.
 func (r reading) quantity() resource.Quantity {
 	if r.value == math.Trunc(r.value) || r.value > 1e12 {
 		return *resource.NewQuantity(int64(r.value), resource.DecimalSI)
@@ -66,7 +69,7 @@ func gauge(stat sample.Stat, window time.Duration) metric {
 	}
 }
 
-// cores and workingSet take the zero Hash for the whole node.
+// cores reads the CPU of a system container such as the kubelet, or of the wholeNode.
 func cores(systemContainer sample.Hash) metric {
 	return func(s *subject) reading {
 		v := s.values.Value(sample.Key{Container: systemContainer}, s.now)
@@ -83,7 +86,7 @@ func workingSet(systemContainer sample.Hash) metric {
 
 func network(stat sample.Stat) metric {
 	return func(s *subject) reading {
-		// The kubelet would give the whole node's traffic as the pod's.
+		// For such a pod, the kubelet reports the traffic of the whole node.
 		if s.pod != nil && s.pod.HostNetwork {
 			return reading{why: reason.HostNetwork}
 		}
@@ -111,7 +114,7 @@ func shareOf(part metric, allocatable func(*inventory.Node) float64) metric {
 	}
 }
 
-// activityMetrics are those that nodes and pods both have.
+// activityMetrics returns the metrics that both nodes and pods have.
 func activityMetrics() map[string]metric {
 	return map[string]metric{
 		"network_receive_bytes_per_second":  network(sample.NetworkReceived),
@@ -132,7 +135,7 @@ func podMetrics(throttled *throttling.Store) map[string]metric {
 			return reading{why: v.Reason, time: v.Time, window: v.Window, value: v.Ratio}
 		}
 	}
-	// The kernel does not define this one for a whole machine, and writes zero there.
+	// Nodes do not have this metric: for a whole machine, the kernel always writes zero.
 	metrics["cpu_pressure_stalled_ratio"] = gauge(sample.CPUStalled, pressureWindow)
 	metrics["memory_rss_bytes"] = gauge(sample.RSS, 0)
 	metrics["processes"] = gauge(sample.Processes, 0)
@@ -161,15 +164,15 @@ func nodeMetrics() map[string]metric {
 	return metrics
 }
 
-// externalPrefix says what a metric describes, which the path of an external metric does not.
+// externalPrefix shows that a metric is about nodes. The URL of an external metric does not name a resource.
 const externalPrefix = "node_"
 
 func externalMetrics() map[string]metric {
 	ofNodes := nodeMetrics()
-	ofNodes["cpu_usage_cores"] = cores(0)
-	ofNodes["cpu_allocatable_ratio"] = shareOf(cores(0), allocatableCores)
-	ofNodes["memory_working_set_bytes"] = workingSet(0)
-	ofNodes["memory_allocatable_ratio"] = shareOf(workingSet(0), allocatableBytes)
+	ofNodes["cpu_usage_cores"] = cores(wholeNode)
+	ofNodes["cpu_allocatable_ratio"] = shareOf(cores(wholeNode), allocatableCores)
+	ofNodes["memory_working_set_bytes"] = workingSet(wholeNode)
+	ofNodes["memory_allocatable_ratio"] = shareOf(workingSet(wholeNode), allocatableBytes)
 	metrics := map[string]metric{}
 	for name, m := range ofNodes {
 		metrics[externalPrefix+name] = m

@@ -17,7 +17,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// ListAllExternalMetrics gives what discovery lists.
+// ListAllExternalMetrics returns the external metrics, for discovery.
 func (p *Provider) ListAllExternalMetrics() (all []provider.ExternalMetricInfo) {
 	for _, name := range slices.Sorted(maps.Keys(p.external)) {
 		all = append(all, provider.ExternalMetricInfo{Metric: name})
@@ -25,8 +25,8 @@ func (p *Provider) ListAllExternalMetrics() (all []provider.ExternalMetricInfo) 
 	return all
 }
 
-// GetExternalMetric answers with one item for each member among the selected nodes, whatever the namespace.
-// The HPA sums the items and would scale down on a partial answer, so a member without a value fails it.
+// GetExternalMetric returns one item for each selected node that is a member. The namespace is ignored. If a member has
+// no value, the whole request fails: the HPA adds up the items, and would scale down on a sum that is too low.
 func (p *Provider) GetExternalMetric(
 	ctx context.Context, _ string, nodes labels.Selector, info provider.ExternalMetricInfo,
 ) (*external_metrics.ExternalMetricValueList, error) {
@@ -59,8 +59,10 @@ func (p *Provider) GetExternalMetric(
 	}
 	var lacking, joining []string
 	for _, node := range slices.Sorted(maps.Keys(readings)) {
-		switch r := readings[node]; {
+		r := readings[node]
+		switch {
 		case !p.members.isReady(node):
+			// A node that is not Ready is left out of the sum.
 		case r.why == reason.None:
 			list.Items = append(list.Items, external_metrics.ExternalMetricValue{
 				MetricName: info.Metric, MetricLabels: map[string]string{"node": node},
@@ -73,7 +75,7 @@ func (p *Provider) GetExternalMetric(
 		}
 	}
 	if len(list.Items) == 0 {
-		// An empty list would not say why.
+		// If all nodes are still joining, return an error with the reason, and not an empty list.
 		lacking = append(lacking, joining...)
 	}
 	if len(lacking) > 0 {

@@ -1,9 +1,14 @@
-// Package custommetrics serves the rest of the Summary as custom.metrics.k8s.io, and
-// nodes' metrics as external.metrics.k8s.io.
+// Package custommetrics serves custom.metrics.k8s.io and external.metrics.k8s.io. The custom metrics are the stats of
+// the full Summary, such as RSS and network traffic. The external metrics are those of nodes, for an HPA that scales on
+// a node pool.
 //
-// A metric is a function that reads one value of a subject: a node, a pod, or a claim as one pod sees it. A reading is
-// that value, or the reason why there is none. An external metric describes a group of nodes, and its members are the
-// nodes that count. The routes and handlers are those of sigs.k8s.io/custom-metrics-apiserver.
+// A subject is a node, a pod, or a PersistentVolumeClaim as one pod sees it. A metric is a function that reads one
+// value of a subject. A reading is that value, or the reason why there is none.
+//
+// The HPA adds up an external metric over the selected nodes. The members are the nodes that this sum must include. A
+// node is joining while it is Ready and has not yet given its first value.
+//
+// The routes and handlers come from sigs.k8s.io/custom-metrics-apiserver.
 package custommetrics
 
 import (
@@ -36,7 +41,7 @@ import (
 // PathPrefix begins every route of the custom metrics.
 const PathPrefix = "/apis/" + custom_metrics.GroupName
 
-// NewScheme knows both groups.
+// NewScheme returns a scheme with the types of both API groups.
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
@@ -64,12 +69,14 @@ func (p *Provider) InstallExternal(server *genericapiserver.GenericAPIServer) er
 	return installGroup(server, routes, p.externalDiscovery, externalv1beta1.SchemeGroupVersion)
 }
 
-// installGroup takes the preferred version first. The library's own Install would build a
-// second server, and leave the group out of aggregated discovery.
+// installGroup adds an API group to the server. The first version is the preferred one. The library's own Install is
+// not used, because it would build a second server and leave the group out of aggregated discovery.
 func installGroup(server *genericapiserver.GenericAPIServer, routes installer.MetricsAPIGroupVersion,
 	resources func(schema.GroupVersion) []apidiscoveryv2.APIResourceDiscovery, versions ...schema.GroupVersion,
 ) error {
-	scheme, container, group := NewScheme(), server.Handler.GoRestfulContainer, metav1.APIGroup{Name: versions[0].Group}
+	scheme := NewScheme()
+	container := server.Handler.GoRestfulContainer
+	group := metav1.APIGroup{Name: versions[0].Group}
 	for _, version := range versions {
 		ofVersion := routes
 		ofVersion.APIGroupVersion = &endpoints.APIGroupVersion{
@@ -97,7 +104,8 @@ func installGroup(server *genericapiserver.GenericAPIServer, routes installer.Me
 	return nil
 }
 
-// externalDiscovery names the verb get, as the library's does: tools that list every resource then leave these out.
+// externalDiscovery gives each metric only the verb get, as the library does. Tools that list every resource then skip
+// these metrics.
 func (p *Provider) externalDiscovery(version schema.GroupVersion) (resources []apidiscoveryv2.APIResourceDiscovery) {
 	for _, info := range p.ListAllExternalMetrics() {
 		resources = append(resources, apidiscoveryv2.APIResourceDiscovery{
@@ -110,8 +118,8 @@ func (p *Provider) externalDiscovery(version schema.GroupVersion) (resources []a
 	return resources
 }
 
-// customDiscovery lists each metric as a subresource of what it describes. The parent
-// has no kind, so that kubectl does not take it for pods or nodes.
+// customDiscovery lists each metric as a subresource, such as pods/memory_rss_bytes. The parent resource has no kind,
+// so that kubectl does not mistake it for the real pods or nodes.
 func (p *Provider) customDiscovery(version schema.GroupVersion) (resources []apidiscoveryv2.APIResourceDiscovery) {
 	for _, kind := range p.kinds {
 		parent := apidiscoveryv2.APIResourceDiscovery{

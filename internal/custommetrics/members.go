@@ -9,13 +9,13 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// timeToJoin is how long a Ready node is left out of a sum for want of a first value. After that it
-// fails the answer, since it runs pods and the sum would be too low for good.
+// timeToJoin is how long a sum may leave out a Ready node that has not given its first value. After that, the request
+// fails. The node runs pods, so the sum would otherwise stay too low.
 const timeToJoin = 10 * time.Minute
 
-// members knows which nodes a sum must include: those that are Ready and have given a value since they
-// became so. A node that was Ready before this process began may have given its values to another, and is
-// taken to have. It is safe for concurrent use.
+// members knows which nodes a sum must include: those that are Ready, and have given a value since they became Ready. A
+// node that was already Ready when this process started is a member at once, because an earlier process may have served
+// its values. It is safe for concurrent use.
 type members struct {
 	metrics []string
 
@@ -24,8 +24,9 @@ type members struct {
 }
 
 type readyNode struct {
+	// since is when the node was first seen to be Ready.
 	since sample.Instant
-	// awaited has the metrics of which the node has given no value since then.
+	// awaited has the metrics for which the node has not yet given a value.
 	awaited []string
 }
 
@@ -61,7 +62,7 @@ func (m *members) isReady(node string) bool {
 	return m.ready[node] != nil
 }
 
-// isJoining reports whether a Ready node's first value is still awaited.
+// isJoining reports whether a Ready node has not yet given its first value of a metric.
 func (m *members) isJoining(node, metric string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

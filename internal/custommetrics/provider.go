@@ -22,10 +22,11 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
+// maxQuoted limits the length of a name that an error message repeats from the request.
 const maxQuoted = 253
 
-// described is one kind of object that has metrics.
-type described struct {
+// objectKind is a kind of object that has custom metrics.
+type objectKind struct {
 	resource, kind string
 	namespaced     bool
 	metrics        map[string]metric
@@ -36,24 +37,27 @@ type described struct {
 // Provider implements provider.MetricsProvider. It is safe for concurrent use.
 type Provider struct {
 	join     *usage.Join
-	kinds    []described
+	kinds    []objectKind
 	external map[string]metric
 	members  *members
 }
 
-// NewProvider returns a provider that reads what the join does, and throttling unless that is nil.
+// NewProvider returns a provider that reads its values through the join. throttled is nil if throttling is off.
 func NewProvider(join *usage.Join, throttled *throttling.Store) *Provider {
 	p := &Provider{join: join, external: externalMetrics()}
 	p.members = newMembers(slices.Collect(maps.Keys(p.external)))
-	p.kinds = []described{
-		{"nodes", "Node", false, nodeMetrics(), p.readNodes},
-		{"persistentvolumeclaims", "PersistentVolumeClaim", true, claimMetrics(), p.readClaims},
-		{"pods", "Pod", true, podMetrics(throttled), p.readPods},
+	p.kinds = []objectKind{
+		{resource: "nodes", kind: "Node", metrics: nodeMetrics(), read: p.readNodes},
+		{
+			resource: "persistentvolumeclaims", kind: "PersistentVolumeClaim", namespaced: true,
+			metrics: claimMetrics(), read: p.readClaims,
+		},
+		{resource: "pods", kind: "Pod", namespaced: true, metrics: podMetrics(throttled), read: p.readPods},
 	}
 	return p
 }
 
-// ListAllMetrics gives what discovery lists.
+// ListAllMetrics returns the custom metrics, for discovery.
 func (p *Provider) ListAllMetrics() (all []provider.CustomMetricInfo) {
 	for _, kind := range p.kinds {
 		for _, name := range slices.Sorted(maps.Keys(kind.metrics)) {
@@ -65,7 +69,7 @@ func (p *Provider) ListAllMetrics() (all []provider.CustomMetricInfo) {
 	return all
 }
 
-// GetMetricByName answers for one object, or says why it has no value.
+// GetMetricByName returns the value of one object, or an error that says why it has none.
 func (p *Provider) GetMetricByName(
 	ctx context.Context, name types.NamespacedName, info provider.CustomMetricInfo, series labels.Selector,
 ) (*custom_metrics.MetricValue, error) {
@@ -93,7 +97,8 @@ func (p *Provider) GetMetricByName(
 	return &value, nil
 }
 
-// GetMetricBySelector answers for the selected objects that have a value.
+// GetMetricBySelector returns the values of the selected objects, and leaves out those without one. If none has a
+// value, the HPA gets an error with the reason, which it shows in its status.
 func (p *Provider) GetMetricBySelector(
 	ctx context.Context, namespace string, selector labels.Selector,
 	info provider.CustomMetricInfo, series labels.Selector,
@@ -123,7 +128,7 @@ func (p *Provider) GetMetricBySelector(
 
 func (p *Provider) read(
 	info provider.CustomMetricInfo, query usage.Query, series labels.Selector,
-) (*described, map[string]reading, error) {
+) (*objectKind, map[string]reading, error) {
 	if err := p.join.Synced(); err != nil {
 		return nil, nil, err
 	}
@@ -132,9 +137,9 @@ func (p *Provider) read(
 	}
 	for i := range p.kinds {
 		kind := &p.kinds[i]
-		if m := kind.metrics[info.Metric]; m != nil &&
-			info.GroupResource == (schema.GroupResource{Resource: kind.resource}) &&
-			info.Namespaced == kind.namespaced {
+		m := kind.metrics[info.Metric]
+		isThatResource := info.GroupResource == schema.GroupResource{Resource: kind.resource}
+		if m != nil && isThatResource && info.Namespaced == kind.namespaced {
 			readings, err := kind.read(query.PodQuery, m)
 			return kind, readings, cmp.Or(err, query.Err())
 		}
@@ -143,7 +148,7 @@ func (p *Provider) read(
 	return nil, nil, provider.NewMetricNotFoundError(resource, reason.Printable(info.Metric, maxQuoted))
 }
 
-func valueOf(kind *described, name types.NamespacedName, metricName string, r reading) custom_metrics.MetricValue {
+func valueOf(kind *objectKind, name types.NamespacedName, metricName string, r reading) custom_metrics.MetricValue {
 	return custom_metrics.MetricValue{
 		DescribedObject: custom_metrics.ObjectReference{
 			APIVersion: "v1", Kind: kind.kind, Namespace: name.Namespace, Name: name.Name,
@@ -158,8 +163,8 @@ func valueOf(kind *described, name types.NamespacedName, metricName string, r re
 func (p *Provider) readNodes(query inventory.PodQuery, m metric) (map[string]reading, error) {
 	readings, now := map[string]reading{}, sample.Now()
 	for _, node := range p.join.Inventory.Nodes() {
-		if query.Cancelled() || query.Name != "" && node.Name != query.Name ||
-			query.Labels != nil && !query.Labels.Matches(node.Labels) {
+		hasOtherName := query.Name != "" && node.Name != query.Name
+		if query.Cancelled() || hasOtherName || query.Labels != nil && !query.Labels.Matches(node.Labels) {
 			continue
 		}
 		readings[node.Name] = p.readNode(node, m, now)
@@ -193,7 +198,7 @@ func (p *Provider) readPods(query inventory.PodQuery, m metric) (map[string]read
 	return readings, nil
 }
 
-// readClaims trusts only kubelets that run a pod whose spec names the claim.
+// readClaims takes a claim's value only from a kubelet that runs a pod whose spec names that claim.
 func (p *Provider) readClaims(query inventory.PodQuery, m metric) (map[string]reading, error) {
 	if query.Labels != nil && !query.Labels.Empty() {
 		return nil, apierrors.NewBadRequest(
@@ -205,7 +210,7 @@ func (p *Provider) readClaims(query inventory.PodQuery, m metric) (map[string]re
 			if len(pod.Running) == 0 || query.Name != "" && claim != query.Name {
 				continue
 			}
-			// Nodes' clocks cannot be compared, so the first pod with a value is used.
+			// The first pod with a value is used. The newest cannot be found, because the clocks of nodes may differ.
 			if known, seen := readings[claim]; !seen || known.why != reason.None {
 				readings[claim] = p.readPod(pod,
 					sample.HashNamespaced(sample.HashOf(query.Namespace), sample.HashOf(claim)), m)

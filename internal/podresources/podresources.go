@@ -1,5 +1,9 @@
-// Package podresources reads a pod's requests and limits as the HPA, the scheduler and the
-// kubelet each do. The server's Tables and the kubectl plugin share it, so that they agree.
+// Package podresources reads a pod's requests and limits. The server's tables and the kubectl plugin both use it, so
+// that they show the same numbers.
+//
+// Kubernetes counts them in three ways. The request is what the HPA divides usage by. Reserved is what the scheduler
+// subtracts from a node's allocatable. The limit in force is the one that the kubelet has applied, which differs from
+// the spec during a resize. An amount is in millicores for CPU, and in bytes for memory.
 package podresources
 
 import (
@@ -11,10 +15,10 @@ import (
 	resourcehelpers "k8s.io/component-helpers/resource"
 )
 
-// maxAmount is far beyond any machine, and keeps sums from overflowing.
+// maxAmount is far more than any machine has. Amounts are capped at it, so that sums cannot overflow.
 const maxAmount = 1 << 52
 
-// Amount returns millicores of CPU, or bytes of memory. It is zero for none.
+// Amount returns millicores of CPU, or bytes of memory. It returns zero for a quantity that is not set.
 func Amount(quantity resource.Quantity, name corev1.ResourceName) int64 {
 	switch {
 	case quantity.Sign() <= 0:
@@ -27,7 +31,7 @@ func Amount(quantity resource.Quantity, name corev1.ResourceName) int64 {
 	return quantity.Value()
 }
 
-// Millicores rounds up, as kubectl top does a pod's CPU and the HPA each container's.
+// Millicores rounds up. kubectl top does that for a pod's CPU, and the HPA for each container's.
 func Millicores(nanocores int64) int64 { return (nanocores + 999_999) / 1_000_000 }
 
 // Container is a container or an init container.
@@ -35,7 +39,7 @@ type Container struct {
 	*corev1.Container
 	// Status is nil until the kubelet has written one.
 	Status *corev1.ContainerStatus
-	// Lasting is false for an init container that is not a sidecar.
+	// Lasting is true for a regular container and for a sidecar. It is false for other init containers.
 	Lasting bool
 }
 
@@ -44,13 +48,14 @@ func Containers(pod *corev1.Pod) iter.Seq[Container] {
 	return func(yield func(Container) bool) {
 		for i := range pod.Spec.Containers {
 			c := &pod.Spec.Containers[i]
-			if !yield(Container{c, statusOf(c, pod.Status.ContainerStatuses), true}) {
+			if !yield(Container{Container: c, Status: statusOf(c, pod.Status.ContainerStatuses), Lasting: true}) {
 				return
 			}
 		}
 		for i := range pod.Spec.InitContainers {
 			c := &pod.Spec.InitContainers[i]
-			if !yield(Container{c, statusOf(c, pod.Status.InitContainerStatuses), IsSidecar(c)}) {
+			status := statusOf(c, pod.Status.InitContainerStatuses)
+			if !yield(Container{Container: c, Status: status, Lasting: IsSidecar(c)}) {
 				return
 			}
 		}
@@ -69,7 +74,7 @@ func IsSidecar(init *corev1.Container) bool {
 	return init.RestartPolicy != nil && *init.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
 
-// Limit returns the limit in force, which during a resize is that of the status.
+// Limit returns the limit in force. It prefers the status, because the spec is ahead of it during a resize.
 func (c Container) Limit(name corev1.ResourceName) int64 {
 	if c.Status != nil && c.Status.Resources != nil {
 		return Amount(c.Status.Resources.Limits[name], name)
@@ -82,7 +87,7 @@ func PodLimit(pod *corev1.Pod, name corev1.ResourceName) int64 {
 	if pod.Spec.Resources == nil {
 		return 0
 	}
-	// Where the spec has none, the status has the sum of the containers' limits.
+	// Check the spec first. Without a pod-level limit, the status has the sum of the containers' limits.
 	wanted := Amount(pod.Spec.Resources.Limits[name], name)
 	if wanted > 0 && pod.Status.Resources != nil {
 		return Amount(pod.Status.Resources.Limits[name], name)
@@ -90,8 +95,8 @@ func PodLimit(pod *corev1.Pod, name corev1.ResourceName) int64 {
 	return wanted
 }
 
-// Request returns what the HPA divides usage by. It goes by the spec even while a resize is pending.
-// If a container has no request, the sum is not complete, and the HPA gives no utilization.
+// Request returns what the HPA divides usage by. Like the HPA, it uses the spec even while a resize is pending.
+// complete is false if some container has no request. The HPA then computes no utilization.
 //
 // A pod-level request includes the pod's overhead, as in the HPA of Kubernetes 1.34 to 1.37.
 func Request(pod *corev1.Pod, name corev1.ResourceName) (amount int64, complete bool) {
@@ -101,15 +106,18 @@ func Request(pod *corev1.Pod, name corev1.ResourceName) (amount int64, complete 
 	}
 	complete = true
 	for c := range Containers(pod) {
-		if request, isSet := c.Resources.Requests[name]; c.Lasting {
-			amount, complete = min(amount+Amount(request, name), maxAmount), complete && isSet
+		if !c.Lasting {
+			continue
 		}
+		request, isSet := c.Resources.Requests[name]
+		amount = min(amount+Amount(request, name), maxAmount)
+		complete = complete && isSet
 	}
 	return amount, complete
 }
 
-// Reserved returns the requests and limits that the scheduler holds against the pod's node: with init
-// containers, overhead and DRA claims, and during a resize the larger of the old and the new.
+// Reserved returns the requests and limits that the scheduler counts for the pod. They include init containers,
+// overhead and DRA claims. During a resize, the larger of the old and the new amount counts.
 func Reserved(pod *corev1.Pod) (requests, limits corev1.ResourceList) {
 	options := resourcehelpers.PodResourcesOptions{
 		UseStatusResources:                             true,
@@ -119,8 +127,8 @@ func Reserved(pod *corev1.Pod) (requests, limits corev1.ResourceList) {
 	return resourcehelpers.PodRequests(pod, options), resourcehelpers.PodLimits(pod, options)
 }
 
-// LimitInForce returns the pod's own limit, or else the sum of its containers' as Reserved adds them up. During a
-// resize it goes by the status.
+// LimitInForce returns the pod-level limit if there is one, and otherwise the sum of the containers' limits. It adds
+// them up as Reserved does, but uses the limits in the status during a resize.
 func LimitInForce(pod *corev1.Pod, name corev1.ResourceName) int64 {
 	if own := PodLimit(pod, name); own > 0 {
 		return own + Amount(pod.Spec.Overhead[name], name)

@@ -1,10 +1,13 @@
-// Package report defines what the server tells the kubectl plugin and the doctor beyond the types of metrics.k8s.io.
+// Package report defines the data that the kubectl plugin and the doctor need, and that metrics.k8s.io has no types
+// for.
 //
-// A report is the answer to a list of nodes or pods that has the field selector report=NAME. So it needs only the
-// permission to list, and no APIService of its own. Other metrics servers refuse the selector.
+// A report is the response to a list of node or pod metrics with the field selector report=NAME. So it needs only the
+// permission to list, and no APIService of its own. Other metrics servers reject that selector.
 //
-// Every report is a series of Pages, as JSON. A plugin of one release reads servers of other releases, so fields are
-// only ever added.
+// A report is sent as one or more JSON [Page]s. A page has [Item]s, each of which is a node or a pod. A [Value] is what
+// the report says about an item, or about one of its containers or volumes.
+//
+// A plugin may be of another release than the server. So fields may be added, but never removed or changed.
 package report
 
 import (
@@ -27,7 +30,7 @@ const (
 	Volumes Name = "volumes"
 )
 
-// Kind tells a Page from the list that a server would send if it ignored the selector.
+// Kind returns the kind of the report's pages. A server that ignores the selector sends a list with another kind.
 func (n Name) Kind() string {
 	if n == Gaps {
 		return reason.ReportKind
@@ -35,16 +38,16 @@ func (n Name) Kind() string {
 	return "UsageReport"
 }
 
-// TurnedOff is the cause in the server's refusal of a report that needs a flag. The message names the flag.
+// TurnedOff is the cause in the error status for a report whose flag is not set. The message names the flag.
 const TurnedOff = "ReportTurnedOff"
 
-// Page is a part of a report. It takes limit and continue as a list does.
+// Page is one part of a report. The parameters limit and continue work as they do for a list.
 type Page struct {
 	Kind     string `json:"kind"`
 	Version  string `json:"serverVersion,omitempty"`
 	Continue string `json:"continue,omitempty"`
 	Items    []Item `json:"items"`
-	// Explanations has the cause of, and advice on, each reason in Items.
+	// Explanations has a text for each reason in Items: the cause, and what to do.
 	Explanations map[string]string `json:"explanations,omitempty"`
 	*Summary
 }
@@ -52,21 +55,21 @@ type Page struct {
 // Summary is what a report says of all the selected objects together.
 type Summary = reason.Report
 
-// MaxValues bounds the memory that a Page takes. A Page ends with the item that brings it to this many Values.
+// MaxValues limits the memory that a Page takes. A Page ends as soon as it has at least this many Values.
 const MaxValues = 2000
 
 // Item is a node or a pod. In the report on throttling, its own Value is that of its worst container.
 type Item struct {
 	Namespace string `json:"namespace,omitempty"`
 	Value
-	// Node is a pod's, in the report on volumes.
+	// Node is the name of the pod's node. Only the report on volumes sets it.
 	Node       string  `json:"node,omitempty"`
 	Containers []Value `json:"containers,omitempty"`
 	// Volumes has a pod's claims, or a node's filesystems.
 	Volumes []Value `json:"volumes,omitempty"`
 }
 
-// Value describes an object, a container or a volume. It has either a reason or the field of its report.
+// Value describes an object, a container or a volume. It has either a Reason, or the one field that its report uses.
 type Value struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason,omitempty"`
@@ -82,7 +85,7 @@ type Observed struct {
 	Seconds int64 `json:"seconds"`
 	// P95NanoCores is the 95th percentile of its CPU.
 	P95NanoCores int64 `json:"p95NanoCores"`
-	// MeanNanoCores covers the time since it last started. It is nil unless the container has metrics now.
+	// MeanNanoCores is its mean CPU since it last started. It is nil if the container has no metrics now.
 	MeanNanoCores *int64 `json:"meanNanoCores,omitempty"`
 	// PeakBytes is its highest working set.
 	PeakBytes int64 `json:"peakBytes"`

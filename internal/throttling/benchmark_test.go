@@ -9,7 +9,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// BenchmarkOneNode reads the lines of 60 containers. The garbage matters most: the server collects it early.
+// BenchmarkOneNode reads the lines of 60 containers. Allocations matter most, because the server collects garbage
+// often.
 func BenchmarkOneNode(b *testing.B) {
 	var body strings.Builder
 	for _, family := range []string{periodsFamily, throttledFamily} {

@@ -19,25 +19,24 @@ import (
 
 const path = "/metrics/cadvisor"
 
-// Fetch gets a path from a node's kubelet, and hands the body to read, which may stop before its end.
-// With an error it says whose fault that is.
+// Fetch requests a path from a node's kubelet, and passes the body to read, which may stop early. If it returns an
+// error, it also returns the reason for it.
 type Fetch func(ctx context.Context, node, path, query string, read func(io.Reader) error) (reason.Reason, error)
 
-// Run fills the store until ctx ends. Each round spreads its requests evenly over the interval, and each
-// request ends within a quarter of it, which bounds how many are under way.
+// Run fills the store until ctx ends. It asks each node once per interval, and spreads the requests evenly. A request
+// times out after a quarter of the interval, so at most about a quarter of the nodes have one in progress.
 func (s *Store) Run(ctx context.Context, nodes *inventory.Inventory, fetch Fetch) {
 	var requests sync.WaitGroup
 	defer requests.Wait()
 	for !nodes.Synced() {
-		if !pause(ctx, 100*time.Millisecond) {
+		pause(ctx, 100*time.Millisecond)
+		if ctx.Err() != nil {
 			return
 		}
 	}
-	// By then the scraper has found where each kubelet answers.
-	if !pause(ctx, s.interval/4) {
-		return
-	}
-	for {
+	// Give the scraper time to find the address at which each kubelet answers.
+	pause(ctx, s.interval/4)
+	for ctx.Err() == nil {
 		var names []string
 		for _, node := range nodes.Nodes() {
 			names = append(names, node.Name)
@@ -45,26 +44,27 @@ func (s *Store) Run(ctx context.Context, nodes *inventory.Inventory, fetch Fetch
 		s.forgetAllBut(names)
 		for _, name := range names {
 			requests.Go(func() {
-				if panics.Contain("reading throttling", func() { s.poll(ctx, nodes, name, fetch) }) != nil {
+				panicked := panics.Contain("reading throttling", func() { s.poll(ctx, nodes, name, fetch) })
+				if panicked != nil {
 					s.fail(name, reason.InternalError)
 				}
 			})
-			if !pause(ctx, s.interval/time.Duration(len(names))) {
+			pause(ctx, s.interval/time.Duration(len(names)))
+			if ctx.Err() != nil {
 				return
 			}
 		}
-		if len(names) == 0 && !pause(ctx, s.interval) {
-			return
+		if len(names) == 0 {
+			pause(ctx, s.interval)
 		}
 	}
 }
 
-func pause(ctx context.Context, length time.Duration) (goOn bool) {
+// pause returns early if ctx ends.
+func pause(ctx context.Context, length time.Duration) {
 	select {
 	case <-ctx.Done():
-		return false
 	case <-time.After(length):
-		return true
 	}
 }
 
@@ -95,16 +95,20 @@ func (s *Store) poll(ctx context.Context, nodes *inventory.Inventory, name strin
 		s.record(name, samples, sample.Now())
 		return
 	}
-	if before, _ := s.stateOf(name); before.failure != why && why != reason.WaitingForScrape && ctx.Err() == nil {
+	// Log a failure only when it begins, or when its reason changes.
+	before, _ := s.stateOf(name)
+	if before.failure != why && why != reason.WaitingForScrape && ctx.Err() == nil {
 		klog.InfoS("Cannot read throttling", "node", name, "reason", why.String(),
 			"detail", reason.Printable(err.Error(), 300))
 	}
 	s.fail(name, why)
 }
 
-// whyNotAsked returns the reason that a pod with a limit gets, until the next round.
+// whyNotAsked returns reason.None if the node's kubelet should be asked. Otherwise it returns the reason to show for a
+// pod with a CPU limit on that node.
 func whyNotAsked(nodes *inventory.Inventory, name string) reason.Reason {
-	switch node := nodes.Node(name); {
+	node := nodes.Node(name)
+	switch {
 	case node == nil:
 		return reason.NodeUnknown
 	case !node.Selected:
@@ -112,6 +116,7 @@ func whyNotAsked(nodes *inventory.Inventory, name string) reason.Reason {
 	case node.Machine.Windows:
 		return reason.NoThrottlingStats
 	case !hasCPULimit(nodes, name):
+		// A pod with a limit may arrive before the next round.
 		return reason.WaitingForScrape
 	}
 	return reason.None

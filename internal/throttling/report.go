@@ -7,7 +7,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// Describe returns a pod's item in the report on throttling, if it runs under a CPU limit. The pod may be nil.
+// Describe returns a pod's item in the report on throttling. It returns false if the pod is nil, or does not run under
+// a CPU limit.
 func (s *Store) Describe(pod *inventory.Pod) (report.Item, bool) {
 	if pod == nil {
 		return report.Item{}, false

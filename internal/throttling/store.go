@@ -1,11 +1,16 @@
 // Package throttling measures the share of CPU periods in which containers were throttled.
 //
-// Only /metrics/cadvisor has that. It is large, so it is read seldom, by a loop that shares no state with the
-// scraper: whatever happens here, CPU and memory are served.
+// The kernel enforces a CPU limit as a quota: the CPU time that a cgroup may use in each period, usually of 100 ms. A
+// cgroup that has used up its quota is throttled until the period ends. The kernel has two counters: the periods in
+// which the cgroup ran, and those in which it was throttled. A sample is both counters at one time. The window is the
+// time between two samples, and the ratio is the share of its periods that were throttled. A series follows one cgroup:
+// it keeps the last sample and the last ratio.
 //
-// A quota is the CPU time that a cgroup may use in each period. A container with a limit has one. So has its pod's
-// cgroup, if all containers have limits or the pod has its own. A series is the samples of one such cgroup, and a
-// container's ratio is the higher of those of the two series.
+// A container with a limit has a quota. Its pod's cgroup has one too, if all containers have limits or the pod has a
+// pod-level limit. Either can throttle the container, so the container gets the higher of the two ratios.
+//
+// Only /metrics/cadvisor has the counters. That response is large, so it is read less often than CPU and memory, by a
+// loop that shares no state with the scraper. A failure here does not affect CPU and memory.
 package throttling
 
 import (
@@ -19,7 +24,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// Value is the share of periods that were throttled in a window, unless it has a Reason.
+// Value is the share of periods that were throttled in a window. If Reason is set, there is no value.
 type Value struct {
 	Reason reason.Reason
 	Ratio  float64
@@ -36,12 +41,12 @@ type Store struct {
 	nodes map[string]nodeState
 }
 
-// nodeState is replaced whole, so readers need no lock to use one.
+// nodeState is what is known of one node. It is never changed in place, so a copy can be read without the lock.
 type nodeState struct {
 	series []series
 	// failure is why the last request failed, if it did.
 	failure reason.Reason
-	// firstAnswer and lastAnswer are when the kubelet's responses came.
+	// firstAnswer and lastAnswer are the times of the kubelet's first and latest responses.
 	firstAnswer, lastAnswer sample.Instant
 }
 
@@ -49,18 +54,18 @@ type series struct {
 	cgroup
 	last  counters
 	value Value
-	// ran is whether the cgroup used any CPU in the window.
+	// ran is true if the cgroup used any CPU in the window.
 	ran bool
-	// updated is when last arrived.
+	// updated is when the last sample arrived, on our clock.
 	updated sample.Instant
 }
 
-// NewStore returns a store to be filled at a quarter of the scraper's pace, and at least once a minute.
+// NewStore returns an empty store. [Store.Run] will read each node every four resolutions, but at least once a minute.
 func NewStore(resolution time.Duration) *Store {
 	return &Store{interval: min(4*resolution, time.Minute), nodes: map[string]nodeState{}}
 }
 
-// hasExpired lets a value outlast one failed request, and not two.
+// hasExpired reports whether a series is too old to serve. It stays valid after one failed request, but not after two.
 func (s *Store) hasExpired(e *series, now sample.Instant) bool {
 	return now.Sub(e.updated) > s.interval*5/2
 }
@@ -98,16 +103,18 @@ func advance(old *series, id cgroup, c counters, now sample.Instant) series {
 	case !c.isValid():
 		next.value.Reason = reason.InvalidSample
 	case old == nil || !old.last.isValid():
+		// This is the first sample.
 	case c == old.last:
 		return *old
 	case c.time <= old.last.time || c.periods < old.last.periods || c.throttled < old.last.throttled:
-		// The clock was set back, or the counters began again.
+		// The clock was set back, or the counters were reset. Start again from this sample.
 	case c.throttled-old.last.throttled > c.periods-old.last.periods:
 		next.value.Reason = reason.InvalidSample
 	default:
 		// The kernel counts only periods in which the cgroup ran, so an idle one has none.
 		periods := c.periods - old.last.periods
-		next.ran, next.value = periods > 0, Value{
+		next.ran = periods > 0
+		next.value = Value{
 			Ratio: float64(c.throttled-old.last.throttled) / float64(max(periods, 1)),
 			Time:  c.time, Window: c.time.Sub(old.last.time),
 		}
@@ -128,14 +135,14 @@ func (s *Store) fail(node string, why reason.Reason) {
 	s.nodes[node] = state
 }
 
-// skip says why a node is not asked.
+// skip records why a node's kubelet is not asked, and drops its series.
 func (s *Store) skip(node string, why reason.Reason) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.nodes[node] = nodeState{failure: why}
 }
 
-// forgetAllBut takes names in order.
+// forgetAllBut drops the state of all other nodes. The names must be sorted.
 func (s *Store) forgetAllBut(nodes []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -148,9 +155,9 @@ func (s *Store) forgetAllBut(nodes []string) {
 
 // Pod is the throttling of a pod.
 type Pod struct {
-	// Worst is the highest ratio of its containers. It is absent if any of those is.
+	// Worst is the highest ratio of its containers. If one of them has no ratio, Worst has that reason.
 	Worst Value
-	// Containers has those that run under a CPU limit.
+	// Containers has the containers that run under a CPU limit.
 	Containers []Container
 }
 
@@ -160,7 +167,7 @@ type Container struct {
 	Value
 }
 
-// Of returns what the pod's own node has reported of it.
+// Of returns the throttling of a pod. It uses only what the pod's own node has reported.
 func (s *Store) Of(pod *inventory.Pod, now sample.Instant) Pod {
 	if len(pod.Running) == 0 {
 		return Pod{Worst: Value{Reason: reason.NotRunning}}
@@ -169,7 +176,8 @@ func (s *Store) Of(pod *inventory.Pod, now sample.Instant) Pod {
 	if !known {
 		state.failure = reason.WaitingForScrape
 	}
-	result, resources := Pod{Worst: Value{Reason: reason.NoCPULimit}}, pod.Resources.Value()
+	result := Pod{Worst: Value{Reason: reason.NoCPULimit}}
+	resources := pod.Resources.Value()
 	ofPod, podHasQuota := s.find(state, pod, inventory.Container{}, now)
 	for _, c := range pod.Running {
 		hasOwnLimit := resources.LimitsOf(c.Name).CPU > 0
@@ -180,7 +188,8 @@ func (s *Store) Of(pod *inventory.Pod, now sample.Instant) Pod {
 		var v Value
 		switch {
 		case hasQuota && podHasQuota && own.ran:
-			// Either quota stops the container, and the kernel counts a period only for the cgroup whose quota ran out.
+			// Either quota can stop the container. The kernel counts a throttled period only for the cgroup whose quota
+			// ran out.
 			v = worse(own.value, ofPod.value)
 		case hasQuota:
 			v = own.value
@@ -207,24 +216,30 @@ func (state nodeState) whyMissing(c inventory.Container) reason.Reason {
 	return reason.NoThrottlingStats
 }
 
-// worse takes a missing value for the worst, since it might be.
+// worse returns the higher of two ratios. A missing ratio wins, because it might be the higher one.
 func worse(a, b Value) Value {
-	if a.Reason == reason.NoCPULimit || a.Reason == reason.None && (b.Reason != reason.None || b.Ratio > a.Ratio) {
+	switch {
+	case a.Reason == reason.NoCPULimit:
+		return b
+	case a.Reason != reason.None:
+		return a
+	case b.Reason != reason.None || b.Ratio > a.Ratio:
 		return b
 	}
 	return a
 }
 
-// find returns the series of a container, or with the zero Container that of the pod's own cgroup. The kubelet has
-// one for each cgroup with a quota.
+// find returns the series of a container. With the zero Container, it returns the series of the pod's cgroup. exists is
+// false if the kubelet reports no quota for it. After a restart, a container can have several cgroups, one for each
+// instance. The one that ran is used.
 func (s *Store) find(
 	state nodeState, pod *inventory.Pod, c inventory.Container, now sample.Instant,
 ) (found series, exists bool) {
 	instances, running := 0, 0
 	for i := range state.series {
 		e := &state.series[i]
-		isIts := e.key.Pod == pod.Key && e.key.Container == c.Key && (e.key.UID == 0 || pod.HasUID(e.key.UID))
-		if !isIts {
+		matches := e.key.Pod == pod.Key && e.key.Container == c.Key && (e.key.UID == 0 || pod.HasUID(e.key.UID))
+		if !matches {
 			continue
 		}
 		exists = true
@@ -243,10 +258,10 @@ func (s *Store) find(
 	case instances == 0:
 		found.value = Value{Reason: cmp.Or(state.failure, reason.StaleSample)}
 	case instances > 1 && running != 1:
-		// The cgroup of an instance that has ended can linger, and then stands still.
+		// It is not clear which cgroup belongs to the current instance.
 		found.value = Value{Reason: reason.AmbiguousSample}
 	case found.value.Reason == reason.None && found.value.Time.Sub(c.Started) < found.value.Window:
-		// The window began before this instance did, so it is an earlier one's.
+		// The window began before the current instance started, so the ratio is that of an earlier instance.
 		found.value = Value{Reason: reason.WaitingForSecondSample}
 	}
 	return found, exists

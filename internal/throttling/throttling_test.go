@@ -1,6 +1,7 @@
 package throttling
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,14 +31,21 @@ const (
 	atMinute = "2027-01-15T08:01:00Z"
 )
 
-// line is a cgroup's counters, some seconds after the epoch.
+// line is one sample of a cgroup. Its time is in seconds after the epoch.
 type line struct {
 	container, path            string
 	second, periods, throttled int
 }
 
-func app(second, periods, throttled int) line {
-	return line{"app", podPath + "/first", second, periods, throttled}
+// app makes the line one of the container app, in the cgroup of its first instance.
+func app(l line) line { return ofContainer("app", podPath+"/first", l) }
+
+// podCgroup makes the line one of the pod's own cgroup.
+func podCgroup(l line) line { return ofContainer("", podPath, l) }
+
+func ofContainer(container, path string, l line) line {
+	l.container, l.path = container, path
+	return l
 }
 
 func response(lines ...line) string {
@@ -74,104 +82,161 @@ func answering(body io.Reader) Fetch {
 	}
 }
 
-func describe(v Value) string {
-	if v.Reason != reason.None {
-		return v.Reason.String()
-	}
-	return fmt.Sprint(v.Ratio, " in ", v.Window)
+// hasValue compares everything but the time.
+func hasValue(got, want Value) bool {
+	got.Time = 0
+	return got == want
 }
 
 func TestAPodsRatio(t *testing.T) {
-	at := func(path string, l line) line { l.path = path; return l }
-	as := func(container string, l line) line { l.container = container; return at(podPath+"/"+container, l) }
-	first, second := app(0, 100, 100), app(60, 200, 186)
 	const (
-		systemd = "/kubepods.slice/kubepods-pod0b1c2d3e_0000_4000_8000_123456789abc.slice/cri-containerd-1.scope"
-		other   = "/kubepods/pod99999999-0000-4000-8000-123456789abc/x"
-		two     = "containers: [{name: app, " + limited + "}, {name: proxy, " + limited + "}, {name: free}]"
-		waiting = "waiting_for_second_sample"
+		systemd   = "/kubepods.slice/kubepods-pod0b1c2d3e_0000_4000_8000_123456789abc.slice/cri-containerd-1.scope"
+		otherPod  = "/kubepods/pod99999999-0000-4000-8000-123456789abc/x"
+		twoLimits = "containers: [{name: app, " + limited + "}, {name: proxy, " + limited + "}, {name: free}]"
 	)
-	successor := podPath + "/second"
+	appAt := func(path string, l line) line { return ofContainer("app", path, l) }
+	restarted := func(l line) line { return appAt(podPath+"/second", l) }
+	proxy := func(l line) line { return ofContainer("proxy", podPath+"/proxy", l) }
+	sandbox := func(l line) line { return ofContainer("", podPath+"/pause", l) }
+	overAMinute := func(ratio float64) Value { return Value{Ratio: ratio, Window: time.Minute} }
+
+	// Between these two, 86 of 100 periods are throttled.
+	first := app(line{periods: 100, throttled: 100})
+	second := app(line{second: 60, periods: 200, throttled: 186})
+	idle := app(line{second: 60, periods: 100, throttled: 100})
+	waitsForSample, waitsForScrape := Value{Reason: reason.WaitingForSecondSample}, Value{Reason: reason.WaitingForScrape}
+	invalid := Value{Reason: reason.InvalidSample}
+
 	for name, c := range map[string]struct {
+		// By default, the pod has one container with a limit, which started at the epoch.
 		spec, started string
 		responses     [][]line
-		want          string
+		want          Value
 	}{
-		"nothing yet":           {oneApp, atEpoch, nil, "waiting_for_scrape"},
-		"one sample":            {oneApp, atEpoch, [][]line{{first}}, waiting},
-		"two samples":           {oneApp, atEpoch, [][]line{{first}, {second}}, "0.86 in 1m0s"},
-		"the same sample again": {oneApp, atEpoch, [][]line{{first}, {second}, {second}}, "0.86 in 1m0s"},
-		"idle":                  {oneApp, atEpoch, [][]line{{first}, {app(60, 100, 100)}}, "0 in 1m0s"},
-		"the systemd driver": {oneApp, atEpoch,
-			[][]line{{at(systemd, first)}, {at(systemd, second)}}, "0.86 in 1m0s"},
-		"another pod, with systemd": {oneApp, atEpoch,
-			[][]line{{at(strings.Replace(systemd, "0b", "ff", 1), first)}}, "waiting_for_scrape"},
-		"no UID in the path": {oneApp, atEpoch,
-			[][]line{{at("abc", first)}, {at("abc", second)}}, "0.86 in 1m0s"},
-		"another pod of a name": {oneApp, atEpoch,
-			[][]line{{at(other, first)}, {at(other, second)}}, "waiting_for_scrape"},
-		"a restart":           {oneApp, atEpoch, [][]line{{first}, {at(successor, second)}}, waiting},
-		"a restart in status": {oneApp, atMinute, [][]line{{first}, {second}}, waiting},
-		"counters that fall":  {oneApp, atEpoch, [][]line{{first}, {app(60, 50, 10)}}, waiting},
-		"a clock set back":    {oneApp, atEpoch, [][]line{{app(90, 100, 100)}, {second}}, waiting},
-		"over 100%":           {oneApp, atEpoch, [][]line{{app(0, 100, 0)}, {second}}, "invalid_sample"},
-		"a negative counter":  {oneApp, atEpoch, [][]line{{first}, {app(60, 200, -1)}}, "invalid_sample"},
-		"no longer reported":  {oneApp, atEpoch, [][]line{{first}, {second}, {}}, "waiting_for_scrape"},
-		"no limit": {"containers: [{name: app}]", atEpoch,
-			[][]line{{first}, {second}}, "no_cpu_limit"},
-		"one container is new": {two, atEpoch, [][]line{{first}, {second, as("proxy", second)}}, waiting},
-		"the worse of two": {two, atEpoch,
-			[][]line{{first, as("proxy", first)}, {second, as("proxy", app(30, 200, 190))}}, "0.9 in 30s"},
-		"two instances that run": {oneApp, atEpoch,
-			[][]line{{first, at(successor, first)}, {second, at(successor, second)}}, "ambiguous_sample"},
-		"an instance that lingers": {
-			oneApp, atEpoch,
-			[][]line{{first, at(successor, first)}, {app(60, 100, 100), at(successor, second)}}, "0.86 in 1m0s",
+		"before the first response there is no ratio": {want: waitsForScrape},
+		"one sample gives no ratio":                   {responses: [][]line{{first}}, want: waitsForSample},
+		"two samples give a ratio":                    {responses: [][]line{{first}, {second}}, want: overAMinute(0.86)},
+		"a repeated sample keeps the ratio":           {responses: [][]line{{first}, {second}, {second}}, want: overAMinute(0.86)},
+		"an idle container is not throttled":          {responses: [][]line{{first}, {idle}}, want: overAMinute(0)},
+		"the paths of the systemd driver are understood": {
+			responses: [][]line{{appAt(systemd, first)}, {appAt(systemd, second)}}, want: overAMinute(0.86),
 		},
-		"the pod's cgroup takes all the throttling": {oneApp, atEpoch, [][]line{
-			{app(0, 0, 0), {"", podPath, 0, 0, 0}}, {app(60, 600, 0), {"", podPath, 60, 600, 594}},
-		}, "0.99 in 1m0s"},
-		"the container's cgroup takes most of the throttling": {oneApp, atEpoch, [][]line{
-			{app(0, 0, 0), {"", podPath, 0, 0, 0}}, {app(60, 600, 540), {"", podPath, 60, 600, 60}},
-		}, "0.9 in 1m0s"},
-		"an idle container does not suffer from its pod's throttling": {oneApp, atEpoch, [][]line{
-			{app(0, 5, 0), {"", podPath, 0, 0, 0}}, {app(60, 5, 0), {"", podPath, 60, 600, 600}},
-		}, "0 in 1m0s"},
-		"the pod's cgroup has only one sample": {oneApp, atEpoch, [][]line{
-			{app(0, 0, 0)}, {app(60, 600, 0), {"", podPath, 60, 600, 600}},
-		}, waiting},
-		"a pod-level limit, and a sandbox": {"containers: [{name: app}], " + limited, atEpoch, [][]line{
-			{first, {"", podPath, 0, 0, 0}, {"", podPath + "/pause", 0, 0, 0}},
-			{second, {"", podPath, 60, 100, 95}, {"", podPath + "/pause", 60, 10, 10}},
-		}, "0.95 in 1m0s"},
+		"a path without a UID is matched by name": {
+			responses: [][]line{{appAt("abc", first)}, {appAt("abc", second)}}, want: overAMinute(0.86),
+		},
+		"another pod of the same name is ignored": {
+			responses: [][]line{{appAt(otherPod, first)}, {appAt(otherPod, second)}}, want: waitsForScrape,
+		},
+		"another pod of the same name is ignored with the systemd driver": {
+			responses: [][]line{{appAt(strings.Replace(systemd, "0b", "ff", 1), first)}}, want: waitsForScrape,
+		},
+		"a new cgroup starts again": {responses: [][]line{{first}, {restarted(second)}}, want: waitsForSample},
+		"a restart that only the pod's status shows starts again": {
+			started: atMinute, responses: [][]line{{first}, {second}}, want: waitsForSample,
+		},
+		"a counter reset starts again": {
+			responses: [][]line{{first}, {app(line{second: 60, periods: 50, throttled: 10})}}, want: waitsForSample,
+		},
+		"a clock that is set back starts again": {
+			responses: [][]line{{app(line{second: 90, periods: 100, throttled: 100})}, {second}}, want: waitsForSample,
+		},
+		"a ratio above 1 is invalid": {responses: [][]line{{app(line{periods: 100})}, {second}}, want: invalid},
+		"a negative counter is invalid": {
+			responses: [][]line{{first}, {app(line{second: 60, periods: 200, throttled: -1})}}, want: invalid,
+		},
+		"a cgroup that is no longer reported has no ratio": {
+			responses: [][]line{{first}, {second}, {}}, want: waitsForScrape,
+		},
+		"a container without a limit has no ratio": {
+			spec: "containers: [{name: app}]", responses: [][]line{{first}, {second}},
+			want: Value{Reason: reason.NoCPULimit},
+		},
+		"a pod waits for all containers with a limit": {
+			spec: twoLimits, responses: [][]line{{first}, {second, proxy(second)}}, want: waitsForSample,
+		},
+		"a pod has the ratio of its worst container": {
+			spec:      twoLimits,
+			responses: [][]line{{first, proxy(first)}, {second, proxy(line{second: 30, periods: 200, throttled: 190})}},
+			want:      Value{Ratio: 0.9, Window: 30 * time.Second},
+		},
+		"two instances that both ran are ambiguous": {
+			responses: [][]line{{first, restarted(first)}, {second, restarted(second)}},
+			want:      Value{Reason: reason.AmbiguousSample},
+		},
+		"the cgroup of an instance that has ended is ignored": {
+			responses: [][]line{{first, restarted(first)}, {idle, restarted(second)}}, want: overAMinute(0.86),
+		},
+		"the pod's cgroup takes all the throttling": {
+			responses: [][]line{
+				{app(line{}), podCgroup(line{})},
+				{app(line{second: 60, periods: 600}), podCgroup(line{second: 60, periods: 600, throttled: 594})},
+			},
+			want: overAMinute(0.99),
+		},
+		"the container's cgroup takes most of the throttling": {
+			responses: [][]line{
+				{app(line{}), podCgroup(line{})},
+				{
+					app(line{second: 60, periods: 600, throttled: 540}),
+					podCgroup(line{second: 60, periods: 600, throttled: 60}),
+				},
+			},
+			want: overAMinute(0.9),
+		},
+		"an idle container does not get its pod's throttling": {
+			responses: [][]line{
+				{first, podCgroup(line{})},
+				{idle, podCgroup(line{second: 60, periods: 600, throttled: 600})},
+			},
+			want: overAMinute(0),
+		},
+		"a container waits for the second sample of the pod's cgroup": {
+			responses: [][]line{{first}, {second, podCgroup(second)}}, want: waitsForSample,
+		},
+		"a pod-level limit gives the ratio of the pod's cgroup, not of the sandbox": {
+			spec: "containers: [{name: app}], " + limited,
+			responses: [][]line{
+				{first, podCgroup(line{}), sandbox(line{})},
+				{
+					second, podCgroup(line{second: 60, periods: 100, throttled: 95}),
+					sandbox(line{second: 60, periods: 10, throttled: 10}),
+				},
+			},
+			want: overAMinute(0.95),
+		},
 	} {
-		inv, pod := clusterWith(t, c.spec, c.started)
-		store := NewStore(time.Minute)
-		for _, lines := range c.responses {
-			store.poll(t.Context(), inv, "a", answering(strings.NewReader(response(lines...))))
-		}
-		if got := describe(store.Of(pod, sample.Now()).Worst); got != c.want {
-			t.Errorf("%s: got %s, want %s", name, got, c.want)
-		}
+		t.Run(name, func(t *testing.T) {
+			inv, pod := clusterWith(t, cmp.Or(c.spec, oneApp), cmp.Or(c.started, atEpoch))
+			store := NewStore(time.Minute)
+			for _, lines := range c.responses {
+				store.poll(t.Context(), inv, "a", answering(strings.NewReader(response(lines...))))
+			}
+			got := store.Of(pod, sample.Now()).Worst
+			if !hasValue(got, c.want) {
+				t.Errorf("got %+v, want %+v", got, c.want)
+			}
+		})
 	}
 }
 
 func TestAValueOutlastsOneFailureAndThenGivesItsReason(t *testing.T) {
-	good, broken := response(app(120, 300, 200)), iotest.ErrReader(errors.New("broken"))
-	for want, body := range map[string]io.Reader{
-		"kubelet_unreachable": io.MultiReader(strings.NewReader(good[:60]), broken),
-		"bad_reply":           strings.NewReader(periodsFamily + "{a=} 1\n"),
-		"reply_too_large":     strings.NewReader(strings.Repeat(periodsFamily+"{} 1\n", maxLines+1)),
+	good, broken := response(app(line{second: 120, periods: 300, throttled: 200})), iotest.ErrReader(errors.New("broken"))
+	for want, body := range map[reason.Reason]io.Reader{
+		reason.KubeletUnreachable: io.MultiReader(strings.NewReader(good[:60]), broken),
+		reason.BadReply:           strings.NewReader(periodsFamily + "{a=} 1\n"),
+		reason.ReplyTooLarge:      strings.NewReader(strings.Repeat(periodsFamily+"{} 1\n", maxLines+1)),
 	} {
 		inv, pod := clusterWith(t, oneApp, atEpoch)
 		store := NewStore(15 * time.Second)
 		for _, body := range []io.Reader{
-			strings.NewReader(response(app(0, 0, 0))), strings.NewReader(response(app(60, 10, 5))), body,
+			strings.NewReader(response(app(line{}))),
+			strings.NewReader(response(app(line{second: 60, periods: 10, throttled: 5}))),
+			body,
 		} {
 			store.poll(t.Context(), inv, "a", answering(body))
 		}
 		soon, later := store.Of(pod, sample.Now().Add(2*time.Minute)), store.Of(pod, sample.Now().Add(3*time.Minute))
-		if describe(soon.Containers[0].Value) != "0.5 in 1m0s" || describe(later.Worst) != want {
+		if !hasValue(soon.Containers[0].Value, Value{Ratio: 0.5, Window: time.Minute}) || later.Worst.Reason != want {
 			t.Errorf("got %+v and then %+v, want %s", soon, later, want)
 		}
 	}
@@ -185,22 +250,24 @@ func TestAKubeletWithoutCountersIsNotBlamed(t *testing.T) {
 		store := NewStore(time.Minute)
 		store.record("a", nil, sample.Now().Add(-time.Minute))
 		store.poll(t.Context(), inv, "a", answering(strings.NewReader(body)))
-		got := describe(store.Of(pod, sample.Now()).Worst)
-		if got != "no_throttling_stats" {
+		got := store.Of(pod, sample.Now()).Worst.Reason
+		if got != reason.NoThrottlingStats {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}
 }
 
 func TestOnlyTheTwoFamiliesAreRead(t *testing.T) {
-	// The long line of another family goes on with what looks like one of ours.
+	// This line belongs to another family. Its second part looks like the start of one of our lines.
 	long := strings.Repeat("x", maxLineBytes) + periodsFamily + "{} 1\n"
-	body := io.MultiReader(strings.NewReader(long+response(app(0, 1, 1))), iotest.ErrReader(errors.New("read too far")))
+	body := io.MultiReader(strings.NewReader(long+response(app(line{}))), iotest.ErrReader(errors.New("read too far")))
 	r := newReader()
-	if err := r.keepFamilies(body); err != nil || strings.Count(r.kept.String(), "\n") != 2 {
+	err := r.keepFamilies(body)
+	if err != nil || strings.Count(r.kept.String(), "\n") != 2 {
 		t.Errorf("got %v and %v", &r.kept, err)
 	}
-	if err := r.keepFamilies(strings.NewReader(periodsFamily + "{" + long)); !errors.Is(err, errTooLarge) {
+	err = r.keepFamilies(strings.NewReader(periodsFamily + "{" + long))
+	if !errors.Is(err, errTooLarge) {
 		t.Errorf("with too long a line, got %v", err)
 	}
 }

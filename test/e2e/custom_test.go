@@ -18,12 +18,12 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// networkTolerance is what whole-second timestamps can cost a rate over the shortest window, 5 s.
+// networkTolerance is the largest error of a rate, with timestamps in whole seconds and the shortest window, 5 s.
 const networkTolerance = 0.2
 
 type values = map[string]float64
 
-// customMetrics is the truth about one object of each kind, by resource and metric.
+// customMetrics returns the true values for one object of each kind, by resource and metric.
 func customMetrics() values {
 	return values{
 		"pods/network_receive_bytes_per_second":  400_000,
@@ -113,8 +113,9 @@ func TestCustomMetricsAreDiscoverableAndTrue(t *testing.T) {
 			}
 			must.Eventually(t, func(ctx context.Context) error {
 				got, err := e.customValues(ctx, api, objects[kind].path+metric)
-				if err := errors.Join(err,
-					same(values{objects[kind].described: want}, got, cmpopts.EquateApprox(tolerance, 0))); err != nil {
+				wanted := values{objects[kind].described: want}
+				err = errors.Join(err, same(wanted, got, cmpopts.EquateApprox(tolerance, 0)))
+				if err != nil {
 					return fmt.Errorf("%s %s: %w", api, name, err)
 				}
 				return nil

@@ -22,8 +22,8 @@ func (e *environment) markNotReady(t *testing.T, node string) {
 		` --subresource=status --patch={"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`)
 }
 
-// checkAPoolThatChanges has a node join, die and linger, as under an autoscaler. Every query must be answered.
-// It asks for a rate, which a new node lacks until its second sample.
+// checkAPoolThatChanges adds a node and then breaks it without deleting it, as can happen under a cluster autoscaler.
+// Every query must succeed. It asks for a rate, which a new node does not have until its second sample.
 func (e *environment) checkAPoolThatChanges(t *testing.T, client externalclient.ExternalMetricsClient) {
 	t.Helper()
 	awaitMembers := func(want int) {
@@ -83,7 +83,7 @@ func TestHPAScalesOnANodePoolAndHoldsWhileANodeIsMissing(t *testing.T) {
 		}
 	}
 
-	// No default role reads them, and they hold up no namespace.
+	// No default role may read external metrics, and their API does not block the deletion of a namespace.
 	e.kubectl(t, "", "-n shop create rolebinding tenant --clusterrole=admin --user=tenant")
 	tenant, err := e.NewUser("tenant")
 	must.Succeed(t, err)

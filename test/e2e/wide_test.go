@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -15,7 +14,8 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/simkubelet/standin"
 )
 
-// measured is a Deployment of one pod, under an HPA that only reads. It takes a node and the rest of a spec.
+// measured is a Deployment of one pod, with an HPA that cannot scale it. Its two arguments are a node's name and the
+// rest of the pod's spec.
 const measured = `
 apiVersion: apps/v1
 kind: Deployment
@@ -37,8 +37,15 @@ spec:
     - {type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}
 `
 
-// podShape is a pod whose requests take care to add up. wide is its percentages in the wide table.
-type podShape struct{ name, spec, resize, wide string }
+// podShape is a pod whose requests are hard to add up correctly.
+type podShape struct {
+	name, spec string
+	// resize is a patch for the pod's resize subresource, or empty.
+	resize string
+	// These are the percentages that are expected of the request, and of the nearest limit.
+	cpuOfRequest, memoryOfRequest int
+	cpuOfLimit, memoryOfLimit     string
+}
 
 func podShapes() []podShape {
 	const (
@@ -49,19 +56,37 @@ func podShapes() []podShape {
 		overhead = ", runtimeClassName: sandboxed"
 		resize   = `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"%s"}}}]}}`
 	)
-	sidecar, withInit := fmt.Sprintf(two, ""), fmt.Sprintf(two,
-		"{name: setup, image: a, resources: {requests: {cpu: 1}}}, ")
+	sidecar := fmt.Sprintf(two, "")
+	withInit := fmt.Sprintf(two, "{name: setup, image: a, resources: {requests: {cpu: 1}}}, ")
 	return []podShape{
-		{"a sidecar and an init container", withInit, "", "53% 21% (app) 42% 50% (app)"},
-		{"overhead", sidecar + overhead, "", "53% 21% (app) 42% 50% (app)"},
-		{"a resize upwards", sidecar, fmt.Sprintf(resize, "90m"), "26% 21% (app) 42% 50% (app)"},
-		{"a resize downwards", sidecar, fmt.Sprintf(resize, "10m"), "80% 21% (app) 42% 50% (app)"},
-		{"pod-level resources", podLevel, "", "106% 32% (whole pod) 85% 60% (whole pod)"},
-		{"pod-level resources and overhead", podLevel + overhead, "", "40% 32% (whole pod) 60% 60% (whole pod)"},
+		{
+			name: "a sidecar and an init container", spec: withInit,
+			cpuOfRequest: 53, cpuOfLimit: "21% (app)", memoryOfRequest: 42, memoryOfLimit: "50% (app)",
+		},
+		{
+			name: "overhead", spec: sidecar + overhead,
+			cpuOfRequest: 53, cpuOfLimit: "21% (app)", memoryOfRequest: 42, memoryOfLimit: "50% (app)",
+		},
+		{
+			name: "a resize upwards", spec: sidecar, resize: fmt.Sprintf(resize, "90m"),
+			cpuOfRequest: 26, cpuOfLimit: "21% (app)", memoryOfRequest: 42, memoryOfLimit: "50% (app)",
+		},
+		{
+			name: "a resize downwards", spec: sidecar, resize: fmt.Sprintf(resize, "10m"),
+			cpuOfRequest: 80, cpuOfLimit: "21% (app)", memoryOfRequest: 42, memoryOfLimit: "50% (app)",
+		},
+		{
+			name: "pod-level resources", spec: podLevel,
+			cpuOfRequest: 106, cpuOfLimit: "32% (whole pod)", memoryOfRequest: 85, memoryOfLimit: "60% (whole pod)",
+		},
+		{
+			name: "pod-level resources and overhead", spec: podLevel + overhead,
+			cpuOfRequest: 40, cpuOfLimit: "32% (whole pod)", memoryOfRequest: 60, memoryOfLimit: "60% (whole pod)",
+		},
 	}
 }
 
-// runShape runs a pod on a node of its own, and returns that and the flag for its namespace.
+// runShape runs the pod on a new node. It returns the node's name, and the kubectl flag for the pod's namespace.
 func (e *environment) runShape(t *testing.T, shape podShape) (node, in string) {
 	t.Helper()
 	namespace := e.newNamespace(t)
@@ -80,7 +105,7 @@ func (e *environment) runShape(t *testing.T, shape podShape) (node, in string) {
 	return node, in
 }
 
-// resize leaves a resize pending, since no kubelet acts on it.
+// resize starts a resize. It stays pending, because the simulated kubelet does not apply it.
 func (e *environment) resize(t *testing.T, in, change string) {
 	t.Helper()
 	patch := in + "patch " + e.kubectl(t, "", in+"get pods -o name")
@@ -101,8 +126,9 @@ func TestRequestsAreThoseOfTheHPAAndTheScheduler(t *testing.T) {
 			if shape.resize != "" {
 				e.resize(t, in, shape.resize)
 			}
-			percentages := regexp.MustCompile(`\d+`).FindAllString(shape.wide, -1)
-			want := percentages[0] + " " + percentages[2]
+			want := fmt.Sprint(shape.cpuOfRequest, shape.memoryOfRequest)
+			wantWide := fmt.Sprintf("%s %d%% %s %d%% %s",
+				node, shape.cpuOfRequest, shape.cpuOfLimit, shape.memoryOfRequest, shape.memoryOfLimit)
 			ofPlugin := func(view string) string {
 				row := e.firstRow(t, view+" "+in)
 				return fmt.Sprint(int(row.CPURequestPercent), int(row.MemoryRequestPercent))
@@ -114,7 +140,7 @@ func TestRequestsAreThoseOfTheHPAAndTheScheduler(t *testing.T) {
 				wide := strings.Join(rows(e.kubectl(t, "", in+"get podmetrics -o wide -l app=web")), "\n")
 				return errors.Join(
 					contains(wide, "NAME CPU MEMORY WINDOW NODE CPU/REQUEST CPU/LIMIT MEMORY/REQUEST MEMORY/LIMIT\n",
-						node+" "+shape.wide),
+						wantWide),
 					same(want, ofPlugin("pods")), same(want, ofPlugin("workloads")))
 			})
 

@@ -17,7 +17,7 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// testExtras turns them all on in one rollout, so that their waits overlap.
+// testExtras turns all extras on in one rollout, so that it waits only once for their first values.
 func (n realNode) testExtras(t *testing.T) {
 	n.deploy(t)
 	throttled := n.startQuestions(t)
@@ -29,7 +29,8 @@ func (n realNode) testExtras(t *testing.T) {
 	t.Run("a written file is in ephemeral-storage", func(t *testing.T) {
 		var written float64
 		must.Eventually(t, func(context.Context) (err error) {
-			if written, err = n.storedMebibytes(t.Context(), "writing"); err != nil {
+			written, err = n.storedMebibytes(t.Context(), "writing")
+			if err != nil {
 				return err
 			}
 			return near("the writing pod's MiB of storage", written, 24, 0.05)
@@ -49,7 +50,8 @@ func (n realNode) testExtras(t *testing.T) {
 		} {
 			rss, err := n.podMetric(t.Context(), pod, "memory_rss_bytes")
 			must.Succeed(t, err)
-			if t.Logf("%s has %.1f MiB", pod, rss/mebibyte); !check(rss / mebibyte) {
+			t.Logf("%s has %.1f MiB", pod, rss/mebibyte)
+			if !check(rss / mebibyte) {
 				t.Fail()
 			}
 		}
@@ -58,7 +60,8 @@ func (n realNode) testExtras(t *testing.T) {
 	t.Run("real traffic is in the network rate", func(t *testing.T) {
 		var received float64
 		must.Eventually(t, func(context.Context) (err error) {
-			if received, err = n.podMetric(t.Context(), "receiving", "network_receive_bytes_per_second"); err != nil {
+			received, err = n.podMetric(t.Context(), "receiving", "network_receive_bytes_per_second")
+			if err != nil {
 				return err
 			}
 			return near("the bytes received a second", received, mebibyte, 0.1)
@@ -111,7 +114,7 @@ func (n realNode) sendTraffic(t *testing.T, bytesPerSecond int) {
 	var sender sync.WaitGroup
 	sender.Go(func() {
 		chunk := make([]byte, bytesPerSecond/chunksPerSecond)
-		// Paced from the start, so that a late chunk is made up for.
+		// Each chunk has a fixed time, so a late chunk does not lower the rate.
 		for due := time.Now(); t.Context().Err() == nil; due = due.Add(time.Second / chunksPerSecond) {
 			time.Sleep(time.Until(due))
 			if _, err := conn.Write(chunk); err != nil {

@@ -22,7 +22,7 @@ import (
 func (n realNode) startQuestions(t *testing.T) *cpuStats {
 	mountVolume(t)
 	manifest := strings.ReplaceAll(string(must.Get(os.ReadFile("testdata/questions.yaml"))), "$BUSYBOX", busyboxImage)
-	// On the server, so as not to race the controller that also creates the ServiceAccount.
+	// Apply on the server side, because a controller creates the same ServiceAccount at the same time.
 	must.Succeed(t, n.Apply(t.Context(), manifest, "--server-side"))
 	t.Cleanup(func() {
 		_, err := n.Kubectl(context.Background(), "--namespace=questions", "delete", "pods", "--all")
@@ -47,8 +47,8 @@ func (n realNode) testPlugin(t *testing.T) {
 	} {
 		var output string
 		must.Eventually(t, func(context.Context) error {
-			if output = n.kubectl(t,
-				strings.Fields(command+" -n questions")...); !regexp.MustCompile(want).MatchString(output) {
+			output = n.kubectl(t, strings.Fields(command+" -n questions")...)
+			if !regexp.MustCompile(want).MatchString(output) {
 				return fmt.Errorf("kubectl %s does not match %s:\n%s", command, want, output)
 			}
 			return nil
@@ -57,10 +57,10 @@ func (n realNode) testPlugin(t *testing.T) {
 	}
 }
 
-// volumePath is that of the PersistentVolume in questions.yaml. Only the test's namespaces have it.
+// volumePath is the path of the PersistentVolume in questions.yaml. It exists only in the test's mount namespace.
 const volumePath = "/run/questions-volume"
 
-// mountVolume makes a filesystem of 16 MiB, with a file of 12.
+// mountVolume makes a filesystem of 16 MiB, with a file of 12 MiB.
 func mountVolume(t *testing.T) {
 	must.Succeed(t, os.Mkdir(volumePath, 0o755))
 	must.Succeed(t, syscall.Mount("tmpfs", volumePath, "tmpfs", 0, "size=16m,nr_inodes=50"))

@@ -42,7 +42,7 @@ func readPeriods(cgroup string) periods {
 	return periods{all: value("nr_periods"), throttled: value("nr_throttled")}
 }
 
-// cgroupOf returns that of a burstable pod's first container. Its parent is the pod's.
+// cgroupOf returns the cgroup of a burstable pod's first container. Its parent is the pod's cgroup.
 func cgroupOf(pod *corev1.Pod) string {
 	_, id, _ := strings.Cut(pod.Status.ContainerStatuses[0].ContainerID, "://")
 	inHierarchy := filepath.Join("kubepods", "burstable", "pod"+string(pod.UID), id)
@@ -57,7 +57,7 @@ func readCPUStat(cgroup string) cpuStat {
 	return cpuStat{at: time.Now(), container: readPeriods(cgroup), pod: readPeriods(filepath.Dir(cgroup))}
 }
 
-// cpuStats is a growing series of them. It is safe for concurrent use.
+// cpuStats is a growing list of readings. It is safe for concurrent use.
 type cpuStats struct {
 	mu  sync.Mutex
 	all []cpuStat
@@ -106,7 +106,7 @@ func nearestTo(at time.Time, history []cpuStat) cpuStat {
 	return slices.MinFunc(history, func(a, b cpuStat) int { return int(a.at.Sub(at).Abs() - b.at.Sub(at).Abs()) })
 }
 
-// recordCPUStat reads that of the throttled pod until the test ends.
+// recordCPUStat reads the throttled pod's cpu.stat every second, until the test ends.
 func (n realNode) recordCPUStat(t *testing.T) *cpuStats {
 	pod, err := n.Client.CoreV1().Pods("questions").Get(t.Context(), "throttled", metav1.GetOptions{})
 	must.Succeed(t, err)

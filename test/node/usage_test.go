@@ -39,12 +39,13 @@ func (n realNode) topContainers(t *testing.T) (map[string]usage, error) {
 	return rows, nil
 }
 
-// checkUsage holds kubectl top to what the workloads are known to use, and returns its rows.
-// others names the containers that run beside them.
+// checkUsage compares kubectl top with what the workloads are known to use, and returns its rows. others names any
+// further containers that are expected to run.
 func (n realNode) checkUsage(t *testing.T, others ...string) (rows map[string]usage) {
 	t.Helper()
 	must.Eventually(t, func(context.Context) (err error) {
-		if rows, err = n.topContainers(t); err != nil {
+		rows, err = n.topContainers(t)
+		if err != nil {
 			return err
 		}
 		if idle := rows["holding/app"].millicores; idle > 5 {
@@ -59,7 +60,7 @@ func (n realNode) checkUsage(t *testing.T, others ...string) (rows map[string]us
 	})
 	t.Logf("spinning: %+v; holding: %+v", rows["spinning/app"], rows["holding/app"])
 
-	// The states that the missing rows stand for.
+	// Check that the containers without a row are really in the states that explain it.
 	n.kubectl(t, "wait", "pod/completed", "--for=jsonpath={.status.phase}=Succeeded")
 	n.kubectl(t, "wait", "pod/initializing", "--for=jsonpath={.status.initContainerStatuses[0].started}=true")
 	n.kubectl(t, "wait", "pod/crash-looping",
@@ -84,7 +85,7 @@ func (n realNode) checkUsage(t *testing.T, others ...string) (rows map[string]us
 	return rows
 }
 
-// checkContainers wants every running container, and no other.
+// checkContainers checks that there is a row for every running container, and for no other.
 func checkContainers(rows map[string]usage, others []string) error {
 	got := slices.DeleteFunc(slices.Sorted(maps.Keys(rows)),
 		func(row string) bool { return strings.HasPrefix(row, "scaled-") })

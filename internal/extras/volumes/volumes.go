@@ -1,6 +1,9 @@
-// Package volumes reports the space on pods' PersistentVolumeClaims and on nodes' filesystems.
+// Package volumes makes the report on volumes: how much space and how many inodes are used and available.
 //
-// It keeps nothing itself. The numbers are gauges of the full Summary.
+// A volume is a claim or a node's filesystem. A claim is a PersistentVolumeClaim that a pod uses. A node has two
+// filesystems: nodefs, with the kubelet's files, and imagefs, with the images.
+//
+// The package stores nothing. It reads the numbers that storage has from the full Summary.
 package volumes
 
 import (
@@ -13,11 +16,11 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// Reporter needs an inventory that keeps claims.
+// Reporter describes volumes. Its inventory must keep the names of pods' claims.
 type Reporter struct{ Join *usage.Join }
 
-// DescribePod returns a pod's item in the report on volumes, if it has a claim. As with its metrics, only the pod's
-// own node is believed, and only about claims that the pod's spec names.
+// DescribePod returns a pod's item in the report on volumes, or false if the pod has no claim. It uses only numbers
+// from the pod's own node, and only for claims that the pod's spec names.
 func (r Reporter) DescribePod(item *usage.Item, _ usage.Absence) (report.Item, bool) {
 	pod := r.Join.Inventory.Pod(item.Position)
 	if pod == nil || len(pod.Claims) == 0 {
@@ -51,7 +54,7 @@ func (r Reporter) DescribeNode(item *usage.Item, _ usage.Absence) (report.Item, 
 	return described, true
 }
 
-// read returns the space on the volume of a key that has no Stat yet.
+// read returns the space on one volume. The key names the volume, and read fills in its Stat.
 func read(name string, values usage.NodeValues, key sample.StatKey) report.Value {
 	now := sample.Now()
 	amount := func(stat sample.Stat) (int64, reason.Reason) {
