@@ -1,7 +1,6 @@
 package sizing
 
 import (
-	"flag"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -48,7 +47,7 @@ func (l load) nanoCoresAt(scrape int, random *rand.Rand) int64 {
 }
 
 // simulate returns the error of the percentile after an hour, six hours, a day and three days.
-func (l load) simulate(t *testing.T, random *rand.Rand) (errors []float64) {
+func (l load) simulate(t testing.TB, random *rand.Rand) (errors []float64) {
 	t.Helper()
 	var r record
 	var rates []int64
@@ -100,30 +99,42 @@ func TestThePercentileIsWithin15Percent(t *testing.T) {
 	}
 }
 
-var randomLoads = flag.Uint64("loads", 100, "how many random loads to simulate")
+// simulateRandomLoad returns the errors for the load of a seed. Some loads spread over three orders of magnitude, which
+// is the hardest case for so few bins.
+func simulateRandomLoad(t testing.TB, seed uint64) (errors []float64) {
+	t.Helper()
+	random := rand.New(rand.NewPCG(2, seed))
+	l := load{
+		cores: 0.005 * math.Pow(400, random.Float64()), noise: 0.4 * random.Float64(),
+		busiestHour: 1 + 20*random.Float64()*random.Float64(), startsAt: random.Float64(),
+		burst: 2 + 8*random.Float64(), burstScrapes: 1 + random.IntN(20),
+		spike: 60, spikeScrapes: 2 + random.IntN(7),
+	}
+	l.burstGap = l.burstScrapes * []int{4, 9, 49, 99}[random.IntN(4)]
+	return l.simulate(t, random)
+}
 
-// Some of these loads spread over three orders of magnitude, which is the hardest case for so few bins.
-func TestThePercentileOfRandomLoads(t *testing.T) {
-	var errors []float64
-	for seed := range *randomLoads {
-		random := rand.New(rand.NewPCG(2, seed))
-		l := load{
-			cores: 0.005 * math.Pow(400, random.Float64()), noise: 0.4 * random.Float64(),
-			busiestHour: 1 + 20*random.Float64()*random.Float64(), startsAt: random.Float64(),
-			burst: 2 + 8*random.Float64(), burstScrapes: 1 + random.IntN(20),
-			spike: 60, spikeScrapes: 2 + random.IntN(7),
+func TestThePercentileOfRandomLoadsIsWithin15Percent(t *testing.T) {
+	for seed := range uint64(100) {
+		worst := slices.Max(simulateRandomLoad(t, seed))
+		if worst > 0.15 {
+			t.Errorf("with seed %d, the error is %.1f%%", seed, 100*worst)
 		}
-		l.burstGap = l.burstScrapes * []int{4, 9, 49, 99}[random.IntN(4)]
-		errors = append(errors, l.simulate(t, random)...)
+	}
+}
+
+// BenchmarkPercentileErrors measures the errors that the docs state. Each iteration is another load.
+func BenchmarkPercentileErrors(b *testing.B) {
+	var errors []float64
+	for seed := uint64(0); b.Loop(); seed++ {
+		errors = append(errors, simulateRandomLoad(b, seed)...)
 	}
 	slices.Sort(errors)
-	median, p99, worst := errors[len(errors)/2], errors[len(errors)*99/100-1], slices.Max(errors)
 	within, _ := slices.BinarySearch(errors, 0.15)
-	t.Logf("errors: median %.1f%%, p99 %.1f%%, worst %.1f%%; %d of %d are above 15%%",
-		100*median, 100*p99, 100*worst, len(errors)-within, len(errors))
-	if worst > 0.15 {
-		t.Fail()
-	}
+	b.ReportMetric(100*errors[len(errors)/2], "median-%")
+	b.ReportMetric(100*errors[len(errors)*99/100-1], "p99-%")
+	b.ReportMetric(100*slices.Max(errors), "worst-%")
+	b.ReportMetric(float64(len(errors)-within), "checks-above-15%")
 }
 
 func TestAConstantLoadIsOnlyRounded(t *testing.T) {
