@@ -92,7 +92,9 @@ func TestSizing(t *testing.T) {
 		},
 		{
 			name: "under an hour gives no suggestion", command: "sizing resizing",
-			want: []string{" 59m ", " 50m - - - 100Mi 90Mi - - (observed for under 60m)\n", "(lacks 1 of 1 containers)"},
+			want: []string{
+				" 59m ", " 50m - - - 100Mi 90Mi - - (observed for under 60m)\n", "(lacks 1 of 1 containers)",
+			},
 		},
 		{
 			name: "a pod-level request gives no suggestion for its resource", command: "sizing pod-level",

@@ -104,7 +104,8 @@ func TestAPodsRatio(t *testing.T) {
 	first := app(line{periods: 100, throttled: 100})
 	second := app(line{second: 60, periods: 200, throttled: 186})
 	idle := app(line{second: 60, periods: 100, throttled: 100})
-	waitsForSample, waitsForScrape := Value{Reason: reason.WaitingForSecondSample}, Value{Reason: reason.WaitingForScrape}
+	waitsForSample := Value{Reason: reason.WaitingForSecondSample}
+	waitsForScrape := Value{Reason: reason.WaitingForScrape}
 	invalid := Value{Reason: reason.InvalidSample}
 
 	for name, c := range map[string]struct {
@@ -115,9 +116,13 @@ func TestAPodsRatio(t *testing.T) {
 	}{
 		"before the first response there is no ratio": {want: waitsForScrape},
 		"one sample gives no ratio":                   {responses: [][]line{{first}}, want: waitsForSample},
-		"two samples give a ratio":                    {responses: [][]line{{first}, {second}}, want: overAMinute(0.86)},
-		"a repeated sample keeps the ratio":           {responses: [][]line{{first}, {second}, {second}}, want: overAMinute(0.86)},
-		"an idle container is not throttled":          {responses: [][]line{{first}, {idle}}, want: overAMinute(0)},
+		"two samples give a ratio": {
+			responses: [][]line{{first}, {second}}, want: overAMinute(0.86),
+		},
+		"a repeated sample keeps the ratio": {
+			responses: [][]line{{first}, {second}, {second}}, want: overAMinute(0.86),
+		},
+		"an idle container is not throttled": {responses: [][]line{{first}, {idle}}, want: overAMinute(0)},
 		"the paths of the systemd driver are understood": {
 			responses: [][]line{{appAt(systemd, first)}, {appAt(systemd, second)}}, want: overAMinute(0.86),
 		},
@@ -220,7 +225,8 @@ func TestAPodsRatio(t *testing.T) {
 }
 
 func TestAValueOutlastsOneFailureAndThenGivesItsReason(t *testing.T) {
-	good, broken := response(app(line{second: 120, periods: 300, throttled: 200})), iotest.ErrReader(errors.New("broken"))
+	good := response(app(line{second: 120, periods: 300, throttled: 200}))
+	broken := iotest.ErrReader(errors.New("broken"))
 	for want, body := range map[reason.Reason]io.Reader{
 		reason.KubeletUnreachable: io.MultiReader(strings.NewReader(good[:60]), broken),
 		reason.BadReply:           strings.NewReader(periodsFamily + "{a=} 1\n"),

@@ -60,7 +60,9 @@ func newPod(object *corev1.Pod, metrics podMetrics) *Pod {
 	return pod
 }
 
-func (p *Pod) addContainer(c podresources.Container, containerType ContainerType, metrics podMetrics, whyMissing string) {
+func (p *Pod) addContainer(
+	c podresources.Container, containerType ContainerType, metrics podMetrics, whyMissing string,
+) {
 	var status corev1.ContainerStatus
 	if c.Status != nil {
 		status = *c.Status

@@ -117,7 +117,8 @@ func Find(columns []Column, name string) (int, error) {
 	names, wanted := make([]string, len(columns)), normalize(name)
 	var withThatHeader []int
 	for i, c := range columns {
-		if wanted != "" && slices.Contains([]string{normalize(c.Name), normalize(c.key()), normalize(c.Group + c.Header)}, wanted) {
+		spellings := []string{normalize(c.Name), normalize(c.key()), normalize(c.Group + c.Header)}
+		if wanted != "" && slices.Contains(spellings, wanted) {
 			return i, nil
 		}
 		names[i] = c.Name

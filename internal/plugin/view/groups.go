@@ -93,8 +93,8 @@ func workloadColumns(r Request) columns {
 	return slices.Concat(
 		columns{namespaceColumn(r), nameColumn(), kind, podsColumn()},
 		grouped(snapshot.CPU, measures...), columns{throttled(table.Wide)},
-		grouped(snapshot.Memory, measures...), restarts(table.Wide), columns{throttlingReasonColumn()}, podDataColumns(),
-		columns{failingColumn()})
+		grouped(snapshot.Memory, measures...), restarts(table.Wide),
+		columns{throttlingReasonColumn()}, podDataColumns(), columns{failingColumn()})
 }
 
 // Namespaces has a row for each namespace that has pods.
@@ -121,5 +121,6 @@ func namespaceColumns() columns {
 		unused(table.Primary), limit(table.Secondary),
 	}
 	return slices.Concat(columns{nameColumn(), podsColumn()},
-		grouped(snapshot.CPU, measures...), grouped(snapshot.Memory, measures...), restarts(table.Wide), podDataColumns())
+		grouped(snapshot.CPU, measures...), grouped(snapshot.Memory, measures...),
+		restarts(table.Wide), podDataColumns())
 }
