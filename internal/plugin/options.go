@@ -117,6 +117,10 @@ func restConfig(kube *genericclioptions.ConfigFlags) (*rest.Config, error) {
 }
 
 func (o *options) validate() error {
+	kind, name, hasKind := strings.Cut(o.request.Name, "/")
+	if hasKind {
+		return fmt.Errorf("give only the name %q, without %q", name, kind+"/")
+	}
 	if o.output != "" && !slices.Contains(formats(), string(o.output)) {
 		return fmt.Errorf("--output is %q; choose from %s", o.output, strings.Join(formats(), ", "))
 	}

@@ -180,6 +180,7 @@ func TestAFailureIsOneLine(t *testing.T) {
 		"an unknown workload": {
 			command: "workloads nothing", want: `found no workloads named "nothing" in namespace "default"`,
 		},
+		"a name with its kind":      {command: "sizing deployment/web", want: `give only the name "web"`},
 		"an unknown column":         {command: "--sort-by size", want: "choose from namespace, name, cpu,"},
 		"an unknown format":         {command: "-o table", want: "choose from wide, json, yaml, csv"},
 		"an unknown context":        {command: "--context=nowhere", want: "context: nowhere"},

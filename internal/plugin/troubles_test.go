@@ -93,7 +93,7 @@ func TestSizing(t *testing.T) {
 		{
 			name: "under an hour gives no suggestion", command: "sizing resizing",
 			want: []string{
-				" 59m ", " 50m - - - 100Mi 90Mi - - (observed for under 60m)\n", "(lacks 1 of 1 containers)",
+				" 59m ", " 50m - - - 100Mi 90Mi - - (observed for 59m, needs 60m)\n", "(lacks 1 of 1 containers)",
 			},
 		},
 		{
@@ -147,6 +147,12 @@ func TestVolumes(t *testing.T) {
 			want: []string{`"sizeBytes": 104857600, "usedBytes": 94371840,`, "}\n ],\n \"total\": null"},
 		},
 	})
+}
+
+func TestVolumesSaysWhenANamespaceHasNoClaims(t *testing.T) {
+	cluster, flags := startTroubles(t)
+	cluster.answers["metrics of pods, volumes"] = []byte(`{"kind": "UsageReport"}`)
+	expect(t, "volumes"+flags, 0, "\nnodefs ", `Found no claims in namespace "payments-prod"`)
 }
 
 func TestTroublesAreShown(t *testing.T) {

@@ -72,7 +72,7 @@ func TestKubectlUsage(t *testing.T) {
 func TestKubectlUsageSizing(t *testing.T) {
 	t.Parallel()
 	e := standard(t)
-	must.Eventually(t, e.usageSays("sizing report -n batch", "(observed for under 60m)", "(lacks 1 of 1 containers)"))
+	must.Eventually(t, e.usageSays("sizing report -n batch", ", needs 60m)", "(lacks 1 of 1 containers)"))
 	must.Eventually(t, func(context.Context) error {
 		row := e.firstRow(t, "sizing report -n batch --min-observed=1s")
 		if math.Abs(row.CPUSuggestedMillicores/1500-1) > 0.15 || row.CPUFreedMillicores != -row.CPUSuggestedMillicores {

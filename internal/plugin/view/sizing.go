@@ -140,11 +140,11 @@ func (w *workloadContainer) notes(rule Rule) (notes []string) {
 		}
 	}
 	if w.oomKilled {
-		add(rule.noteFor(wasOOMKilled))
+		add(rule.noteFor(wasOOMKilled, w.observed))
 	}
 	for _, r := range snapshot.Resources() {
 		amounts := w.resources[r]
-		add(rule.noteFor(amounts.suggestion.caveat))
+		add(rule.noteFor(amounts.suggestion.caveat, w.observed))
 		if amounts.limit > 0 && amounts.suggestion.amount > amounts.limit {
 			add(fmt.Sprintf("raise the %s limit", r))
 		}
@@ -253,7 +253,7 @@ func sizingRemarks(containers []*workloadContainer) (remarks []string) {
 	remarkIf(func(w *workloadContainer) bool { return w.isUnderADay() && cpuCaveat(w) != tooShort },
 		underADayMark+" Observed for under a day, so the suggestion may miss the busiest hours.")
 	remarkIf(func(w *workloadContainer) bool { return cpuCaveat(w) == tooShort },
-		"OBSERVED starts from zero for each new pod, and when the metrics server restarts.")
+		"The observed time starts from zero for each new pod, and when the metrics server restarts.")
 	remarkIf(func(w *workloadContainer) bool { return cpuCaveat(w) == mayBeThrottled },
 		"\"may be throttled\": the container has a CPU limit and its throttling is not measured, so its CPU request "+
 			"is not lowered. The server measures throttling with --enable-throttling. To get a lower request "+

@@ -70,15 +70,24 @@ const (
 	mayBeThrottled  caveat = "may_be_throttled"
 )
 
-func (rule Rule) noteFor(c caveat) string {
-	return map[caveat]string{
-		notObserved:     "not observed yet",
-		tooShort:        "observed for under " + duration.HumanDuration(rule.MinObserved),
-		podLevelRequest: "has a pod-level request",
-		wasOOMKilled:    "OOM-killed",
-		isThrottled:     "throttled",
-		mayBeThrottled:  "may be throttled",
-	}[c]
+func (rule Rule) noteFor(c caveat, observed time.Duration) string {
+	switch c {
+	case notObserved:
+		return "not observed yet"
+	case tooShort:
+		// The note repeats the time, because a narrow screen has no room for the column OBSERVED.
+		return fmt.Sprintf("observed for %s, needs %s",
+			duration.HumanDuration(observed), duration.HumanDuration(rule.MinObserved))
+	case podLevelRequest:
+		return "has a pod-level request"
+	case wasOOMKilled:
+		return "OOM-killed"
+	case isThrottled:
+		return "throttled"
+	case mayBeThrottled:
+		return "may be throttled"
+	}
+	return ""
 }
 
 // suggestion is the request to set for one resource. It is withheld if the amount is zero.

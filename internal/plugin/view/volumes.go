@@ -71,6 +71,13 @@ func readVolumes(ctx context.Context, source Source, r Request) (*Result, error)
 		}
 	}
 	result.Reasons = withoutMetrics.reasons()
+	hasClaims := slices.ContainsFunc(volumes, func(v *volume) bool { return v.pods > 0 })
+	if !hasClaims && r.Namespace != "" && r.Name == "" {
+		// The rows of nodes could look like an answer for the whole cluster.
+		result.Remarks = []string{
+			fmt.Sprintf("Found no claims in namespace %q. Use -A to see the claims of all namespaces.", r.Namespace),
+		}
+	}
 	return result, nil
 }
 
