@@ -32,9 +32,9 @@ import (
 const (
 	currentVersion, previousVersion, upstreamVersion = "0.4.0", "0.3.0", "3.13.1"
 
-	previousImage = "registry.example.com/metrics-server:previous"
+	previousImage = "registry.example.com/previous"
 	upstreamImage = "registry.example.com/metrics-server/metrics-server"
-	brokenImage   = "registry.example.com/metrics-server:broken"
+	brokenImage   = "registry.example.com/broken"
 )
 
 // published is what a user without a checkout can reach.
@@ -114,7 +114,7 @@ func publish(t *testing.T) published {
 		helm package upstream --version "$UPSTREAM"
 		for chart in *.tgz; do helm push "$chart" "oci://$HOST/charts"; done
 		helm template metrics-server upstream --set asManifests=true >dist/components.yaml
-		kubectl kustomize base | sed 's/image: .*/&:previous/' >dist/previous.yaml`)
+		kubectl kustomize base | sed 's|image: .*|image: registry.example.com/previous|' >dist/previous.yaml`)
 	cmd.Dir = install.Root
 	cmd.Env = append(os.Environ(), "DIR="+dir, "HOST="+host, "ARCHITECTURE="+runtime.GOARCH, "MAKEFLAGS=",
 		"CURRENT="+currentVersion, "PREVIOUS="+previousVersion, "UPSTREAM="+upstreamVersion, "SSL_CERT_FILE="+p.caFile,

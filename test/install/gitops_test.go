@@ -258,7 +258,11 @@ func (s *site) polled(t *testing.T, name string, change func()) (all polls) {
 		t.Helper()
 		stop()
 		stream.Wait()
-		t.Logf("%s: %d polls, %d failed, within %.1f s", name, len(all), len(all.failed()), all.outage().Seconds())
+		failed := all.failed()
+		t.Logf("%s: %d polls, %d failed, within %.1f s", name, len(all), len(failed), all.outage().Seconds())
+		if len(failed) > 0 {
+			t.Logf("  the first: %.200s", strings.Join(strings.Fields(failed[0].err.Error()), " "))
+		}
 	}()
 	change()
 	return all
