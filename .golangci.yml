@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [grpcnotrace, realnode, release]
+  build-tags: [grpcnotrace, realnode, release, gitops]
 
 linters:
   default: standard

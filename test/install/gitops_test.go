@@ -11,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -82,6 +85,7 @@ func TestGitOps(t *testing.T) {
 		})
 	}
 	t.Run("kubectl", func(t *testing.T) { testKubectl(t, startSite(t, files)) })
+	t.Run("restore", func(t *testing.T) { testRestore(t, startSite(t, files)) })
 }
 
 // trial is one tool on one cluster.
@@ -296,6 +300,27 @@ func testKubectl(t *testing.T, s *site) {
 	run("installing the previous release", setup{origin: previous}, `kubectl apply --filename "$DOWNLOADS/previous.yaml"`)
 	if failed := run("the upgrade", setup{}, apply).failed(); len(failed) > 0 {
 		t.Errorf("a request failed: %v", failed[0].err)
+	}
+	s.wantVerified(t)
+}
+
+// testRestore takes etcd back to before a change of CA, while the pod runs on.
+func testRestore(t *testing.T, s *site) {
+	serves := func(ctx context.Context) error { return s.serves(ctx, s.currentImage) }
+	s.expectPodsOf(setup{})
+	s.kubectl(t, "apply", "--filename="+s.downloads+"/metrics-server.yaml")
+	must.Eventually(t, serves)
+	must.Succeed(t, s.BackUp(t.Context()))
+	// These take the resource version far beyond what a start of kube-apiserver writes, so the watches fall silent.
+	for range 500 {
+		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "filler-"}}
+		must.Get(s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(t.Context(), filler, metav1.CreateOptions{}))
+	}
+	s.rotateAndWait(t)
+	must.Succeed(t, s.Restore(t.Context()))
+	after := s.polled(t, "after the restore", func() { must.Eventually(t, serves) })
+	if after.outage() > time.Minute {
+		t.Errorf("metrics were away for %s", after.outage())
 	}
 	s.wantVerified(t)
 }
