@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
-	"strings"
 	"syscall"
 	"time"
 
@@ -38,21 +36,11 @@ func main() {
 
 	command := server.NewCommand(releaseVersion())
 	command.SetContext(ctx)
-	command.SetArgs(arguments())
 	if err := cli.RunNoErrOutput(command); err != nil {
 		fmt.Fprintln(os.Stderr, "metrics-server:", err)
 		leaveTerminationMessage(err)
 		os.Exit(1)
 	}
-}
-
-// arguments makes the program the doctor if it is installed as a kubectl plugin.
-func arguments() []string {
-	args := os.Args[1:]
-	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") && (len(args) == 0 || args[0] != "doctor") {
-		return append([]string{"doctor"}, args...)
-	}
-	return args
 }
 
 // leaveTerminationMessage puts the cause where kubectl describe shows it. Outside a pod there is no such file.

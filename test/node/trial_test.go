@@ -18,10 +18,10 @@ import (
 // kubeadmConfig is where kubeadm and kind keep the kubelet's. Its directory is the test's own.
 const kubeadmConfig = "/var/lib/kubelet/config.yaml"
 
-// command returns the line of a text that holds part.
+// command returns the line of a text that holds part, with the lines that continue it.
 func command(t *testing.T, text, part string) string {
 	t.Helper()
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", "")) {
 		if strings.Contains(line, part) {
 			return strings.TrimSpace(line)
 		}
@@ -65,16 +65,23 @@ func (n realNode) testFirstTenMinutes(t *testing.T) {
 	}
 	must.Eventually(t, untrusted)
 
-	paste(notes, "--kubelet-insecure-tls")
+	// No registry runs here.
+	fromCheckout := strings.ReplaceAll(string(page), "oci://registry.example.com/charts/metrics-server",
+		"./charts/metrics-server --set image.reference=localhost/metrics-server:dev")
+	paste(fromCheckout, "--kubelet-insecure-tls")
 	n.awaitAnswers(t)
 	paste(notes, "kubectl top nodes")
 
 	// With the pod that skips gone, only a signed certificate brings values.
 	n.helm(t, "", "rollback", "metrics-server", "1")
-	must.Succeed(t, mentions(paste(notes, "serverTLSBootstrap"), "systemctl restart kubelet"))
+	must.Succeed(t, mentions(paste(string(page), "serverTLSBootstrap"), "systemctl restart kubelet"))
 	restartKubelet()
-	must.Eventually(t, func(context.Context) error { return mentions(paste(notes, "kubectl get csr"), "Pending") })
-	paste(notes, "certificate approve")
+	must.Eventually(t, func(context.Context) error { return mentions(n.kubectl(t, "get", "csr"), "Pending") })
+	request := n.kubectl(t, "get", "csr", "--sort-by=.metadata.creationTimestamp",
+		"--output=jsonpath={.items[-1].metadata.name}")
+	withName := strings.ReplaceAll(string(page), " NAME\n", " "+request+"\n")
+	must.Succeed(t, mentions(paste(withName, "describe csr"), nodeAddress))
+	paste(withName, "certificate approve")
 	n.awaitRollout(t)
 	n.awaitAnswers(t)
 	n.checkSafe(t)
@@ -82,9 +89,4 @@ func (n realNode) testFirstTenMinutes(t *testing.T) {
 	must.Succeed(t, mentions(paste(notes, " test metrics-server"), "Metrics for 1 of 1 node"))
 	n.helm(t, "", "uninstall", "metrics-server")
 	n.checkNothingLeft(t, installedKinds+",pods,leases")
-
-	// The docs give the same commands.
-	for _, part := range []string{"--kubelet-insecure-tls", "serverTLSBootstrap", "certificate approve"} {
-		must.Succeed(t, mentions(string(page), command(t, notes, part)))
-	}
 }
