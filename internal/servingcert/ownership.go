@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
-
-// fieldSet is a level of managedFields. Each key names a field, such as "f:spec".
-type fieldSet map[string]fieldSet
 
 // disown takes the server out of managedFields, where a write of caBundle has put it. An installer that uses
 // server-side apply, as Helm 4 does, could otherwise never set another caBundle, or none.
@@ -45,15 +43,18 @@ func returnBundleToInstaller(entry *metav1.ManagedFieldsEntry) error {
 	if entry.FieldsV1 == nil {
 		return nil
 	}
-	var fields fieldSet
+	// Each key names a field, such as "f:spec", and holds the fields below it.
+	var fields map[string]any
 	if err := json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields); err != nil {
 		return err
 	}
-	_, isInstaller := fields["f:metadata"]["f:annotations"]["f:"+keeperAnnotation]
-	if !isInstaller || fields["f:spec"] == nil {
-		return nil
+	_, isInstaller, err := unstructured.NestedMap(fields, "f:metadata", "f:annotations", "f:"+keeperAnnotation)
+	if err != nil || !isInstaller {
+		return err
 	}
-	fields["f:spec"]["f:caBundle"] = fieldSet{}
+	if err := unstructured.SetNestedMap(fields, map[string]any{}, "f:spec", "f:caBundle"); err != nil {
+		return err
+	}
 	encoded, err := json.Marshal(fields)
 	entry.FieldsV1 = metav1.NewFieldsV1(string(encoded))
 	return err

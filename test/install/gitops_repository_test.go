@@ -25,9 +25,9 @@ func newRepository(t *testing.T, s *site) repository {
 	return r
 }
 
-func (r repository) git(t *testing.T, arguments string) string {
+func (r repository) git(t *testing.T, arguments string) {
 	t.Helper()
-	return r.shell(t, r.dir, "git -c user.name=test -c user.email=test@example.com "+arguments)
+	r.shell(t, r.dir, "git -c user.name=test -c user.email=test@example.com "+arguments)
 }
 
 func (r repository) app() string { return filepath.Join(r.dir, "app") }

@@ -172,8 +172,8 @@ func (s *site) wantNamespacesDeleted(t *testing.T) {
 func (s *site) wantNothingLeft(t *testing.T) {
 	t.Helper()
 	must.Eventually(t, func(context.Context) error {
-		names := s.kubectl(t, "get", "--output=name",
-			"apiservices,deployments,pods,services,secrets,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings")
+		names := s.kubectl(t, "get", "--output=name", "apiservices,deployments,pods,services,secrets,"+
+			"serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings")
 		for name := range strings.FieldsSeq(names) {
 			if strings.Contains(name, "metrics") {
 				return errors.New(name + " is left")

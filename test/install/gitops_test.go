@@ -297,7 +297,8 @@ func testKubectl(t *testing.T, s *site) {
 	s.shell(t, t.TempDir(), documented(t, "installation.md", "delete --selector k8s-app"))
 	s.wantNothingLeft(t)
 
-	run("installing the previous release", setup{origin: previous}, `kubectl apply --filename "$DOWNLOADS/previous.yaml"`)
+	run("installing the previous release", setup{origin: previous},
+		`kubectl apply --filename "$DOWNLOADS/previous.yaml"`)
 	if failed := run("the upgrade", setup{}, apply).failed(); len(failed) > 0 {
 		t.Errorf("a request failed: %v", failed[0].err)
 	}
@@ -312,9 +313,10 @@ func testRestore(t *testing.T, s *site) {
 	must.Eventually(t, serves)
 	must.Succeed(t, s.BackUp(t.Context()))
 	// These take the resource version far beyond what a start of kube-apiserver writes, so the watches fall silent.
+	configMaps := s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	for range 500 {
 		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "filler-"}}
-		must.Get(s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(t.Context(), filler, metav1.CreateOptions{}))
+		must.Get(configMaps.Create(t.Context(), filler, metav1.CreateOptions{}))
 	}
 	s.rotateAndWait(t)
 	must.Succeed(t, s.Restore(t.Context()))

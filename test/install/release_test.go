@@ -55,8 +55,8 @@ func (o operator) testUpgrade(t *testing.T) {
 			before := identity()
 
 			notes := upgrade(t)
-			if !strings.Contains(notes, "NOTES:\nOne step is left. After the rollout, run the same helm upgrade again") ||
-				strings.Contains(notes, "kubeadm") {
+			const first = "NOTES:\nOne step is left. After the rollout, run the same helm upgrade again"
+			if !strings.Contains(notes, first) || strings.Contains(notes, "kubeadm") {
 				t.Errorf("want notes that first ask for a second upgrade, with nothing on kubeadm:\n%s", notes)
 			}
 			if after := identity(); after != before {

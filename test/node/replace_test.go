@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
@@ -19,7 +20,8 @@ import (
 // answers a request on an open connection with Retry-After, which kubectl and the HPA obey.
 const upstreamRetries = 1
 
-// swapping allows two failed requests for each of upstream's pods, which stop with no shutdown delay.
+// swapping allows a second's worth of failed requests for each of upstream's pods. They have no shutdown delay, and
+// kube-proxy may take that long to stop routing to them.
 func (n realNode) swapping(t *testing.T, pods int, change func()) {
 	t.Helper()
 	n.awaitAnswers(t)
@@ -31,7 +33,7 @@ func (n realNode) swapping(t *testing.T, pods int, change func()) {
 	failures := 0
 	polls.allow(t, func(poll) bool {
 		failures++
-		return failures <= 2*pods
+		return failures <= pods*int(time.Second/queryInterval)
 	})
 }
 

@@ -50,21 +50,21 @@ func providerOf(apiService object) string {
 	return text(apiService, "spec.service.namespace") + "/" + text(apiService, "spec.service.name")
 }
 
-func command(ctx context.Context, input objects, program string, args ...string) (*exec.Cmd, error) {
+func command(ctx context.Context, input objects, args ...string) (*exec.Cmd, error) {
 	var stdin bytes.Buffer
 	for _, o := range input {
 		if err := json.NewEncoder(&stdin).Encode(o); err != nil {
 			return nil, err
 		}
 	}
-	cmd := exec.CommandContext(ctx, program, args...)
+	cmd := exec.CommandContext(ctx, "kubectl", args...)
 	cmd.Stdin = &stdin
 	return cmd, nil
 }
 
-// show runs a program whose output is for the user.
-func show(ctx context.Context, input objects, program string, args ...string) error {
-	cmd, err := command(ctx, input, program, args...)
+// show runs kubectl, and prints its output for the user.
+func show(ctx context.Context, input objects, args ...string) error {
+	cmd, err := command(ctx, input, args...)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func show(ctx context.Context, input objects, program string, args ...string) er
 
 // kubectl returns its output. An error has what it complained of.
 func kubectl(ctx context.Context, input objects, args ...string) (string, error) {
-	cmd, err := command(ctx, input, "kubectl", append([]string{"--namespace=" + namespace}, args...)...)
+	cmd, err := command(ctx, input, append([]string{"--namespace=" + namespace}, args...)...)
 	if err != nil {
 		return "", err
 	}

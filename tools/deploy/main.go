@@ -101,7 +101,7 @@ func apply(ctx context.Context, in input, cluster doctor.Cluster, wanted, live o
 	for _, api := range live.ofKind("APIService") {
 		extra := slices.Contains([]string{"custom.metrics.k8s.io", "external.metrics.k8s.io"}, text(api, "spec.group"))
 		if extra && providerOf(api) == ownService && !exists(wanted.get(keyOf(api))) {
-			if err := show(ctx, nil, "kubectl", "delete", "apiservice", api.GetName()); err != nil {
+			if err := show(ctx, nil, "delete", "apiservice", api.GetName()); err != nil {
 				return err
 			}
 		}
@@ -109,12 +109,13 @@ func apply(ctx context.Context, in input, cluster doctor.Cluster, wanted, live o
 	apis := wanted.ofKind("APIService")
 	// With migration, verification must end before the new pods serve.
 	first := slices.DeleteFunc(slices.Clone(wanted), func(o object) bool {
-		return o.GetKind() == "APIService" && !(in.wants("migration") && exists(live.get(keyOf(o))))
+		endsVerification := in.wants("migration") && exists(live.get(keyOf(o)))
+		return o.GetKind() == "APIService" && !endsVerification
 	})
-	if err := show(ctx, first, "kubectl", "apply", "--filename=-"); err != nil {
+	if err := show(ctx, first, "apply", "--filename=-"); err != nil {
 		return err
 	}
-	err := show(ctx, nil, "kubectl", "--namespace="+namespace, "rollout", "status", deployment, "--timeout="+in.timeout)
+	err := show(ctx, nil, "--namespace="+namespace, "rollout", "status", deployment, "--timeout="+in.timeout)
 	if err != nil {
 		return diagnosed(ctx, cluster, fmt.Sprintf(
 			"the new pods were not ready within %s; any old ones keep serving, and no APIService was added",
@@ -125,10 +126,10 @@ func apply(ctx context.Context, in input, cluster doctor.Cluster, wanted, live o
 			return err
 		}
 	}
-	if err := show(ctx, apis, "kubectl", "apply", "--filename=-"); err != nil {
+	if err := show(ctx, apis, "apply", "--filename=-"); err != nil {
 		return err
 	}
-	if show(ctx, apis, "kubectl", "wait", "--filename=-", "--for=condition=Available", "--timeout="+in.timeout) != nil {
+	if show(ctx, apis, "wait", "--filename=-", "--for=condition=Available", "--timeout="+in.timeout) != nil {
 		return diagnosed(ctx, cluster, "the server is ready, but kube-apiserver cannot use it. Namespaces cannot be "+
 			`deleted until it can, or until its APIServices are removed. See "Network" in docs/installation.md`)
 	}
