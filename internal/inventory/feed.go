@@ -20,34 +20,33 @@ import (
 )
 
 const (
-	// kube-apiserver is asked to end a watch after watchLength. One that outlasts
-	// watchLimit has lost its connection somewhere on the way.
+	// kube-apiserver is asked to end a watch after watchLength. If a watch is still open after watchLimit, its
+	// connection is dead.
 	watchLength = 75 * time.Second
 	watchLimit  = 90 * time.Second
 	// shortWatch is how long a watch without events must last to count as working.
 	shortWatch = time.Second
-	// relistAfter is how long watches may fail before a list stands in for them.
+	// relistAfter is how long watches may keep failing before we list again.
 	relistAfter = 30 * time.Second
-	// redial is the pause after a refused connection, which costs kube-apiserver nothing.
+	// redial is the pause after a refused connection. It is short, since such an attempt costs kube-apiserver nothing.
 	redial = time.Second
 )
 
 // feed keeps one resource's records current: it lists once, and then watches.
 // client-go's Reflector would list again after most failed watches, which in a large
 // cluster sends hundreds of megabytes through a kube-apiserver that is already in trouble.
-type feed[Object, Record any] struct {
+type feed[Object any] struct {
 	resource, listKind, fieldSelector string
 	namespaced                        bool
-	// gets is for small requests.
+	// lists is the client for whole lists, and gets the one for small requests.
 	lists, gets rest.Interface
 
 	mask      fieldMask
 	unmarshal func(into *Object, wire []byte) error
-	slim      func(*Object) Record
-	put       func(Record)
-	remove    func(*Object)
-	replace   func([]Record)
-	freshness *freshness
+	// A watch event calls set or remove, and a list calls replace.
+	set, remove func(*Object)
+	replace     func(Lister[Object]) error
+	freshness   *freshness
 
 	watches rest.Interface
 	// version is the resource version that the records have reached.
@@ -55,7 +54,8 @@ type feed[Object, Record any] struct {
 	// paged makes the next list come in pages. One response costs least, but a busy
 	// kube-apiserver may never finish it.
 	paged bool
-	// wasSilent is whether the last watch was open and yet brought nothing, not even its end.
+	// wasSilent is whether the last watch reached watchLimit. If so, the next one counts as working only after its
+	// first event.
 	wasSilent bool
 }
 
@@ -79,9 +79,10 @@ func pauseAfter(ctx context.Context, err error, backoff wait.DelayFunc) {
 	}
 }
 
-// run returns when ctx ends, unless config is unusable.
-func (f *feed[Object, Record]) run(ctx context.Context, config *rest.Config) (err error) {
-	if f.watches, err = newWatchClient(config, f.mask); err != nil {
+// run lists and watches until ctx ends. It fails only if no client can be made from config.
+func (f *feed[Object]) run(ctx context.Context, config *rest.Config) (err error) {
+	f.watches, err = newWatchClient(config, f.mask)
+	if err != nil {
 		return fmt.Errorf("creating the client that watches %s: %w", f.resource, err)
 	}
 	listBackoff, watchBackoff := newBackoff(), newBackoff()
@@ -97,8 +98,9 @@ func (f *feed[Object, Record]) run(ctx context.Context, config *rest.Config) (er
 	return nil
 }
 
-// follow resumes one watch after another, and returns why a list is needed.
-func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFunc) error {
+// follow starts one watch after another, each from where the last one ended. It returns when a new list is needed, with
+// the cause.
+func (f *feed[Object]) follow(ctx context.Context, backoff wait.DelayFunc) error {
 	var failingSince time.Time
 	for resumed := false; ; resumed = true {
 		var err error
@@ -119,7 +121,7 @@ func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFun
 			continue
 		case errors.Is(err, errRestored):
 			klog.ErrorS(err, "Listing again", "resource", f.resource)
-			// Pages come from etcd, and not from a cache that may be as far ahead.
+			// A paged list comes from etcd. kube-apiserver's cache may still hold the state from before the restore.
 			f.paged = true
 			return err
 		case isLostVersion(err):
@@ -131,7 +133,7 @@ func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFun
 			return err
 		}
 		if utilnet.IsConnectionRefused(err) {
-			// A kube-apiserver that is just back is better asked for a watch than for a list.
+			// Time in which kube-apiserver is down does not count. When it is back, a watch costs it less than a list.
 			failingSince = time.Now()
 		}
 		pauseAfter(ctx, err, backoff)
@@ -140,24 +142,27 @@ func (f *feed[Object, Record]) follow(ctx context.Context, backoff wait.DelayFun
 
 var errRestored = errors.New("the cluster's resource version has gone back, as when etcd is restored from a backup")
 
-// checkVersion fails if the records are ahead of the cluster. A watch from there would bring
-// no event and no error. A list by name reads a single key, and gives the present version.
-func (f *feed[Object, Record]) checkVersion(ctx context.Context) error {
+// checkVersion fails if our resource version is ahead of the cluster's. A watch from such a version would give neither
+// an event nor an error. To learn the cluster's version cheaply, it lists a single name, which need not exist.
+func (f *feed[Object]) checkVersion(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, staleAfter/2)
 	defer cancel()
 	answer, err := f.gets.Get().NamespaceIfScoped(metav1.NamespaceDefault, f.namespaced).Resource(f.resource).
 		Param("fieldSelector", "metadata.name=metrics-server-version-check").MaxRetries(0).Do(ctx).Get()
-	if list, isList := answer.(metav1.ListInterface); isList && err == nil {
-		if order, err := resourceversion.CompareResourceVersion(list.GetResourceVersion(),
-			f.version); err == nil && order < 0 {
-			return errRestored
-		}
-	}
 	if utilnet.IsConnectionRefused(err) {
 		return err
 	}
-	// Watches can work while lists do not. The next one is checked again.
+	list, isList := answer.(metav1.ListInterface)
+	if err == nil && isList && isOlder(list.GetResourceVersion(), f.version) {
+		return errRestored
+	}
+	// Other errors are ignored, since watches can work while lists fail. The check is repeated before the next watch.
 	return nil
+}
+
+func isOlder(version, other string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, other)
+	return err == nil && order < 0
 }
 
 func isLostVersion(err error) bool {
@@ -165,14 +170,14 @@ func isLostVersion(err error) bool {
 		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-func (f *feed[Object, Record]) request(client rest.Interface, options metav1.ListOptions) *rest.Request {
+func (f *feed[Object]) request(client rest.Interface, options metav1.ListOptions) *rest.Request {
 	options.FieldSelector = f.fieldSelector
-	// The library's own retries would come on top of the back-off.
+	// We have our own back-off, so the library must not retry as well.
 	return client.Get().Resource(f.resource).VersionedParams(&options, scheme.ParameterCodec).MaxRetries(0)
 }
 
-// watch applies the events of one watch. It returns nil if that ended as watches do.
-func (f *feed[Object, Record]) watch(ctx context.Context) error {
+// watch applies the events of one watch. It returns nil if the watch ended normally.
+func (f *feed[Object]) watch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, watchLimit)
 	defer cancel()
 	watcher, err := f.request(f.watches, metav1.ListOptions{
@@ -187,42 +192,48 @@ func (f *feed[Object, Record]) watch(ctx context.Context) error {
 	return f.consume(ctx, watcher.ResultChan())
 }
 
-func (f *feed[Object, Record]) consume(ctx context.Context, events <-chan watch.Event) error {
-	lasted, ending := time.After(shortWatch), errors.New("the watch ended at once")
+func (f *feed[Object]) consume(ctx context.Context, events <-chan watch.Event) error {
+	hasWorked := false
+	lasted := time.After(shortWatch)
 	for {
 		select {
 		case <-lasted:
-			if ending = nil; !f.wasSilent {
+			hasWorked = true
+			if !f.wasSilent {
 				f.freshness.setWatching(true)
 			}
 		case event, open := <-events:
-			if f.wasSilent = ctx.Err() != nil; f.wasSilent {
+			f.wasSilent = ctx.Err() != nil
+			switch {
+			case f.wasSilent:
 				return fmt.Errorf("the watch did not end within %s", watchLimit)
-			}
-			if !open {
-				return ending
+			case !open && hasWorked:
+				return nil
+			case !open:
+				return errors.New("the watch ended at once")
 			}
 			if err := f.apply(event); err != nil {
 				return err
 			}
-			ending = nil
+			hasWorked = true
 			f.freshness.setWatching(true)
 		}
 	}
 }
 
-func (f *feed[Object, Record]) apply(event watch.Event) error {
+func (f *feed[Object]) apply(event watch.Event) error {
 	if event.Type == watch.Error {
 		return apierrors.FromObject(event.Object)
 	}
 	object, isObject := any(event.Object).(*Object)
 	metadata, _ := event.Object.(metav1.Object)
 	if !isObject || metadata.GetResourceVersion() == "" {
-		return fmt.Errorf("a watch of %s brought a %T, or no resource version", f.resource, event.Object)
+		return fmt.Errorf("an event in the watch of %s has the wrong type (%T) or no resource version",
+			f.resource, event.Object)
 	}
 	switch event.Type {
 	case watch.Added, watch.Modified:
-		f.put(f.slim(object))
+		f.set(object)
 	case watch.Deleted:
 		f.remove(object)
 	default:

@@ -99,7 +99,8 @@ func TestAListEndsWhenItsConnectionFallsSilent(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			pods, start := feed[corev1.Pod, *Pod]{resource: "pods", lists: client.RESTClient()}, time.Now()
+			pods := feed[corev1.Pod]{resource: "pods", lists: client.RESTClient(), replace: New(Options{}).ReplacePods}
+			start := time.Now()
 			err = pods.list(t.Context())
 			if took := time.Since(start); !strings.Contains(fmt.Sprint(err), "sent nothing") ||
 				took != time.Duration(len(said))*time.Minute+maxSilence || !pods.paged {

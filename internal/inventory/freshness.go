@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// staleAfter is longer than the pause between two watches that work.
+// staleAfter is the age at which the inventory is stale. The normal pause between two watches is shorter.
 const staleAfter = 5 * time.Second
 
-// freshness is how current one resource's records are. It is safe for concurrent use.
-// The zero value, which records loaded by a test keep, is always current.
+// freshness says how current the records of one resource are. It is safe for concurrent use. Its age is zero until Run
+// begins.
 type freshness struct {
 	mu       sync.Mutex
 	watching bool
@@ -23,7 +23,7 @@ func (f *freshness) confirm() {
 	f.confirmed = time.Now()
 }
 
-// setWatching says whether a working watch is open. Its end confirms the records too.
+// setWatching records whether a working watch is open. When one ends, the records were current until that moment.
 func (f *freshness) setWatching(watching bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -41,7 +41,7 @@ func (l podList) without(pod *Pod) podList {
 	return l
 }
 
-func unlist[Key comparable](lists map[Key]podList, key Key, pod *Pod) {
+func removeFromList[Key comparable](lists map[Key]podList, key Key, pod *Pod) {
 	if rest := lists[key].without(pod); len(rest) > 0 {
 		lists[key] = rest
 	} else {
@@ -49,15 +49,15 @@ func unlist[Key comparable](lists map[Key]podList, key Key, pod *Pod) {
 	}
 }
 
-// namespace is never empty.
+// namespace holds the pods of one namespace. It is removed with its last pod.
 type namespace struct {
 	name string
 	pods podList
-	// byLabel is keyed by what appendPair writes.
+	// byLabel has the pods with each label. The key is the label's name and value, as appendPair writes them.
 	byLabel map[string]podList
 }
 
-// podIndex finds pods by name, label and node. Its user locks it.
+// podIndex finds pods by name, label and node. The caller holds the lock.
 type podIndex struct {
 	// namespaces is sorted by name.
 	namespaces []*namespace
@@ -101,10 +101,11 @@ func (x *podIndex) remove(pod *Pod) {
 	n, _ := x.findNamespace(pod.Namespace.Value())
 	ns := x.namespaces[n]
 	for pair := range pod.Labels.pairs() {
-		unlist(ns.byLabel, pair, pod)
+		removeFromList(ns.byLabel, pair, pod)
 	}
-	if ns.pods = ns.pods.without(pod); len(ns.pods) == 0 {
+	ns.pods = ns.pods.without(pod)
+	if len(ns.pods) == 0 {
 		x.namespaces = slices.Delete(x.namespaces, n, n+1)
 	}
-	unlist(x.byNode, pod.Node, pod)
+	removeFromList(x.byNode, pod.Node, pod)
 }

@@ -1,13 +1,3 @@
-// Package inventory keeps the few facts about each node and pod that the rest of
-// the server needs, current by watches.
-//
-// Only pods that are bound and have not finished are asked for, and no API object is kept. Records are
-// immutable: a change replaces the record, so readers need no lock to use one.
-//
-// feed.go watches by way of watchclient.go, and list.go lists by way of liststream.go. Both decode only what prune.go
-// keeps, and freshness.go says how well they do. node.go and pod.go have the records, resources.go their requests and
-// limits, and index.go and query.go find them. departed.go remembers the names of deleted pods, and lookup.go asks
-// about a pod that is not kept.
 package inventory
 
 import (
@@ -25,7 +15,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 )
 
-// podsOnNodes leaves out the pods that cannot run. The phase Pending is no sign of that.
+// podsOnNodes selects the pods that may be running. It includes Pending ones, whose init containers may run.
 const podsOnNodes = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
 // Options say what to keep.
@@ -36,7 +26,8 @@ type Options struct {
 	Claims bool
 }
 
-// Inventory is safe for concurrent use once its listeners are registered.
+// Inventory holds the records of all nodes and pods. Register all listeners first. After that, it is safe for
+// concurrent use.
 type Inventory struct {
 	options       Options
 	nodeListeners []func(name string)
@@ -46,9 +37,9 @@ type Inventory struct {
 	// nodes is sorted by name.
 	nodes []*Node
 
-	podsMu   sync.RWMutex
-	pods     podIndex
-	departed departed
+	podsMu  sync.RWMutex
+	pods    podIndex
+	deleted deletedNames
 
 	nodesSynced, podsSynced       atomic.Bool
 	nodesFreshness, podsFreshness freshness
@@ -75,7 +66,7 @@ func (inv *Inventory) OnNode(listener func(name string)) {
 	inv.nodeListeners = append(inv.nodeListeners, listener)
 }
 
-// OnPod is OnNode for pods.
+// OnPod registers a function to call after a pod is added, changed or removed. It must not block.
 func (inv *Inventory) OnPod(listener func(namespace, name string)) {
 	inv.podListeners = append(inv.podListeners, listener)
 }
@@ -92,7 +83,7 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	config.DisableCompression = true
 	config.QPS, config.Burst = 50, 100
 	listConfig := rest.CopyConfig(config)
-	// Over HTTP/2, kube-apiserver hands every pod from one goroutine to another.
+	// A large list costs kube-apiserver more over HTTP/2, where it passes every pod between goroutines.
 	listConfig.NextProtos = []string{"http/1.1"}
 	lists, err := corev1client.NewForConfig(listConfig)
 	if err != nil {
@@ -107,18 +98,31 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	inv.nodesFreshness.confirm()
 	inv.podsFreshness.confirm()
 
-	nodes := feed[corev1.Node, *Node]{
-		resource: "nodes", listKind: "NodeList", mask: nodeMask(),
-		lists: lists.RESTClient(), gets: gets.RESTClient(), freshness: &inv.nodesFreshness,
-		unmarshal: (*corev1.Node).Unmarshal, slim: inv.slimNode,
-		put: inv.putNode, remove: func(n *corev1.Node) { inv.DeleteNode(n.Name) }, replace: inv.replaceNodes,
+	nodes := feed[corev1.Node]{
+		resource:  "nodes",
+		listKind:  "NodeList",
+		lists:     lists.RESTClient(),
+		gets:      gets.RESTClient(),
+		mask:      nodeMask(),
+		unmarshal: (*corev1.Node).Unmarshal,
+		set:       inv.SetNode,
+		remove:    func(node *corev1.Node) { inv.DeleteNode(node.Name) },
+		replace:   inv.ReplaceNodes,
+		freshness: &inv.nodesFreshness,
 	}
-	pods := feed[corev1.Pod, *Pod]{
-		resource: "pods", listKind: "PodList", mask: podMask(inv.options.Claims), namespaced: true,
+	pods := feed[corev1.Pod]{
+		resource:      "pods",
+		listKind:      "PodList",
 		fieldSelector: podsOnNodes,
-		lists:         lists.RESTClient(), gets: gets.RESTClient(), freshness: &inv.podsFreshness,
-		unmarshal: (*corev1.Pod).Unmarshal, slim: inv.slimPod,
-		put: inv.putPod, remove: func(p *corev1.Pod) { inv.DeletePod(p.Namespace, p.Name) }, replace: inv.replacePods,
+		namespaced:    true,
+		lists:         lists.RESTClient(),
+		gets:          gets.RESTClient(),
+		mask:          podMask(inv.options.Claims),
+		unmarshal:     (*corev1.Pod).Unmarshal,
+		set:           inv.SetPod,
+		remove:        func(pod *corev1.Pod) { inv.DeletePod(pod.Namespace, pod.Name) },
+		replace:       inv.ReplacePods,
+		freshness:     &inv.podsFreshness,
 	}
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error { return nodes.run(ctx, config) })
@@ -126,16 +130,21 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 	return running.Wait()
 }
 
-// Load fills the inventory as a first list would, for tests that have no kube-apiserver.
+// Lister calls add for every object of a complete list. It may use an object's memory again once add has returned.
+type Lister[Object any] func(add func(*Object)) error
+
+// Load is ReplaceNodes and ReplacePods for objects that are already in memory.
 func (inv *Inventory) Load(nodes []*corev1.Node, pods []*corev1.Pod) {
-	inv.replaceNodes(slimAll(nodes, inv.slimNode))
-	inv.replacePods(slimAll(pods, inv.slimPod))
+	// These listers cannot fail.
+	_ = inv.ReplaceNodes(listerOf(nodes))
+	_ = inv.ReplacePods(listerOf(pods))
 }
 
-func slimAll[Object, Record any](objects []*Object, slim func(*Object) Record) []Record {
-	records := make([]Record, len(objects))
-	for i, object := range objects {
-		records[i] = slim(object)
+func listerOf[Object any](objects []*Object) Lister[Object] {
+	return func(add func(*Object)) error {
+		for _, object := range objects {
+			add(object)
+		}
+		return nil
 	}
-	return records
 }

@@ -8,7 +8,7 @@ import (
 	"unique"
 )
 
-// Name is a string that many records share.
+// Name is an interned string: equal names share their memory, and are quick to compare.
 type Name = unique.Handle[string]
 
 // Labels is an immutable label set. Equal sets share their memory and compare
@@ -28,7 +28,10 @@ func LabelsOf(set map[string]string) Labels {
 }
 
 func appendPair(packed []byte, key, value string) []byte {
-	return append(append(append(append(packed, key...), 0), value...), 0)
+	packed = append(packed, key...)
+	packed = append(packed, 0)
+	packed = append(packed, value...)
+	return append(packed, 0)
 }
 
 // All yields the labels in the order of their keys.

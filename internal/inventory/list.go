@@ -13,37 +13,49 @@ import (
 
 const (
 	pageSize = 5000
-	// maxSilence is above kube-apiserver's request timeout. Lists come over
-	// HTTP/1.1, which has no pings to find a dead connection.
+	// maxSilence is how long a list may send nothing. It is longer than kube-apiserver's request timeout. We need it
+	// because lists use HTTP/1.1, which has no pings to find a dead connection.
 	maxSilence = 75 * time.Second
 )
 
-// list replaces all records, or none.
-func (f *feed[Object, Record]) list(ctx context.Context) error {
+// list replaces all records. If it fails, it changes none, and the next list is read in pages.
+func (f *feed[Object]) list(ctx context.Context) error {
+	start, count := time.Now(), 0
+	err := f.replace(func(add func(*Object)) error {
+		return f.readAllPages(ctx, func(object *Object) {
+			count++
+			add(object)
+		})
+	})
+	f.paged = err != nil
+	if err != nil {
+		return err
+	}
+	klog.V(1).InfoS("Listed", "resource", f.resource, "count", count, "took", time.Since(start))
+	return nil
+}
+
+func (f *feed[Object]) readAllPages(ctx context.Context, each func(*Object)) error {
 	// With a resource version the list comes from kube-apiserver's cache, which may ignore a limit.
-	start, options := time.Now(), metav1.ListOptions{ResourceVersion: cmp.Or(f.version, "0")}
+	options := metav1.ListOptions{ResourceVersion: cmp.Or(f.version, "0")}
 	if f.paged {
 		options = metav1.ListOptions{Limit: pageSize}
 	}
-	var records []Record
 	for {
-		meta, err := f.readPage(ctx, options, func(object *Object) { records = append(records, f.slim(object)) })
-		if f.paged = err != nil; f.paged {
+		meta, err := f.readPage(ctx, options, each)
+		if err != nil {
 			return err
 		}
 		if meta.Continue == "" {
 			f.version = meta.ResourceVersion
-			break
+			f.freshness.confirm()
+			return nil
 		}
 		options = metav1.ListOptions{Limit: pageSize, Continue: meta.Continue}
 	}
-	f.freshness.confirm()
-	f.replace(records)
-	klog.V(1).InfoS("Listed", "resource", f.resource, "count", len(records), "took", time.Since(start))
-	return nil
 }
 
-func (f *feed[Object, Record]) readPage(
+func (f *feed[Object]) readPage(
 	ctx context.Context, options metav1.ListOptions, each func(*Object),
 ) (metav1.ListMeta, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -62,7 +74,7 @@ func (f *feed[Object, Record]) readPage(
 	return meta, nil
 }
 
-// watchedReader puts off an alarm for as long as its reads return.
+// watchedReader resets the alarm at each read, so the alarm fires only if one read takes maxSilence.
 type watchedReader struct {
 	io.Reader
 	alarm *time.Timer

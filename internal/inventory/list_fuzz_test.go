@@ -24,7 +24,7 @@ func recordedPod(t testing.TB) (pod corev1.Pod) {
 	return pod
 }
 
-// randomPod sets every field, so that a field that slimPod reads and the pruner
+// randomPod sets every field, so that a field that podRecord reads and the pruner
 // drops is noticed.
 func randomPod(seed int64) (pod corev1.Pod) {
 	randfill.NewWithSeed(seed).NilChance(0.2).NumElements(1, 2).MaxDepth(9).Fill(&pod)
@@ -71,7 +71,7 @@ func envelope(t testing.TB, list []byte) []byte {
 func readPods(inv *Inventory, body []byte) (records []*Pod, meta metav1.ListMeta, err error) {
 	meta, err = readList(bytes.NewReader(body), "PodList",
 		pruning(podMask(inv.options.Claims), (*corev1.Pod).Unmarshal), func(pod *corev1.Pod) {
-			records = append(records, inv.slimPod(pod))
+			records = append(records, inv.podRecord(pod))
 		})
 	return records, meta, err
 }
@@ -99,7 +99,7 @@ func FuzzPodList(f *testing.F) {
 		}
 		var want []*Pod
 		for i := range list.Items {
-			want = append(want, inv.slimPod(&list.Items[i]))
+			want = append(want, inv.podRecord(&list.Items[i]))
 		}
 		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(gotMeta, list.ListMeta) {
 			t.Fatalf("got %+v and %+v, want %+v and %+v", got, gotMeta, want, list.ListMeta)

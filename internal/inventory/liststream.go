@@ -21,16 +21,17 @@ const (
 	// maxObjectSize is far above what etcd stores.
 	maxObjectSize = 64 << 20
 
+	// Kubernetes wraps every protobuf object in an envelope, runtime.Unknown. These are the field numbers of the
+	// envelope and of a list.
 	envelopeTypeField = 1
 	envelopeBodyField = 2
 	listMetaField     = 1
 	listItemField     = 2
 )
 
-// readList calls each for every item of a list as it arrives. The library would
-// hold the whole list twice: gigabytes, in a large cluster. The object given to
-// each is reused. A proxy may answer 200 with a Status or with {}, which must not
-// pass for an empty list, so the list must name its kind.
+// readList decodes a list while it arrives, and passes every item to the function each. The item's memory is used again
+// afterwards. The library would hold the whole list twice, which is gigabytes in a large cluster. The list must name
+// its kind: a proxy may answer 200 with a Status or with {}, and that must not be taken for an empty list.
 func readList[Object any](
 	body io.Reader, kind string, unmarshal func(*Object, []byte) error, each func(*Object),
 ) (metav1.ListMeta, error) {
@@ -47,13 +48,15 @@ func readList[Object any](
 	for err == nil && stream.offset < end {
 		var number protowire.Number
 		var content []byte
-		switch number, content, err = stream.field(); {
+		number, content, err = stream.field()
+		switch {
 		case err != nil:
 		case number == listMetaField:
 			err = meta.Unmarshal(content)
 		case number == listItemField:
 			object = zero
-			if err = unmarshal(&object, content); err == nil {
+			err = unmarshal(&object, content)
+			if err == nil {
 				each(&object)
 			}
 		}
@@ -67,7 +70,7 @@ func readList[Object any](
 	return meta, err
 }
 
-// readJSONList serves proxies that do not pass protobuf through.
+// readJSONList is for clusters behind a proxy that does not support protobuf.
 func readJSONList[Object any](body io.Reader, kind string, each func(*Object)) (metav1.ListMeta, error) {
 	var list struct {
 		Kind     string          `json:"kind"`
@@ -126,7 +129,7 @@ func (s *fieldStream) header() (number protowire.Number, length uint64, err erro
 // take returns the next bytes, which are valid until it is called again.
 func (s *fieldStream) take(length uint64) ([]byte, error) {
 	if length > maxObjectSize {
-		return nil, fmt.Errorf("a field claims %d bytes", length)
+		return nil, fmt.Errorf("a field is too large: its header says %d bytes", length)
 	}
 	s.buffer = slices.Grow(s.buffer[:0], int(length))[:length]
 	s.offset += length
@@ -143,7 +146,7 @@ func (s *fieldStream) field() (protowire.Number, []byte, error) {
 	return number, content, err
 }
 
-// enterBody steps into the list within the envelope, and returns where it ends.
+// enterBody reads the envelope up to the start of the list, and returns the offset at which the list ends.
 func (s *fieldStream) enterBody(kind string) (end uint64, err error) {
 	var named runtime.TypeMeta
 	for {

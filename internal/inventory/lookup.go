@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Any tenant can cause a look-up, so they are few, and never wait their turn.
+// Any tenant can cause a look-up, so their rate is limited. One that is over the limit fails at once.
 const (
 	lookUpsPerSecond = 10
 	lookUpBurst      = 50
@@ -18,8 +18,8 @@ const (
 
 var errTooManyLookUps = errors.New("too many pods are being looked up")
 
-// LookUpPhase asks kube-apiserver about a pod that the inventory lacks, as it does all
-// that are unscheduled or finished. The phase is empty if no kube-apiserver is known.
+// LookUpPhase asks kube-apiserver for the phase of a pod. It is for pods without a record, such as unscheduled and
+// finished ones. Before Run has begun, the phase is empty.
 func (inv *Inventory) LookUpPhase(ctx context.Context, at Position) (corev1.PodPhase, error) {
 	client := inv.client.Load()
 	if client == nil {

@@ -21,7 +21,7 @@ type Node struct {
 	// Selected is whether the node is within the node selector.
 	Selected  bool
 	Addresses []corev1.NodeAddress
-	// Port is the kubelet's port by the node's status, or zero.
+	// Port is the kubelet's port as the node's status gives it, or zero.
 	Port int
 	// ResourcePath, if set, is where the node serves /metrics/resource instead.
 	ResourcePath string
@@ -31,12 +31,12 @@ type Node struct {
 	Ready   bool
 	Machine sample.Machine
 
-	// Resources has what is allocatable, as Requests.
+	// Resources has the node's allocatable resources, in the field Requests.
 	Resources unique.Handle[Resources]
 }
 
-// slimNode must read no field that nodeMask drops.
-func (inv *Inventory) slimNode(node *corev1.Node) *Node {
+// nodeRecord makes the record of a node. Every field that it reads must be in nodeMask.
+func (inv *Inventory) nodeRecord(node *corev1.Node) *Node {
 	info := &node.Status.NodeInfo
 	labels := LabelsOf(node.Labels)
 	return &Node{
@@ -86,8 +86,8 @@ func (inv *Inventory) Nodes() []*Node {
 	return slices.Clone(inv.nodes)
 }
 
-// SetNode adds or updates a node, as a watch event does. It is for tests.
-func (inv *Inventory) SetNode(node *corev1.Node) { inv.putNode(inv.slimNode(node)) }
+// SetNode adds or updates a node. The watch calls it for each such event.
+func (inv *Inventory) SetNode(node *corev1.Node) { inv.putNode(inv.nodeRecord(node)) }
 
 func (inv *Inventory) putNode(node *Node) {
 	inv.nodesMu.Lock()
@@ -104,7 +104,7 @@ func (inv *Inventory) putNode(node *Node) {
 	}
 }
 
-// DeleteNode removes a node, as a watch event does.
+// DeleteNode removes a node, if it is known.
 func (inv *Inventory) DeleteNode(name string) {
 	inv.nodesMu.Lock()
 	if i, found := inv.findNode(name); found {
@@ -120,7 +120,13 @@ func (inv *Inventory) announceNode(name string) {
 	}
 }
 
-func (inv *Inventory) replaceNodes(nodes []*Node) {
+// ReplaceNodes replaces all nodes with those of a list. If the list fails, nothing changes.
+func (inv *Inventory) ReplaceNodes(list Lister[corev1.Node]) error {
+	var nodes []*Node
+	err := list(func(node *corev1.Node) { nodes = append(nodes, inv.nodeRecord(node)) })
+	if err != nil {
+		return err
+	}
 	listed := make(map[string]bool, len(nodes))
 	for _, node := range nodes {
 		listed[node.Name] = true
@@ -132,4 +138,5 @@ func (inv *Inventory) replaceNodes(nodes []*Node) {
 		}
 	}
 	inv.nodesSynced.Store(true)
+	return nil
 }

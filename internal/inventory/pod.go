@@ -18,8 +18,8 @@ type Pod struct {
 	podFacts
 	// Running holds the containers that run now, sorted by name.
 	Running []Container
-	// Waiting holds the containers whose status says that they wait to run. That status can be wrong for good, as
-	// with CreateContainerError (kubernetes/kubernetes#94557).
+	// Waiting holds the containers whose status is Waiting. Such a container may be running all the same, and its
+	// status may never be corrected, as with CreateContainerError (kubernetes/kubernetes#94557).
 	Waiting []Container
 	// Claims is kept only if Options.Claims is set.
 	Claims []string
@@ -29,22 +29,24 @@ type Pod struct {
 	ReusesName bool
 }
 
+// podFacts is the part of a pod's record that can be compared with ==.
 type podFacts struct {
 	Namespace Name
 	Name      string
 	Node      Name
 	Labels    Labels
-	// Resources is zero unless a container runs or waits.
+	// Resources is set only if a container is running or waiting.
 	Resources unique.Handle[Resources]
-	Key, UID  sample.Hash
+	// Key is the hash of the namespace and the name.
+	Key, UID sample.Hash
 	// StaticUID is set for a mirror pod: it is the UID under which the kubelet reports its static pod.
 	StaticUID sample.Hash
-	// Started is when the kubelet took the pod on.
+	// Started is the pod's status.startTime, or its creation time if it has none yet.
 	Started sample.Time
-	// RuntimeClass is the name of the pod's, or of none.
+	// RuntimeClass is the pod's spec.runtimeClassName, which may be empty.
 	RuntimeClass Name
 	HostNetwork  bool
-	// Pending is whether the pod is in that phase.
+	// Pending is whether the pod's phase is Pending.
 	Pending bool
 }
 
@@ -78,8 +80,8 @@ func (p Position) Compare(other Position) int {
 	return strings.Compare(p.Name, other.Name)
 }
 
-// slimPod must read no field that podMask drops.
-func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
+// podRecord makes the record of a pod. Every field that it reads must be in podMask.
+func (inv *Inventory) podRecord(pod *corev1.Pod) *Pod {
 	record := &Pod{podFacts: podFacts{
 		Namespace:    unique.Make(pod.Namespace),
 		Name:         pod.Name,
@@ -95,12 +97,13 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 	if pod.Status.StartTime != nil {
 		record.Started = sample.TimeOf(pod.Status.StartTime.Time)
 	}
-	if phase := pod.Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed && pod.Spec.NodeName != "" {
+	phase := pod.Status.Phase
+	if phase != corev1.PodSucceeded && phase != corev1.PodFailed && pod.Spec.NodeName != "" {
 		record.Running = runningContainers(pod, &pod.Status, phase == corev1.PodRunning)
 		record.Waiting = waitingContainers(pod)
 	}
 	if record.Pending && record.StaticUID != 0 && len(record.Running) == 0 {
-		// A static pod runs whatever becomes of its mirror, whose status may never be written.
+		// The kubelet runs a static pod even if it never writes the status of the mirror pod.
 		record.Running = runningContainers(pod, &corev1.PodStatus{}, true)
 		record.Waiting = nil
 	}
@@ -118,8 +121,8 @@ func (inv *Inventory) slimPod(pod *corev1.Pod) *Pod {
 
 func runningContainers(pod *corev1.Pod, status *corev1.PodStatus, hasStarted bool) []Container {
 	running := make([]Container, 0, len(pod.Spec.Containers))
-	// Without a status, a container that should run is taken to, so that its pod
-	// is withheld rather than served without it.
+	// A container that should run but has no status counts as running. Its pod is then withheld if that container has
+	// no value, and is not served without it.
 	consider := func(name string, statuses []corev1.ContainerStatus, shouldRun bool) {
 		container := Container{Name: unique.Make(name), Key: sample.HashOf(name)}
 		for i := range statuses {
@@ -172,7 +175,8 @@ func claimsOf(pod *corev1.Pod) (claims []string) {
 	return claims
 }
 
-// setSeen dates a new record. What the old record of the same pod already had keeps its date. old may be nil.
+// setSeen sets when we first saw the pod and each of its containers. If they are in the old record of the same pod,
+// they keep the time from there. old may be nil.
 func (p *Pod) setSeen(old *Pod, now sample.Instant) {
 	if old == nil || old.UID != p.UID {
 		old = &Pod{Seen: now, ReusesName: p.ReusesName}
@@ -206,8 +210,8 @@ func (inv *Inventory) Pod(at Position) *Pod {
 	return inv.pods.get(at)
 }
 
-// SetPod adds or updates a pod, as a watch event does. It is for tests.
-func (inv *Inventory) SetPod(pod *corev1.Pod) { inv.putPod(inv.slimPod(pod)) }
+// SetPod adds or updates a pod. The watch calls it for each such event.
+func (inv *Inventory) SetPod(pod *corev1.Pod) { inv.putPod(inv.podRecord(pod)) }
 
 func (inv *Inventory) putPod(pod *Pod) {
 	now := sample.LongAgo
@@ -216,7 +220,7 @@ func (inv *Inventory) putPod(pod *Pod) {
 	}
 	inv.podsMu.Lock()
 	old := inv.pods.get(pod.Position())
-	pod.ReusesName = old != nil || inv.departed.has(pod.Key)
+	pod.ReusesName = old != nil || inv.deleted.has(pod.Key)
 	pod.setSeen(old, now)
 	changed := old == nil || !pod.equal(old)
 	if changed {
@@ -228,12 +232,12 @@ func (inv *Inventory) putPod(pod *Pod) {
 	}
 }
 
-// DeletePod removes a pod, as a watch event does.
+// DeletePod removes a pod, if it is known.
 func (inv *Inventory) DeletePod(namespace, name string) {
 	inv.podsMu.Lock()
 	if old := inv.pods.get(Position{namespace, name}); old != nil {
 		inv.pods.remove(old)
-		inv.departed.add(old.Key, sample.Now())
+		inv.deleted.add(old.Key, sample.Now())
 	}
 	inv.podsMu.Unlock()
 	inv.announcePod(namespace, name)
@@ -245,8 +249,13 @@ func (inv *Inventory) announcePod(namespace, name string) {
 	}
 }
 
-func (inv *Inventory) replacePods(pods []*Pod) {
-	listed := podList(pods)
+// ReplacePods replaces all pods with those of a list. If the list fails, nothing changes.
+func (inv *Inventory) ReplacePods(list Lister[corev1.Pod]) error {
+	var listed podList
+	err := list(func(pod *corev1.Pod) { listed = append(listed, inv.podRecord(pod)) })
+	if err != nil {
+		return err
+	}
 	slices.SortFunc(listed, func(a, b *Pod) int { return a.Position().Compare(b.Position()) })
 	for pod := range inv.Pods(PodQuery{}) {
 		if _, found := listed.find(pod.Position()); !found {
@@ -257,4 +266,5 @@ func (inv *Inventory) replacePods(pods []*Pod) {
 		inv.putPod(pod)
 	}
 	inv.podsSynced.Store(true)
+	return nil
 }

@@ -6,18 +6,18 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// fieldMask lists, by number, the protobuf fields to keep. An empty mask that is
-// not nil keeps its field whole.
+// fieldMask says which protobuf fields to keep. Its index is the field number. A nil entry drops the field, an empty
+// one keeps the whole field, and any other is the mask for the fields inside it.
 type fieldMask []fieldMask
 
-// pruner drops the fields that a slim record does not need before the library decodes an
-// object, which makes that several times cheaper. It is not safe for concurrent use.
+// pruner removes the fields that a record does not need. The library then decodes the object several times faster. It
+// is not safe for concurrent use.
 type pruner struct {
 	mask   fieldMask
 	buffer []byte
 }
 
-// nodeMask keeps what slimNode reads. Most of a node is its images and managed fields.
+// nodeMask keeps what nodeRecord reads. Most of a node is its images and managed fields.
 func nodeMask() fieldMask {
 	whole := fieldMask{}
 	// Name, resourceVersion, labels and annotations.
@@ -27,7 +27,7 @@ func nodeMask() fieldMask {
 	return fieldMask{1: metadata, 3: status}
 }
 
-// podMask keeps what slimPod reads.
+// podMask keeps what podRecord reads.
 func podMask(keepClaims bool) fieldMask {
 	whole := fieldMask{}
 	// Name, resources and restartPolicy.
@@ -59,7 +59,7 @@ func pruning[Object any](mask fieldMask, unmarshal func(*Object, []byte) error) 
 func (p *pruner) prune(wire []byte) []byte {
 	pruned, ok := p.mask.prune(p.buffer[:0], wire)
 	if !ok {
-		// The library has the last word on what is malformed.
+		// Pass a malformed message on unchanged, so that the library reports the error.
 		return wire
 	}
 	p.buffer = pruned
@@ -80,7 +80,8 @@ func (m fieldMask) prune(kept, message []byte) (_ []byte, ok bool) {
 		case len(m[number]) == 0 || wireType != protowire.BytesType:
 			kept = append(kept, field...)
 		default:
-			if kept, ok = m[number].pruneNested(kept, field); !ok {
+			kept, ok = m[number].pruneNested(kept, field)
+			if !ok {
 				return nil, false
 			}
 		}
@@ -92,15 +93,19 @@ func (m fieldMask) pruneNested(kept, field []byte) (_ []byte, ok bool) {
 	_, _, tagLength := protowire.ConsumeTag(field)
 	content, _ := protowire.ConsumeBytes(field[tagLength:])
 	lengthAt, contentAt := len(kept)+tagLength, len(kept)+len(field)-len(content)
-	// An object within a watch event begins as a response does.
+	// The object in a watch event has the same prefix as a whole response.
 	content, _ = bytes.CutPrefix(content, []byte(protobufMagic))
-	if kept, ok = m.prune(append(kept, field[:len(field)-len(content)]...), content); !ok {
+	header := field[:len(field)-len(content)]
+	kept, ok = m.prune(append(kept, header...), content)
+	if !ok {
 		return nil, false
 	}
-	// The new length is no greater than the old, so it is padded to fit its place.
+	// Write the new length over the old one, as a varint with the same number of bytes. It always fits, because pruning
+	// only makes a field shorter.
 	length := len(kept) - contentAt
 	for i := lengthAt; i < contentAt; i++ {
-		kept[i], length = byte(length)|0x80, length>>7
+		kept[i] = byte(length) | 0x80
+		length >>= 7
 	}
 	kept[contentAt-1] &^= 0x80
 	return kept, true

@@ -11,7 +11,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// These bound the work that a reader does each time it holds the lock, whatever its selector.
+// These limit the work that a search does while it holds the lock, whatever its selector.
 const (
 	batchSize       = 256
 	maxIndexLookUps = 32
@@ -53,8 +53,8 @@ func (inv *Inventory) Pods(query PodQuery) iter.Seq[*Pod] {
 	}
 }
 
-// indexedPairs returns, for each requirement that the index can serve, the labels
-// of which a pod needs one.
+// indexedPairs returns the index keys for each requirement of the form "a=b" or "a in (b,c)". A pod meets the
+// requirement if it has any one of those keys.
 func indexedPairs(selector labels.Selector) (indexed [][]string) {
 	if selector == nil {
 		return nil
@@ -66,11 +66,13 @@ func indexedPairs(selector labels.Selector) (indexed [][]string) {
 		if op := required.Operator(); op != selection.Equals && op != selection.DoubleEquals && op != selection.In {
 			continue
 		}
-		if pairs := required.ValuesUnsorted(); len(pairs) <= left {
+		pairs := required.ValuesUnsorted()
+		if len(pairs) <= left {
 			for j, value := range pairs {
 				pairs[j] = string(appendPair(nil, required.Key(), value))
 			}
-			indexed, left = append(indexed, pairs), left-len(pairs)
+			indexed = append(indexed, pairs)
+			left -= len(pairs)
 		}
 	}
 	return indexed
@@ -81,7 +83,7 @@ type podSearch struct {
 	indexed [][]string
 	batch   [batchSize]*Pod
 	found   int
-	// Neighbours mostly share their labels, so the last verdict is kept.
+	// Pods that follow each other often have the same labels, so the last result of the selector is kept.
 	lastLabels Labels
 	lastMatch  bool
 }
@@ -101,14 +103,16 @@ func (inv *Inventory) nextBatch(s *podSearch) (more bool) {
 	if s.take(s.candidates(ns)) {
 		return true
 	}
-	// This is the first position after all of the namespace's.
+	// This position comes after every pod of the namespace, and before the next namespace.
 	s.After = Position{Namespace: ns.name + "\x00"}
 	return s.Namespace == ""
 }
 
+// take fills the batch with the candidates that come next, and reports whether any are left.
 func (s *podSearch) take(candidates podList) (more bool) {
 	rest := candidates.after(s.After)
-	if s.found = copy(s.batch[:], rest); s.found > 0 {
+	s.found = copy(s.batch[:], rest)
+	if s.found > 0 {
 		s.After = s.batch[s.found-1].Position()
 	}
 	return s.found < len(rest)
@@ -126,7 +130,8 @@ func (s *podSearch) candidates(ns *namespace) podList {
 	for _, pairs := range s.indexed {
 		lists, total := make([]podList, 0, 4), 0
 		for _, pair := range pairs {
-			lists, total = append(lists, ns.byLabel[pair]), total+len(ns.byLabel[pair])
+			lists = append(lists, ns.byLabel[pair])
+			total += len(ns.byLabel[pair])
 		}
 		switch {
 		case total >= len(shortest):
@@ -152,8 +157,8 @@ func (s *podSearch) matches(pod *Pod) bool {
 	return s.Labels == nil || s.lastMatch
 }
 
-// BoundTo returns a test for a node's pods, by key, that costs nothing until it is used.
-// Until the pods are listed, any pod may be one of them.
+// BoundTo returns a function that reports whether a pod is bound to the node. The node's pods are looked up only at its
+// first call. Until the inventory is synced, it reports true for every pod.
 func (inv *Inventory) BoundTo(node string) func(pod sample.Hash) bool {
 	var bound map[sample.Hash]bool
 	return func(key sample.Hash) bool {

@@ -142,7 +142,7 @@ func TestAPodThatCannotHaveMetricsKeepsNoLabels(t *testing.T) {
 		ended.Status.ContainerStatuses[i].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
 	}
 	for _, pod := range []*corev1.Pod{&pending, &ended} {
-		if size := New(Options{}).slimPod(pod).Labels.Size(); size > 0 || len(pod.Labels) == 0 {
+		if size := New(Options{}).podRecord(pod).Labels.Size(); size > 0 || len(pod.Labels) == 0 {
 			t.Errorf("of the labels %v, %d bytes are kept", pod.Labels, size)
 		}
 	}

@@ -19,19 +19,20 @@ const (
 	PartialAmount Amount = -1
 )
 
-// Amounts has one for each resource.
+// Amounts has an amount of CPU and one of memory.
 type Amounts struct{ CPU, Memory Amount }
 
-// Resources is what usage is compared with. It is comparable, so that replicas share one.
+// Resources holds the requests and limits that usage is compared with. It can be compared with ==, so pods with the
+// same resources share one copy.
 type Resources struct {
-	// Requests are the HPA's. A node's are its allocatable resources.
+	// Requests are the pod's requests, added up as the HPA does. For a node, they are its allocatable resources.
 	Requests Amounts
-	// PodLimits are the pod's own, apart from its containers'.
+	// PodLimits are the limits on the pod as a whole, from spec.resources.
 	PodLimits Amounts
 	limited   unique.Handle[limitedContainer]
 }
 
-// limitedContainer is a link in a list, since a slice would not be comparable.
+// limitedContainer is a container with limits. These form a linked list, because a slice cannot be compared with ==.
 type limitedContainer struct {
 	name   Name
 	limits Amounts
@@ -55,7 +56,8 @@ func resourcesOf(pod *corev1.Pod) Resources {
 		PodLimits: Amounts{Amount(podresources.PodLimit(pod, cpu)), Amount(podresources.PodLimit(pod, memory))},
 	}
 	for c := range podresources.Containers(pod) {
-		if limits := (Amounts{Amount(c.Limit(cpu)), Amount(c.Limit(memory))}); limits != (Amounts{}) {
+		limits := Amounts{CPU: Amount(c.Limit(cpu)), Memory: Amount(c.Limit(memory))}
+		if limits != (Amounts{}) {
 			r.limited = unique.Make(limitedContainer{unique.Make(c.Name), limits, r.limited})
 		}
 	}

@@ -124,18 +124,21 @@ func (s *troubledAPIServer) pods() (names []string) {
 }
 
 func TestFailingWatchesCostFewLists(t *testing.T) {
+	abort := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 	for name, c := range map[string]struct {
 		watch    http.HandlerFunc
 		maxLists int32
 	}{
-		"status 500":     {saying(http.StatusInternalServerError, ""), 3},
-		"status 429":     {saying(http.StatusTooManyRequests, ""), 3},
-		"forbidden":      {saying(http.StatusForbidden, ""), 3},
-		"closed at once": {saying(http.StatusOK, ""), 3},
-		"not a watch":    {saying(http.StatusOK, "<html>"), 3},
-		"aborted":        {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 3},
-		"an error event": {errorEvent(http.StatusInternalServerError, metav1.StatusReasonInternalError), 3},
-		"always expired": {errorEvent(http.StatusGone, metav1.StatusReasonExpired), 8},
+		"status 500":     {watch: saying(http.StatusInternalServerError, ""), maxLists: 3},
+		"status 429":     {watch: saying(http.StatusTooManyRequests, ""), maxLists: 3},
+		"forbidden":      {watch: saying(http.StatusForbidden, ""), maxLists: 3},
+		"closed at once": {watch: saying(http.StatusOK, ""), maxLists: 3},
+		"not a watch":    {watch: saying(http.StatusOK, "<html>"), maxLists: 3},
+		"aborted":        {watch: abort, maxLists: 3},
+		"an error event": {
+			watch: errorEvent(http.StatusInternalServerError, metav1.StatusReasonInternalError), maxLists: 3,
+		},
+		"always expired": {watch: errorEvent(http.StatusGone, metav1.StatusReasonExpired), maxLists: 8},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -144,9 +147,10 @@ func TestFailingWatchesCostFewLists(t *testing.T) {
 				if lists, watches := s.lists.Load(), s.watches.Load(); lists > c.maxLists || watches > 12 {
 					t.Errorf("in 90 s there were %d lists and %d watches", lists, watches)
 				}
-				// Lists stand in for the watches.
+				// While watches fail, lists keep the inventory current.
 				s.set(saying(http.StatusOK, `{"kind":"PodList","metadata":{"resourceVersion":"8"}}`), c.watch)
-				if time.Sleep(3 * time.Minute); len(s.pods()) > 0 {
+				time.Sleep(3 * time.Minute)
+				if len(s.pods()) > 0 {
 					t.Errorf("the deleted pod is still there")
 				}
 			})
@@ -187,7 +191,8 @@ func TestAnOutageShowsInTheAgeAndCostsNoList(t *testing.T) {
 			t.Errorf("the age is %s", s.inventory.Age())
 		}
 		s.down.Store(false)
-		if time.Sleep(2*redial + 2*shortWatch); s.inventory.Age() != 0 || s.lists.Load() != 1 {
+		time.Sleep(2*redial + 2*shortWatch)
+		if s.inventory.Age() != 0 || s.lists.Load() != 1 {
 			t.Errorf("after the outage the age is %s, and there were %d lists", s.inventory.Age(), s.lists.Load())
 		}
 	})
@@ -196,7 +201,8 @@ func TestAnOutageShowsInTheAgeAndCostsNoList(t *testing.T) {
 func TestASilentWatchIsNotTakenForAWorkingOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startTroubled(t, openFor(time.Hour))
-		if time.Sleep(watchLimit + time.Minute); !s.inventory.Stale() || s.watches.Load() != 2 {
+		time.Sleep(watchLimit + time.Minute)
+		if !s.inventory.Stale() || s.watches.Load() != 2 {
 			t.Errorf("after %d watches the age is %s", s.watches.Load(), s.inventory.Age())
 		}
 	})

@@ -18,9 +18,9 @@ import (
 const (
 	// gatherFor is how long watch events may wait to be read together.
 	gatherFor = 100 * time.Millisecond
-	// caughtUp is how long a read must wait to show that kube-apiserver has no backlog.
+	// If a read has to wait for caughtUp or longer, kube-apiserver has no more events queued for us.
 	caughtUp = 3 * time.Millisecond
-	// errorEventHead begins the one type of event that holds a Status.
+	// errorEventHead is how an event of the type ERROR begins. It holds a Status, which must not be pruned.
 	errorEventHead = "\x0a\x05ERROR"
 )
 
@@ -44,8 +44,8 @@ func newWatchClient(config *rest.Config, mask fieldMask) (rest.Interface, error)
 	return rest.RESTClientFor(config)
 }
 
-// gatheringConn lets what arrives gather, since waking up for an event costs more than applying it.
-// It never pauses while it is behind.
+// gatheringConn pauses after a read, so that the next read gets several events. Waking up for an event costs more than
+// applying it. It does not pause while events are queued.
 type gatheringConn struct{ net.Conn }
 
 func (c gatheringConn) Read(p []byte) (int, error) {
@@ -57,7 +57,7 @@ func (c gatheringConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// pruningSerializer is the library's, with a pruningFramer for protobuf.
+// pruningSerializer is the library's serializer, except that it prunes protobuf events.
 type pruningSerializer struct {
 	runtime.NegotiatedSerializer
 	mask fieldMask
@@ -89,7 +89,8 @@ func (f pruningFramer) NewFrameReader(body io.ReadCloser) io.ReadCloser {
 	})
 }
 
-// prunedEvents reads as a watch's body does: each event follows its length.
+// prunedEvents is the body of a watch with every event pruned. The format stays the same: four bytes of length, and
+// then the event.
 type prunedEvents struct {
 	io.Closer
 	stream *fieldStream

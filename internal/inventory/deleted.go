@@ -9,21 +9,21 @@ import (
 // DeletedPodLingers is how long a kubelet may go on reporting a deleted pod as if it ran.
 const DeletedPodLingers = 10 * time.Minute
 
-// departed remembers the names of deleted pods for at least DeletedPodLingers, and for
-// under twice that while deletions go on. Its user locks it.
-type departed struct {
+// deletedNames remembers the name of each deleted pod for at least DeletedPodLingers. It has two sets, and forgets the
+// older one when it starts a new one. The caller holds the lock.
+type deletedNames struct {
 	recent, older map[sample.Hash]struct{}
 	rotated       sample.Instant
 }
 
-func (d *departed) add(pod sample.Hash, now sample.Instant) {
+func (d *deletedNames) add(pod sample.Hash, now sample.Instant) {
 	if d.recent == nil || now.Sub(d.rotated) > DeletedPodLingers {
 		d.recent, d.older, d.rotated = map[sample.Hash]struct{}{}, d.recent, now
 	}
 	d.recent[pod] = struct{}{}
 }
 
-func (d *departed) has(pod sample.Hash) bool {
+func (d *deletedNames) has(pod sample.Hash) bool {
 	_, recent := d.recent[pod]
 	_, older := d.older[pod]
 	return recent || older
