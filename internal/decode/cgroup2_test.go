@@ -50,7 +50,8 @@ func TestACgroupV2NodeIsReadAsItsFilesHaveIt(t *testing.T) {
 				if !isContainer || s.Key.Pod != key || s.Key.Container != sample.HashOf(container) {
 					continue
 				}
-				if checked++; s.Swap > 16<<20 {
+				checked++
+				if s.Swap > 16<<20 {
 					swapping++
 				}
 				// Only the full Summary has the swap of a container that uses some, and the others must not say zero.
@@ -68,7 +69,8 @@ func TestACgroupV2NodeIsReadAsItsFilesHaveIt(t *testing.T) {
 				sample.IOWaiting: "io.pressure some",
 			}[g.Key.Stat]
 			if !isContainer && line != "" && g.Key.Of.Pod == key {
-				if checked++; !cgroup.hold(100*g.Value, 0.1, file(line+" avg60")) {
+				checked++
+				if !cgroup.hold(100*g.Value, 0.1, file(line+" avg60")) {
 					t.Errorf("%s of %s is %v, and its files are %v", line, name, g.Value, cgroup)
 				}
 			}

@@ -1,12 +1,3 @@
-// Package decode reads a kubelet's Summary or /metrics/resource response into a
-// sample.Report.
-//
-// Both readers are written by hand, because the libraries' cannot pass over one
-// bad entry, need the whole response in memory, and cost many times as much (see the
-// benchmarks). They work through a fixed buffer, whatever the size of the response.
-// Fuzz tests hold them to the results of the libraries.
-//
-// summary.go reads the Summary with the scanner in json.go, and resource.go the other format.
 package decode
 
 import (
@@ -21,14 +12,15 @@ import (
 const (
 	bufferSize = 32 << 10
 	maxDepth   = 64
-	// Past openSamples, only the pods that Options.Bound names are kept.
+	// Once a response has given openSamples samples, only pods for which Options.Bound is true are kept. So unknown
+	// pods cannot use up maxSamples.
 	openSamples = 1024
 	maxSamples  = 16384
-	// A pod has a few times as many gauges as samples.
+	// gaugesPerSample is about how many gauges a response has for each sample.
 	gaugesPerSample = 4
 )
 
-// The errors of a response wrap one of these, unless they come from the reader.
+// Every error of a Decoder wraps one of these, unless it comes from the io.Reader.
 var (
 	ErrMalformed error = &reason.Error{Reason: reason.BadReply, Text: "malformed response"}
 	ErrTooLarge  error = &reason.Error{Reason: reason.ReplyTooLarge, Text: "response over the limits"}
@@ -47,8 +39,8 @@ type Options struct {
 	Full bool
 	// Storage asks for ephemeral storage, and Custom for all other stats.
 	Storage, Custom bool
-	// Bound reports whether a pod is bound to this node. It is only asked about
-	// long responses, since a new pod may be reported before we know of it.
+	// Bound reports whether a pod is bound to this node. It is used only for very long responses, because a kubelet may
+	// report a new pod before the inventory has it.
 	Bound func(pod sample.Hash) bool
 }
 
@@ -60,8 +52,8 @@ type Decoder struct {
 	lines   []line
 }
 
-// window is the part of a response that has been read and not yet used.
-type window struct {
+// input is the buffer through which a response is read.
+type input struct {
 	source io.Reader
 	// data[pos:] is unread; the capacity of data is the whole buffer.
 	data []byte
@@ -70,11 +62,13 @@ type window struct {
 	readErr error
 }
 
-// fill moves the unread bytes to the front, which voids all slices of the
-// buffer, and reads more. It fails at the end of the response and on a full buffer.
-func (w *window) fill() bool {
+// fill moves the unread bytes to the front of the buffer, and reads more. Earlier slices of the buffer become invalid.
+// It reports false at the end of the response, and if the buffer is full.
+func (w *input) fill() bool {
 	if w.pos > 0 {
-		w.data, w.pos = w.data[:copy(w.data, w.data[w.pos:])], 0
+		unread := copy(w.data, w.data[w.pos:])
+		w.data = w.data[:unread]
+		w.pos = 0
 	}
 	for w.readErr == nil && len(w.data) < cap(w.data) {
 		var n int
@@ -88,15 +82,15 @@ func (w *window) fill() bool {
 }
 
 // failure returns the reader's error, unless the response simply ended.
-func (w *window) failure() error {
+func (w *input) failure() error {
 	if errors.Is(w.readErr, io.EOF) {
 		return nil
 	}
 	return w.readErr
 }
 
-// swapEvidence decides which swap stats of a response are true. Some kubelets
-// fill in a zero for every container, in all but the full Summary.
+// swapEvidence decides which swap values of a response can be trusted. Some kubelets report zero for every container
+// without measuring it, except in the full Summary.
 type swapEvidence struct {
 	// nodeHasSwap is whether there is any swap to report on.
 	nodeHasSwap bool
@@ -104,7 +98,7 @@ type swapEvidence struct {
 	zerosAreTrue bool
 }
 
-// doubtfulZero marks a container's zero that its pod's stat does not confirm.
+// doubtfulZero replaces a container's swap of zero until resolve is called, unless the pod's total is zero too.
 const doubtfulZero = -2
 
 func markDoubtfulSwap(container *sample.Sample, podSwap int64) {
@@ -113,7 +107,9 @@ func markDoubtfulSwap(container *sample.Sample, podSwap int64) {
 	}
 }
 
-func (e swapEvidence) settle(samples []sample.Sample) {
+// resolve turns each doubtfulZero into zero or into sample.Absent. On a node without swap, all swap values become
+// absent.
+func (e swapEvidence) resolve(samples []sample.Sample) {
 	for i := range samples {
 		s := &samples[i]
 		if s.Kind == sample.Node && s.Swap == 0 || s.Kind == sample.Container && s.Swap > 0 {

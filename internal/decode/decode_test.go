@@ -92,16 +92,22 @@ func TestABadSummaryEntryCostsOnlyItself(t *testing.T) {
 		return podJSON("bad", strings.Replace(goodContainer, old, replacement, 1))
 	}
 	for name, entry := range map[string]string{
-		"negative": broken("7000", "-7000"), "NaN": broken("7000", "NaN"), "text": broken("7000", `"7000"`),
-		"overflow": broken("7000", "18446744073709551615"), "fraction": broken(":9", ":9.5"),
-		"object": broken("7000", `{"a":[1]}`),
-		"year 1": broken("2026-01-02T03:04:05Z", "0001-01-01T00:00:00Z"), "not a time": broken(goodTime, `"soon"`),
-		"no name": broken(`"name":"app",`, ""), "numeric name": broken(`"app"`, "5"),
-		"cpu is a list":     broken(`"cpu":{`, `"cpu":[],"x":{`),
-		"endless name":      broken("app", strings.Repeat("a", 3*bufferSize)),
-		"endless number":    broken("7000", strings.Repeat("0", bufferSize)+"7"),
-		"container is text": podJSON("bad", `"x"`),
-		"no reference":      `{"containers":[` + goodContainer + `]}`, "pod is a number": "7",
+		"the counter is negative":               broken("7000", "-7000"),
+		"the counter is NaN":                    broken("7000", "NaN"),
+		"the counter is a string":               broken("7000", `"7000"`),
+		"the counter is too large":              broken("7000", "18446744073709551615"),
+		"the counter is an object":              broken("7000", `{"a":[1]}`),
+		"the counter is longer than the buffer": broken("7000", strings.Repeat("0", bufferSize)+"7"),
+		"the working set is a fraction":         broken(":9", ":9.5"),
+		"the time is in the year 1":             broken("2026-01-02T03:04:05Z", "0001-01-01T00:00:00Z"),
+		"the time cannot be parsed":             broken(goodTime, `"soon"`),
+		"the container has no name":             broken(`"name":"app",`, ""),
+		"the name is a number":                  broken(`"app"`, "5"),
+		"the name is longer than the buffer":    broken("app", strings.Repeat("a", 3*bufferSize)),
+		"cpu is a list":                         broken(`"cpu":{`, `"cpu":[],"x":{`),
+		"the container is a string":             podJSON("bad", `"x"`),
+		"the pod has no podRef":                 `{"containers":[` + goodContainer + `]}`,
+		"the pod is a number":                   "7",
 	} {
 		t.Run(name, func(t *testing.T) {
 			assertOnlyBadPodIsLost(t,
@@ -114,11 +120,15 @@ func TestABadResourceLineCostsOnlyItself(t *testing.T) {
 	const family = "container_cpu_usage_seconds_total"
 	const bad = family + `{container="app",namespace="default",pod="bad"} `
 	for name, response := range map[string]string{
-		"negative": bad + "-1 1767323045000\n" + goodLines, "NaN": bad + "NaN 1767323045000\n" + goodLines,
-		"infinite": bad + "+Inf 1767323045000\n" + goodLines, "overflow": bad + "1.9e10 1767323045000\n" + goodLines,
-		"year 1": bad + "1 -62135596800000\n" + goodLines, "text": bad + "x 1767323045000\n" + goodLines,
-		"no labels": family + " 1 1767323045000\n" + goodLines, "open quote": family + `{pod="bad` + "\n" + goodLines,
-		"cut off": goodLines + bad + "1 17673230",
+		"the counter is negative":     bad + "-1 1767323045000\n" + goodLines,
+		"the counter is NaN":          bad + "NaN 1767323045000\n" + goodLines,
+		"the counter is infinite":     bad + "+Inf 1767323045000\n" + goodLines,
+		"the counter is too large":    bad + "1.9e10 1767323045000\n" + goodLines,
+		"the counter is not a number": bad + "x 1767323045000\n" + goodLines,
+		"the time is in the year 1":   bad + "1 -62135596800000\n" + goodLines,
+		"the line has no labels":      family + " 1 1767323045000\n" + goodLines,
+		"a quote is not closed":       family + `{pod="bad` + "\n" + goodLines,
+		"the last line is cut off":    goodLines + bad + "1 17673230",
 	} {
 		t.Run(name, func(t *testing.T) {
 			assertOnlyBadPodIsLost(t, mustRead(t, (*Decoder).Resource, response, nodeA()))
@@ -134,28 +144,40 @@ func TestRefusedResponses(t *testing.T) {
 		response string
 		want     error
 	}{
-		"empty": {summary, "", ErrMalformed}, "HTML": {summary, "<html>", ErrMalformed},
-		"other JSON":    {summary, `{"kind":"Status"}`, ErrMalformed},
-		"cut off":       {summary, recorded[:len(recorded)/2], ErrMalformed},
-		"two documents": {summary, recorded + recorded, ErrMalformed},
-		"deep":          {summary, `{"x":` + strings.Repeat("[", 1<<20), ErrTooLarge},
-		"one huge pod": {summary,
-			`{"pods":[` + podJSON("p", strings.Repeat(`{"name":"a"},`, maxSamples)+goodContainer) + `]}`, ErrTooLarge},
-		"HTML as text":   {resource, "<html>\n", ErrMalformed},
-		"provider error": {resource, "resource_scrape_error 1\n", ErrProvider},
-		"endless node": {resource,
-			strings.Repeat("node_memory_working_set_bytes 1 2000\n", maxNodeLines+1), ErrTooLarge},
-		"endless lines": {resource, strings.Repeat(goodLines, maxSamples*linesPerSample), ErrTooLarge},
+		"an empty Summary":           {read: summary, response: "", want: ErrMalformed},
+		"HTML in place of a Summary": {read: summary, response: "<html>", want: ErrMalformed},
+		"JSON that is no Summary":    {read: summary, response: `{"kind":"Status"}`, want: ErrMalformed},
+		"half of a Summary":          {read: summary, response: recorded[:len(recorded)/2], want: ErrMalformed},
+		"two Summaries in one":       {read: summary, response: recorded + recorded, want: ErrMalformed},
+		"a Summary that is nested too deeply": {
+			read: summary, response: `{"x":` + strings.Repeat("[", 1<<20), want: ErrTooLarge,
+		},
+		"a Summary with too many containers in one pod": {
+			read:     summary,
+			response: `{"pods":[` + podJSON("p", strings.Repeat(`{"name":"a"},`, maxSamples)+goodContainer) + `]}`,
+			want:     ErrTooLarge,
+		},
+		"HTML in place of /metrics/resource": {read: resource, response: "<html>\n", want: ErrMalformed},
+		"the kubelet reports its own error":  {read: resource, response: "resource_scrape_error 1\n", want: ErrProvider},
+		"too many lines about the node": {
+			read:     resource,
+			response: strings.Repeat("node_memory_working_set_bytes 1 2000\n", maxNodeLines+1),
+			want:     ErrTooLarge,
+		},
+		"too many lines about containers": {
+			read: resource, response: strings.Repeat(goodLines, maxSamples*linesPerSample), want: ErrTooLarge,
+		},
 	} {
-		if err := c.read(new(Decoder), strings.NewReader(c.response), nodeA(),
-			&sample.Report{}); !errors.Is(err, c.want) {
+		err := c.read(new(Decoder), strings.NewReader(c.response), nodeA(), &sample.Report{})
+		if !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 	}
 	cut := errors.New("cut")
 	for response, read := range map[string]format{recorded: summary, goodLines: resource} {
-		if err := read(new(Decoder), io.MultiReader(strings.NewReader(response), iotest.ErrReader(cut)),
-			nodeA(), &sample.Report{}); !errors.Is(err, cut) {
+		failing := io.MultiReader(strings.NewReader(response), iotest.ErrReader(cut))
+		err := read(new(Decoder), failing, nodeA(), &sample.Report{})
+		if !errors.Is(err, cut) {
 			t.Errorf("got %v, want the reader's error", err)
 		}
 	}
@@ -273,12 +295,13 @@ func TestReadingDoesNotAllocatePerEntry(t *testing.T) {
 	for file, read := range map[string]format{"summary.json": (*Decoder).Summary, "resource.txt": (*Decoder).Resource} {
 		decoder, report, content, reader, options := new(Decoder), &sample.Report{}, recordings.Read(file),
 			new(bytes.Reader), nodeA()
-		if allocations := testing.AllocsPerRun(20, func() {
+		allocations := testing.AllocsPerRun(20, func() {
 			reader.Reset(content)
 			if err := read(decoder, reader, options, report); err != nil {
 				t.Fatal(err)
 			}
-		}); allocations > 1 {
+		})
+		if allocations > 1 {
 			t.Errorf("%s takes %.0f allocations", file, allocations)
 		}
 	}

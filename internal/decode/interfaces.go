@@ -5,17 +5,17 @@ import (
 	"slices"
 )
 
-// interfaceKind says whether a network interface's bytes count. The Summary has only names to go by.
+// interfaceKind says whether an interface's bytes are added to the total. We can tell the kind only from the name.
 type interfaceKind int
 
 const (
-	// virtual is a bridge, bond, VLAN, tunnel or a pod's end on the node: its bytes pass through another too.
+	// virtual is a bridge, bond, VLAN, tunnel or veth. It is not counted, since its bytes also pass another interface.
 	virtual interfaceKind = iota
-	// synthetic is a name that Hyper-V's adapter has, as on Azure. It counts.
+	// synthetic is an interface that may be Hyper-V's adapter, as eth0 is on Azure. It is counted.
 	synthetic
-	// card counts unless a synthetic one is in use, which includes the bytes of the card behind it.
+	// card is a network card. It is counted unless a synthetic interface is in use, which includes the card's bytes.
 	card
-	// separate always counts.
+	// separate is an interface whose bytes no other includes, such as Wi-Fi or InfiniBand. It is always counted.
 	separate
 	interfaceKinds
 )
@@ -41,7 +41,7 @@ func kindOfInterface(name []byte, ofNode bool) interfaceKind {
 	case "wlan", "wlo", "wlp", "wls", "wlP", "wld", "wwan", "wwp", "ib", "ibo", "ibp", "ibs", "ibP":
 		return separate
 	case "net":
-		// Multus names a pod's further interfaces so.
+		// Multus gives such names to a pod's additional interfaces.
 		if !ofNode {
 			return separate
 		}
@@ -49,7 +49,8 @@ func kindOfInterface(name []byte, ofNode bool) interfaceKind {
 	return virtual
 }
 
-// kindOfWindowsAdapter goes by the driver's description, so it is the virtual ones that can be listed.
+// kindOfWindowsAdapter takes the driver's description as the name. Cards have too many names to list, so every adapter
+// that is not known to be virtual counts as one.
 func kindOfWindowsAdapter(name []byte) interfaceKind {
 	has := func(part string) bool { return bytes.Contains(name, []byte(part)) }
 	switch {

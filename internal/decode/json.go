@@ -9,12 +9,17 @@ import (
 	"unicode/utf8"
 )
 
-// scanner walks JSON as it arrives. After an error, every method finds nothing.
+// scanner reads JSON as it arrives. After an error, every method finds nothing. An object is read with this loop, which
+// does not run at all if the value is not an object:
 //
-// It takes any bare word, such as NaN, for a value of the wrong type, and checks
-// only the nesting of what it skips: neither should cost the rest of a response.
+//	for ok := s.enter('{') == present; ok && s.member(); {
+//		// Look at s.key, and then read or skip the member's value.
+//	}
+//
+// It is less strict than JSON, so that one bad value does not lose the whole response. An unquoted word, such as NaN,
+// is just a value of the wrong type. In a value that is skipped, only the brackets are checked.
 type scanner struct {
-	window
+	input
 	err   error
 	depth int
 	// opened is whether the last token began an object or an array.
@@ -24,7 +29,7 @@ type scanner struct {
 	keyBuffer [32]byte
 }
 
-// presence says how a value compares with the type that was expected.
+// presence says whether a value has the expected type, is null, or has another type.
 type presence uint8
 
 const (
@@ -34,6 +39,7 @@ const (
 )
 
 const (
+	// These have the same byte in all eight places of a uint64, to examine eight bytes of input at once.
 	eightOnes   = 0x0101010101010101
 	eightSpaces = ' ' * eightOnes
 )
@@ -75,7 +81,7 @@ func (s *scanner) peekPastSpace() byte {
 				return c
 			}
 			pos++
-			// A third of a Summary is indentation, so take it a word at a time.
+			// A third of a Summary is indentation, so skip up to eight spaces at once.
 			if pos+8 <= len(data) {
 				pos += bits.TrailingZeros64(binary.LittleEndian.Uint64(data[pos:])^eightSpaces) / 8
 			}
@@ -87,7 +93,7 @@ func (s *scanner) peekPastSpace() byte {
 	}
 }
 
-// enter steps into an object or array, given its opening bracket. It passes over
+// enter steps into an object or array, given its opening bracket. It skips
 // any other value.
 func (s *scanner) enter(bracket byte) presence {
 	if s.peek() != bracket {
@@ -99,7 +105,7 @@ func (s *scanner) enter(bracket byte) presence {
 	return present
 }
 
-// other passes over a value that is not of the expected type.
+// other skips a value that does not have the expected type.
 func (s *scanner) other() presence {
 	switch s.peek() {
 	case '{', '[':
@@ -116,7 +122,7 @@ func (s *scanner) other() presence {
 
 func (s *scanner) skip() { s.other() }
 
-// more steps to the next element of what closes with the given bracket.
+// more moves to the next element of an object or array, given its closing bracket. It reports false at the end.
 func (s *scanner) more(bracket byte) bool {
 	c, opened := s.peek(), s.opened
 	s.opened = false
@@ -154,8 +160,8 @@ func (s *scanner) member() bool {
 	return true
 }
 
-// notPlain sets the top bit of the first quote, backslash or non-ASCII byte of
-// word, and of none before it.
+// notPlain looks at eight bytes at once. The lowest bit that is set in its result belongs to the first quote, backslash
+// or non-ASCII byte. The result is zero if there is none.
 func notPlain(word uint64) uint64 {
 	quotes, backslashes := word^('"'*eightOnes), word^('\\'*eightOnes)
 	return ((quotes - eightOnes) | (backslashes - eightOnes) | word) & (0x80 * eightOnes)
@@ -189,6 +195,7 @@ func (s *scanner) text() ([]byte, presence) {
 	return s.anyText()
 }
 
+// anyText is the slow path of text, for a string that has escapes or non-ASCII bytes, or is not yet all in the buffer.
 func (s *scanner) anyText() ([]byte, presence) {
 	for length, plain := 1, true; ; {
 		end := plainEnd(s.data, min(s.pos+length, len(s.data)))
@@ -222,7 +229,7 @@ func unquote(quoted []byte) ([]byte, presence) {
 	return []byte(text), present
 }
 
-// skipString passes over the string that starts at the current byte.
+// skipString skips the string that starts at the current byte.
 func (s *scanner) skipString() {
 	s.pos++
 	for escaped := false; ; s.pos++ {
@@ -282,7 +289,8 @@ func (s *scanner) word() []byte {
 
 // number reads the text of a number, which is valid until the scanner is next used.
 func (s *scanner) number() ([]byte, presence) {
-	if s.peek()-'0' > 9 {
+	first := s.peek()
+	if first < '0' || first > '9' {
 		return nil, s.other()
 	}
 	return s.word(), present

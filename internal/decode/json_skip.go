@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// nesting follows the brackets of one kind through a value that is skipped. In
-// valid JSON those of the other kind cannot change where it ends.
+// nesting counts the brackets in a value that is being skipped. It counts only the kind that the value begins with,
+// since in valid JSON the other kind cannot change where the value ends.
 type nesting struct {
 	opening, closing byte
 	level, limit     int
@@ -22,13 +22,13 @@ func (n *nesting) step(bracket byte) bool {
 	return 0 < n.level && n.level <= n.limit
 }
 
-// skipNested passes over the object or array that starts at the current byte.
+// skipNested skips the object or array that starts at the current byte.
 func (s *scanner) skipNested() {
 	s.pos++
 	s.skipInside(s.data[s.pos-1])
 }
 
-// leave passes over the members that follow a value, and their object's end.
+// leave skips the rest of the current object, including its closing bracket.
 func (s *scanner) leave() {
 	s.depth--
 	s.skipInside('{')
@@ -45,9 +45,9 @@ func (s *scanner) skipInside(opening byte) {
 	}
 }
 
-// skipIndented leaps from bracket to bracket for as long as each ends its line, as
-// a kubelet's do. No string holds a line break, so such a bracket is in none. Over
-// half of a Summary is skipped this way. It reports whether the skip goes on.
+// skipIndented is the fast path, which skips over half of a Summary. It jumps from bracket to bracket, as long as each
+// is at the end of a line, as kubelets write them. Such a bracket cannot be inside a string, because a JSON string has
+// no line breaks. It reports whether there is more to skip.
 func (s *scanner) skipIndented(n *nesting) bool {
 	for rest := s.data[s.pos:]; ; {
 		closing := bytes.IndexByte(rest, n.closing)
@@ -60,11 +60,14 @@ func (s *scanner) skipIndented(n *nesting) bool {
 			if opening < 0 {
 				break
 			}
-			if before = before[opening+1:]; !endsLine(before) || level == n.limit {
+			before = before[opening+1:]
+			if !endsLine(before) || level == n.limit {
 				return true
 			}
 		}
-		s.pos, rest, n.level = s.pos+closing+1, rest[closing+1:], level-1
+		s.pos += closing + 1
+		rest = rest[closing+1:]
+		n.level = level - 1
 		if n.level == 0 {
 			return false
 		}
@@ -75,24 +78,27 @@ func endsLine(after []byte) bool {
 	return len(after) > 1 && (after[0] == '\n' || after[0] == ',' && after[1] == '\n')
 }
 
-// skipAny goes through any JSON, until the skip ends or a closing bracket ends a
-// line. It reports whether the skip goes on.
+// skipAny is the slow path, for JSON with any layout. It stops at the end of the value, or at a closing bracket that
+// ends a line, where the fast path can continue. It reports whether there is more to skip.
 func (s *scanner) skipAny(n *nesting) bool {
 	var text quoting
 	for s.pos < len(s.data) || s.fill() {
-		if s.pos += text.pass(s.data[s.pos:], n); s.pos == len(s.data) {
+		s.pos += text.pass(s.data[s.pos:], n)
+		if s.pos == len(s.data) {
 			continue
 		}
 		for more := true; more && len(s.data)-s.pos < len("},\n"); {
 			more = s.fill()
 		}
 		bracket, atLineEnd := s.data[s.pos], endsLine(s.data[s.pos+1:])
-		s.pos, text.escaped = s.pos+1, false
-		// A string that lacks its end must read as in skipIndented.
+		s.pos++
+		text.escaped = false
+		// A bracket at the end of a line counts even inside an unclosed string, as it does in skipIndented.
 		if text.inString && !atLineEnd {
 			continue
 		}
-		if more := n.step(bracket); !more || atLineEnd && bracket == n.closing {
+		more := n.step(bracket)
+		if !more || atLineEnd && bracket == n.closing {
 			return more
 		}
 	}
@@ -100,7 +106,7 @@ func (s *scanner) skipAny(n *nesting) bool {
 	return false
 }
 
-// quoting follows where strings begin and end. A line break ends any.
+// quoting tracks whether we are inside a string. A line break ends every string.
 type quoting struct{ inString, escaped bool }
 
 // pass returns how many bytes of data come before the next of n's brackets.

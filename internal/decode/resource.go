@@ -11,7 +11,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// linesPerSample is four for the container, and one for its pod.
+// linesPerSample is how many lines we keep for a container: four of its own, and one of its pod.
 const linesPerSample = 5
 
 // maxNodeLines leaves room for repeats of the node's three lines.
@@ -28,7 +28,7 @@ func (d *Decoder) Resource(response io.Reader, options Options, report *sample.R
 		}
 	}()
 
-	w := window{source: response, data: d.buffer[:0]}
+	w := input{source: response, data: d.buffer[:0]}
 	recognized, nodeLines := false, 0
 	for {
 		text, whole, more := w.nextLine()
@@ -38,12 +38,12 @@ func (d *Decoder) Resource(response io.Reader, options Options, report *sample.R
 		l, verdict := parseLine(text)
 		recognized = recognized || verdict != ignored
 		// The numbers of a line that was cut off would be wrong.
-		l.garbled = l.garbled || !whole
+		l.invalid = l.invalid || !whole
 		if verdict == parsed && l.pod == 0 {
 			nodeLines++
 		}
 		switch overlong := text == nil; {
-		case overlong, verdict == unattributed:
+		case overlong, verdict == badLabels:
 			report.BadEntries++
 		case verdict == ignored:
 		case nodeLines > maxNodeLines:
@@ -53,6 +53,7 @@ func (d *Decoder) Resource(response io.Reader, options Options, report *sample.R
 				return ErrProvider
 			}
 		case len(d.lines) >= openSamples*linesPerSample && l.pod != 0 && !options.Bound(l.pod):
+			// The response is very long, and this pod is not one of the node's.
 		case len(d.lines) >= maxSamples*linesPerSample:
 			return errTooManyEntries
 		default:
@@ -69,9 +70,9 @@ func (d *Decoder) Resource(response io.Reader, options Options, report *sample.R
 	return nil
 }
 
-// nextLine returns the next line, which is valid until the next call. A line is
-// not whole if the response ends within it; one longer than the buffer comes back nil.
-func (w *window) nextLine() (text []byte, whole, more bool) {
+// nextLine returns the next line, which is valid until the next call. whole is false if the response ends in the middle
+// of the line. text is nil if the line is longer than the buffer.
+func (w *input) nextLine() (text []byte, whole, more bool) {
 	for searched, overlong := 0, false; ; {
 		unread := w.data[w.pos:]
 		if end := bytes.IndexByte(unread[searched:], '\n'); end >= 0 {
@@ -81,7 +82,8 @@ func (w *window) nextLine() (text []byte, whole, more bool) {
 			}
 			return unread[:searched+end], true, true
 		}
-		if searched = len(unread); searched == cap(w.data) {
+		searched = len(unread)
+		if searched == cap(w.data) {
 			w.pos, searched, overlong = len(w.data), 0, true
 		}
 		if !w.fill() {
@@ -128,5 +130,5 @@ func assemble(lines []line, options Options, report *sample.Report) {
 		}
 		report.Samples = append(report.Samples, s)
 	}
-	swapEvidence{nodeHasSwap: options.HasSwap}.settle(report.Samples)
+	swapEvidence{nodeHasSwap: options.HasSwap}.resolve(report.Samples)
 }

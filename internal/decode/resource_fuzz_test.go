@@ -76,10 +76,10 @@ func referenceLine(f family, s scope, m *dto.Metric) (_ line, attributed bool) {
 		labels[label.GetName()] = sample.HashOf(label.GetValue())
 	}
 	value, ok := f.scale(m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetUntyped().GetValue())
-	l := line{family: f, value: value, garbled: !ok}
+	l := line{family: f, value: value, invalid: !ok}
 	if m.TimestampMs != nil && (f == cpuFamily || f == memoryFamily) {
 		l.time = sample.Time(m.GetTimestampMs())
-		l.garbled = l.garbled || l.time.Seconds() <= 0 || l.time.Seconds() >= sample.MaxSeconds
+		l.invalid = l.invalid || l.time.Seconds() <= 0 || l.time.Seconds() >= sample.MaxSeconds
 	}
 	if s != nodeScope {
 		l.pod = sample.HashNamespaced(labels["namespace"], labels["pod"])

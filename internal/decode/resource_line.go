@@ -28,13 +28,14 @@ const (
 	containerScope
 )
 
-// line is one sample of the text format, in nanoseconds, bytes or milliseconds.
+// line is one parsed line of /metrics/resource. Its value is in nanoseconds for CPU, in bytes for memory and swap, and
+// in milliseconds for a start time.
 type line struct {
 	pod, container sample.Hash
 	value          int64
 	time           sample.Time
 	family         family
-	garbled        bool
+	invalid        bool
 }
 
 func classify(name []byte) (_ family, _ scope, wanted bool) {
@@ -61,13 +62,13 @@ func classify(name []byte) (_ family, _ scope, wanted bool) {
 	return 0, 0, false
 }
 
-// verdict is what became of a line.
+// verdict is the result of parsing a line.
 type verdict uint8
 
 const (
 	ignored verdict = iota
-	// unattributed lines are garbled where they say what they describe.
-	unattributed
+	// badLabels is a line whose labels cannot be read, so we do not know which container it describes.
+	badLabels
 	parsed
 )
 
@@ -98,7 +99,8 @@ func parseLine(text []byte) (line, verdict) {
 	family, scope, wanted := classify(name)
 	if !wanted {
 		name, _ = cutField(name)
-		if family, scope, wanted = classify(name); !wanted {
+		family, scope, wanted = classify(name)
+		if !wanted {
 			return line{}, ignored
 		}
 	}
@@ -112,18 +114,18 @@ func parseLine(text []byte) (line, verdict) {
 		l.container = labels.container
 	}
 	if !ok || scope != nodeScope && l.pod == 0 || scope == containerScope && l.container == 0 {
-		return line{}, unattributed
+		return line{}, badLabels
 	}
 
 	value, rest := cutField(trimBlanks(rest))
 	stamp, rest := cutField(rest)
 	number, err := strconv.ParseFloat(string(value), 64)
 	l.value, ok = family.scale(number)
-	l.garbled = err != nil || !ok || len(rest) > 0
+	l.invalid = err != nil || !ok || len(rest) > 0
 	if len(stamp) > 0 && (family == cpuFamily || family == memoryFamily) {
 		millis, err := strconv.ParseInt(string(stamp), 10, 64)
 		if err != nil || millis < 1000 || millis >= sample.MaxSeconds*1000 {
-			l.garbled = true
+			l.invalid = true
 		} else {
 			l.time = sample.Time(millis)
 		}
@@ -175,10 +177,12 @@ func parseLabels(text []byte) (labels lineLabels, rest []byte, ok bool) {
 			}
 			name, text, ok = text[:end], text[end:], end > 0
 		}
-		if text = trimBlanks(text); !ok || len(text) == 0 || text[0] != '=' {
+		text = trimBlanks(text)
+		if !ok || len(text) == 0 || text[0] != '=' {
 			break
 		}
-		if value, text, ok = cutQuoted(trimBlanks(text[1:])); !ok {
+		value, text, ok = cutQuoted(trimBlanks(text[1:]))
+		if !ok {
 			break
 		}
 		switch string(name) {
@@ -189,7 +193,8 @@ func parseLabels(text []byte) (labels lineLabels, rest []byte, ok bool) {
 		case "container":
 			labels.container = sample.HashBytes(value)
 		}
-		if text = trimBlanks(text); len(text) > 0 && text[0] == ',' {
+		text = trimBlanks(text)
+		if len(text) > 0 && text[0] == ',' {
 			text = trimBlanks(text[1:])
 		} else if len(text) > 0 && text[0] != '}' {
 			break
@@ -214,7 +219,8 @@ func cutQuoted(text []byte) (value, rest []byte, ok bool) {
 		}
 		if c == '\\' && i+1 < len(text) {
 			i++
-			if c = text[i]; c == 'n' {
+			c = text[i]
+			if c == 'n' {
 				c = '\n'
 			}
 		}

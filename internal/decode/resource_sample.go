@@ -8,8 +8,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// sampleOf makes one sample of the lines with one set of labels. Where they
-// describe several instances, only their times say which lines belong together.
+// sampleOf makes one sample from all lines with the same labels. After a restart, a kubelet may list both the old and
+// the new instance of a container under those labels. Then only the timestamps show which lines belong together.
 func sampleOf(lines []line) sample.Sample {
 	s := sample.Blank(sample.Container)
 	s.Key = sample.Key{Pod: lines[0].pod, Container: lines[0].container}
@@ -17,9 +17,9 @@ func sampleOf(lines []line) sample.Sample {
 		s.Kind = sample.Node
 	}
 	var start sample.Time
-	rivals := make([]sample.Sample, 0, 2)
+	instances := make([]sample.Sample, 0, 2)
 	for _, l := range lines {
-		if l.garbled && l.family != swapFamily {
+		if l.invalid && l.family != swapFamily {
 			s.Fault = reason.InvalidSample
 			return s
 		}
@@ -27,17 +27,17 @@ func sampleOf(lines []line) sample.Sample {
 			start = max(start, sample.Time(l.value))
 		}
 		if l.family == cpuFamily {
-			rival := s
-			rival.Time, rival.Counter = l.time, uint64(l.value)
-			rivals = append(rivals, rival)
+			instance := s
+			instance.Time, instance.Counter = l.time, uint64(l.value)
+			instances = append(instances, instance)
 		}
 	}
-	if len(rivals) > 0 {
-		s = sample.Live(rivals, start)
+	if len(instances) > 0 {
+		s = sample.Live(instances, start)
 	}
 	s.Start = start
-	for i := range rivals {
-		other := &rivals[i]
+	for i := range instances {
+		other := &instances[i]
 		if other.Time == s.Time && other.Counter == s.Counter {
 			continue
 		}
@@ -53,14 +53,14 @@ func sampleOf(lines []line) sample.Sample {
 		return s
 	}
 	s.Time, s.WorkingSet = cmp.Or(s.Time, memory.time), memory.value
-	if swap, unambiguous := nearestLine(lines, swapFamily, 0); unambiguous && !swap.garbled {
+	if swap, unambiguous := nearestLine(lines, swapFamily, 0); unambiguous && !swap.invalid {
 		s.Swap = swap.value
 	}
 	return s
 }
 
-// nearestLine returns the family's line that is closest to a time. Of two that are
-// as close, a zero loses.
+// nearestLine returns the line of a family whose timestamp is closest to at. If two are equally close, one that is not
+// zero is preferred. If that does not decide, the result is ambiguous.
 func nearestLine(lines []line, f family, at sample.Time) (nearest line, unambiguous bool) {
 	distance := func(l line) time.Duration { return l.time.Sub(at).Abs() }
 	nearest, unambiguous = line{value: sample.Absent}, true
@@ -69,8 +69,10 @@ func nearestLine(lines []line, f family, at sample.Time) (nearest line, unambigu
 		if l.family != f {
 			continue
 		}
-		switch order := cmp.Or(cmp.Compare(distance(l), distance(nearest)),
-			cmp.Compare(min(nearest.value, 1), min(l.value, 1))); {
+		byDistance := cmp.Compare(distance(l), distance(nearest))
+		zeroLast := cmp.Compare(min(nearest.value, 1), min(l.value, 1))
+		order := cmp.Or(byDistance, zeroLast)
+		switch {
 		case !found || order < 0:
 			nearest, found, unambiguous = l, true, true
 		case order == 0 && l != nearest:

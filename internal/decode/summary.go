@@ -27,14 +27,15 @@ func (d *Decoder) Summary(response io.Reader, options Options, report *sample.Re
 	*r = summaryReader{
 		options: options, report: report, swap: swapEvidence{nodeHasSwap: options.HasSwap, zerosAreTrue: options.Full},
 	}
-	r.window = window{source: response, data: d.buffer[:0]}
+	r.input = input{source: response, data: d.buffer[:0]}
 	defer func() { *r = summaryReader{} }()
 
 	if r.peek() != '{' {
 		r.failSyntax("an object")
 	}
 	isSummary := false
-	for r.enter('{'); r.member(); {
+	r.enter('{')
+	for r.member() {
 		switch string(r.key) {
 		case "node":
 			isSummary = r.node() || isSummary
@@ -44,7 +45,9 @@ func (d *Decoder) Summary(response io.Reader, options Options, report *sample.Re
 			r.skip()
 		}
 	}
-	if r.peek(); r.pos < len(r.data) || r.failure() != nil {
+	// Only white space may follow the object.
+	r.peek()
+	if r.pos < len(r.data) || r.failure() != nil {
 		r.failSyntax("the end")
 	}
 	if r.err != nil {
@@ -53,7 +56,7 @@ func (d *Decoder) Summary(response io.Reader, options Options, report *sample.Re
 	if !isSummary {
 		return fmt.Errorf("%w: JSON with neither a node nor pods", ErrMalformed)
 	}
-	r.swap.settle(report.Samples)
+	r.swap.resolve(report.Samples)
 	r.dropUnsupportedPressure()
 	return nil
 }
@@ -67,7 +70,8 @@ func (r *summaryReader) node() bool {
 		switch string(r.key) {
 		case "nodeName":
 			r.report.OtherNode = ""
-			if name, _ := r.text(); string(name) != r.options.NodeName {
+			name, _ := r.text()
+			if string(name) != r.options.NodeName {
 				r.report.OtherNode = string(name)
 			}
 		default:
@@ -106,7 +110,7 @@ func (r *summaryReader) pod() {
 	report := r.report
 	firstSample, firstTraffic, firstGauge := len(report.Samples), len(report.Traffic), len(report.Gauges)
 	var pod, uid sample.Hash
-	whole := sample.Blank(sample.Container)
+	podTotal := sample.Blank(sample.Container)
 	for r.member() {
 		switch string(r.key) {
 		case "podRef":
@@ -114,9 +118,9 @@ func (r *summaryReader) pod() {
 		case "containers":
 			r.containers()
 		case "swap":
-			r.usageMember(&whole)
+			r.usageMember(&podTotal)
 		default:
-			if !r.podExtra(&whole) {
+			if !r.podExtra(&podTotal) {
 				r.skip()
 			}
 		}
@@ -124,8 +128,10 @@ func (r *summaryReader) pod() {
 
 	long := len(report.Samples)+len(report.Traffic) > openSamples || len(report.Gauges) > openSamples*gaugesPerSample
 	if pod == 0 || long && !r.options.Bound(pod) {
-		report.Samples, report.Traffic, report.Gauges = report.Samples[:firstSample], report.Traffic[:firstTraffic],
-			report.Gauges[:firstGauge]
+		// Take back all that this pod has added.
+		report.Samples = report.Samples[:firstSample]
+		report.Traffic = report.Traffic[:firstTraffic]
+		report.Gauges = report.Gauges[:firstGauge]
 		if pod == 0 {
 			report.BadEntries++
 		}
@@ -135,25 +141,25 @@ func (r *summaryReader) pod() {
 	if len(report.Samples) == firstSample && len(report.EmptyPods) < maxSamples {
 		report.EmptyPods = append(report.EmptyPods, pod)
 	}
-	// The reference may come after the stats that it describes.
+	// podRef may come after the pod's stats, so their keys are filled in only now.
 	for i := firstSample; i < len(report.Samples); i++ {
 		s := &report.Samples[i]
 		s.Key.Pod, s.Key.UID = pod, uid
-		markDoubtfulSwap(s, whole.Swap)
+		markDoubtfulSwap(s, podTotal.Swap)
 	}
 	for i := firstTraffic; i < len(report.Traffic); i++ {
 		report.Traffic[i].Key.Of = sample.Key{Pod: pod, UID: uid}
 	}
-	r.claimGauges(firstGauge, pod, uid, whole.Time)
+	r.claimGauges(firstGauge, pod, uid, podTotal.Time)
 }
 
-// reference reads a pod's or a claim's reference. Its key is zero if it is garbled.
+// reference reads a podRef or a pvcRef. The key is zero if the reference is invalid.
 func (r *summaryReader) reference() (key, uid sample.Hash) {
 	if r.enter('{') != present {
 		return 0, 0
 	}
 	var namespace, name sample.Hash
-	garbled := false
+	invalid := false
 	for r.member() {
 		switch string(r.key) {
 		case "namespace":
@@ -162,19 +168,20 @@ func (r *summaryReader) reference() (key, uid sample.Hash) {
 			name = r.name()
 		case "uid":
 			text, state := r.text()
-			uid, garbled = sample.HashBytes(text), state == wrongType
+			uid, invalid = sample.HashBytes(text), state == wrongType
 		default:
 			r.skip()
 		}
 	}
-	if garbled {
+	if invalid {
 		return 0, 0
 	}
 	return sample.HashNamespaced(namespace, name), uid
 }
 
 func (r *summaryReader) containers() {
-	if state := r.enter('['); state != present {
+	state := r.enter('[')
+	if state != present {
 		if state == wrongType {
 			r.report.BadEntries++
 		}
@@ -209,81 +216,84 @@ func (r *summaryReader) add(s sample.Sample) {
 	r.report.Samples = append(r.report.Samples, s)
 }
 
-// usageMember reads the current member into s, if nodes and containers share it.
+// usageMember reads the current member into s, if it is one that both nodes and containers have. It reports whether it
+// did.
 func (r *summaryReader) usageMember(s *sample.Sample) bool {
-	sound := true
+	valid := true
 	switch string(r.key) {
 	case "startTime":
 		var state presence
 		s.Start, state = r.time()
-		sound = state != wrongType
+		valid = state != wrongType
 	case "cpu":
-		sound = r.cpu(s)
+		valid = r.cpu(s)
 	case "memory":
-		sound = r.memory(s)
+		valid = r.memory(s)
 	case "swap":
 		r.swapUsage(s)
 	default:
 		return false
 	}
-	if !sound {
+	if !valid {
 		s.Fault = reason.InvalidSample
 	}
 	return true
 }
 
-func (r *summaryReader) cpu(s *sample.Sample) (sound bool) {
+func (r *summaryReader) cpu(s *sample.Sample) (valid bool) {
 	state := r.enter('{')
-	sound = state != wrongType
+	valid = state != wrongType
 	var at sample.Time
 	var stalls pressure
 	for state == present && r.member() {
 		switch string(r.key) {
 		case "time":
-			sound = r.sampleTime(&at) && sound
+			valid = r.sampleTime(&at) && valid
 		case "usageCoreNanoSeconds":
-			sound = r.counter(&s.Counter) && sound
+			valid = r.counter(&s.Counter) && valid
 		case "usageNanoCores":
-			sound = r.amount(&s.Rate) && sound
+			valid = r.amount(&s.Rate) && valid
 		default:
 			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
 		}
 		if s.Kind != sample.Node && at != 0 && s.Counter != sample.NoCounter && s.Rate != sample.Absent {
+			// A container's other members are not needed.
 			r.leave()
 			break
 		}
 	}
 	s.Time = cmp.Or(at, s.Time)
 	r.addPressure(sample.CPUWaiting, at, stalls)
-	return sound
+	return valid
 }
 
-func (r *summaryReader) memory(s *sample.Sample) (sound bool) {
+func (r *summaryReader) memory(s *sample.Sample) (valid bool) {
 	state := r.enter('{')
-	sound = state != wrongType
+	valid = state != wrongType
 	var at sample.Time
 	var stalls pressure
 	for state == present && r.member() {
 		switch string(r.key) {
 		case "time":
-			sound = r.sampleTime(&at) && sound
+			valid = r.sampleTime(&at) && valid
 		case "workingSetBytes":
-			sound = r.amount(&s.WorkingSet) && sound
+			valid = r.amount(&s.WorkingSet) && valid
 		default:
 			r.pressureOrSkip(s.Kind == sample.Node, &stalls)
 		}
 		if s.Kind != sample.Node && at != 0 && s.WorkingSet != sample.Absent {
+			// A container's other members are not needed.
 			r.leave()
 			break
 		}
 	}
-	// CPU and memory are sampled together, so this time stands in for a missing one.
+	// CPU and memory are sampled together, so the memory's time is used if the CPU has none.
 	s.Time = cmp.Or(s.Time, at)
 	r.addPressure(sample.MemoryWaiting, at, stalls)
-	return sound
+	return valid
 }
 
-// swapUsage never faults its sample: CPU and memory do not depend on it.
+// swapUsage reads the swap stats. A bad value does not make the sample invalid, since CPU and memory are still right.
 func (r *summaryReader) swapUsage(s *sample.Sample) {
 	for ok := r.enter('{') == present; ok && r.member(); {
 		switch {
@@ -304,9 +314,8 @@ func (r *summaryReader) name() sample.Hash {
 	return sample.HashBytes(text)
 }
 
-// amount reads a count of something. It reports false for anything but a whole,
-// non-negative number or null.
-func (r *summaryReader) amount(into *int64) (sound bool) {
+// amount reads a whole number that is not negative. It reports false for anything else, except null.
+func (r *summaryReader) amount(into *int64) (valid bool) {
 	text, state := r.number()
 	n, err := strconv.ParseInt(string(text), 10, 64)
 	if err != nil {
@@ -318,7 +327,7 @@ func (r *summaryReader) amount(into *int64) (sound bool) {
 }
 
 // counter is amount for a CPU counter, which may use all 64 bits.
-func (r *summaryReader) counter(into *uint64) (sound bool) {
+func (r *summaryReader) counter(into *uint64) (valid bool) {
 	text, state := r.number()
 	n, err := strconv.ParseUint(string(text), 10, 64)
 	if err != nil || n == sample.NoCounter {

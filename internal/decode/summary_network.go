@@ -5,7 +5,7 @@ import "github.com/metricsserver/metrics-server/internal/sample"
 // traffic is the byte counters of one or more interfaces.
 type traffic struct {
 	received, sent int64
-	// names stands for the set of interfaces, so that a change to it starts new series.
+	// names is a hash of the interfaces' names. If the set of interfaces changes, the counters start again.
 	names sample.Hash
 }
 
@@ -13,8 +13,8 @@ func (t traffic) plus(other traffic) traffic {
 	return traffic{addCounters(t.received, other.received), addCounters(t.sent, other.sent), t.names + other.names}
 }
 
-// network sums the interfaces by which traffic enters and leaves. If it knows none of them, it takes the
-// kubelet's default one, which is eth0 or a Windows pod's endpoint.
+// network adds up the interfaces through which traffic enters and leaves the node or pod. If it recognizes none, it
+// uses the kubelet's default interface, which is eth0 or a Windows pod's endpoint.
 func (r *summaryReader) network(ofNode bool) {
 	var at sample.Time
 	var outward traffic
@@ -77,8 +77,9 @@ func (r *summaryReader) outwardInterfaces(ofNode bool) (_ traffic, found bool) {
 				r.skip()
 			}
 		}
-		// Windows lists unused adapters in one response and not in the next.
-		if found = found || kind != virtual; one.received != 0 || one.sent != 0 {
+		found = found || kind != virtual
+		// Unused adapters are left out, because Windows lists them in one response and not in the next.
+		if one.received != 0 || one.sent != 0 {
 			sums[kind] = sums[kind].plus(one)
 		}
 	}

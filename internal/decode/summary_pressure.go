@@ -7,7 +7,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// pressure holds the shares of time in which some, and all, tasks were stalled.
+// pressure holds the two lines of pressure stall information (PSI). The first is the share of time in which some tasks
+// were stalled, and the second the share in which all were.
 type pressure [2]struct {
 	given bool
 	share float64

@@ -6,8 +6,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// sampleTime reports false for a time that is given and is not believable.
-func (r *summaryReader) sampleTime(into *sample.Time) (sound bool) {
+// sampleTime reads the time of a sample. It reports false if the value is neither a plausible time nor null.
+func (r *summaryReader) sampleTime(into *sample.Time) (valid bool) {
 	at, state := r.time()
 	*into = at
 	return at != 0 || state == null

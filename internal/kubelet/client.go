@@ -1,13 +1,3 @@
-// Package kubelet fetches from kubelets, over one kept connection each.
-//
-// net/http's Transport makes the connections, through a proxy if one applies, and
-// client-go's wrappers add the credentials, so tokens, exec plugins and
-// impersonation work as they do for any client. Connections are kept by node and not
-// by address, since a certificate is verified for one node, and addresses are reused.
-//
-// get.go is the way in, and connections.go keeps the connections. connect.go makes one,
-// and verifies it with the files that trust.go follows. errors.go gives each failure its
-// reason. token.go has the tokens of --kubelet-service-account, and clock.go follows a kubelet's clock.
 package kubelet
 
 import (
@@ -28,7 +18,7 @@ type Config struct {
 	// REST supplies credentials, the proxy, and the CA unless CAFile is set.
 	REST                      *rest.Config
 	CAFile, CertFile, KeyFile string
-	// Tokens, if set, takes the place of every credential of REST.
+	// Tokens, if set, is used in place of all credentials in REST.
 	Tokens *Tokens
 	// InsecureTLS accepts any certificate.
 	InsecureTLS bool
@@ -42,11 +32,11 @@ type Config struct {
 type Client struct {
 	config Config
 	// transport adds credentials, and then calls send.
-	transport http.RoundTripper
-	dial      func(ctx context.Context, network, address string) (net.Conn, error)
-	proxy     func(*http.Request) (*url.URL, error)
-	trust     *trust
-	inflaters sync.Pool
+	transport   http.RoundTripper
+	dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	proxy       func(*http.Request) (*url.URL, error)
+	trust       *trust
+	gzipReaders sync.Pool
 
 	mu sync.Mutex
 	// connections holds at most one for each node, by its name.
@@ -60,7 +50,7 @@ func NewClient(config Config) (*Client, error) {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
 	c := &Client{config: config, proxy: http.ProxyFromEnvironment, connections: map[string]*connection{}}
-	c.inflaters.New = func() any { return new(gzip.Reader) }
+	c.gzipReaders.New = func() any { return new(gzip.Reader) }
 	// Every request has a deadline, so keep-alive probes would only add packets.
 	c.dial = (&net.Dialer{KeepAlive: -1}).DialContext
 	if base.DialHolder != nil {
@@ -69,7 +59,8 @@ func NewClient(config Config) (*Client, error) {
 	if base.Proxy != nil {
 		c.proxy = base.Proxy
 	}
-	if c.trust, err = newTrust(base.TLS); err != nil {
+	c.trust, err = newTrust(base.TLS)
+	if err != nil {
 		return nil, err
 	}
 	if base.BearerTokenFile != "" {
@@ -84,7 +75,8 @@ func NewClient(config Config) (*Client, error) {
 	if config.Tokens != nil {
 		base.Wrap(func(next http.RoundTripper) http.RoundTripper { return tokenTransport{config.Tokens, next} })
 	}
-	if c.transport, err = transport.HTTPWrappersForConfig(base, sender{c}); err != nil {
+	c.transport, err = transport.HTTPWrappersForConfig(base, sender{c})
+	if err != nil {
 		return nil, fmt.Errorf("preparing kubelet credentials: %w", err)
 	}
 	return c, nil

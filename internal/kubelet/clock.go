@@ -6,34 +6,37 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// clockTolerance covers the drift between two scrapes.
+// clockTolerance is how far two clocks may drift apart between two scrapes.
 const clockTolerance = time.Second
 
-// Clock follows a kubelet's clock by the Date of its responses. A window
-// across a step of that clock would give a wrong rate. The zero value is ready.
+// Clock follows a kubelet's clock, using the Date header of its responses. If that clock jumps between two samples, a
+// rate from them would be wrong. The zero value is ready for use.
 type Clock struct {
-	// The kubelet's clock was between low and high ahead of our monotonic one at the
-	// last Date. offset is an estimate, kept for as long as the Dates allow it.
-	low, high, offset time.Duration
-	dated             bool
+	// offset is our estimate of the kubelet's clock minus our monotonic one. It changes only if a Date contradicts it.
+	offset time.Duration
+	// The last Date showed that the true offset is between low and high. hasDate is whether there has been a Date.
+	low, high time.Duration
+	hasDate   bool
 }
 
-// Observe returns a request's times on the kubelet's clock, to within a second.
-// The distance between those of two responses is exact, unless the clock has stepped.
-func (c *Clock) Observe(r Response) (sent, received sample.Time, stepped bool) {
+// Observe returns when a request was sent and received, on the kubelet's clock. These times may be wrong by a second.
+// The error is the same for every response, so differences are exact unless the clock has jumped.
+func (c *Clock) Observe(r Response) (sent, received sample.Time, jumped bool) {
 	if c.offset == 0 {
 		c.offset = time.Duration(time.Now().UnixNano()) - time.Duration(sample.Now())
 	}
 	if !r.Date.IsZero() {
 		theirs := time.Duration(r.Date.UnixNano())
-		low, high := theirs-time.Duration(r.Received), theirs+time.Second-time.Duration(r.Sent)
-		stepped = c.dated && (low > c.high+clockTolerance || high < c.low-clockTolerance)
-		if !c.dated || stepped || c.offset < low-clockTolerance || c.offset > high+clockTolerance {
+		// The Date was written between Sent and Received, and was rounded down to a second.
+		low := theirs - time.Duration(r.Received)
+		high := theirs + time.Second - time.Duration(r.Sent)
+		jumped = c.hasDate && (low > c.high+clockTolerance || high < c.low-clockTolerance)
+		if !c.hasDate || jumped || c.offset < low-clockTolerance || c.offset > high+clockTolerance {
 			c.offset = min(max(c.offset, low), high)
 		}
-		c.low, c.high, c.dated = low, high, true
+		c.low, c.high, c.hasDate = low, high, true
 	}
-	return c.theirTime(r.Sent), c.theirTime(r.Received), stepped
+	return c.theirTime(r.Sent), c.theirTime(r.Received), jumped
 }
 
 func (c *Clock) theirTime(ours sample.Instant) sample.Time {

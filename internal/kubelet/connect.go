@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// maxHeadStart is the longest that one address is tried alone.
+	// maxHeadStart is the longest time that we wait for one address before we also try the next.
 	maxHeadStart = 2 * time.Second
-	// Every connection holds its buffers while idle. These fit a header; a body bypasses them.
+	// An idle connection keeps its buffers, so they are small. A header fits, and a body does not go through them.
 	readBuffer, writeBuffer = 1 << 10, 2 << 10
 )
 
@@ -31,16 +31,16 @@ type Address struct {
 
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
 
+// attempt is the result of connecting to one address.
 type attempt struct {
-	// place is the address's, in the order of preference.
-	place int
+	// index is the index of the address in Request.Addresses.
+	index int
 	conn  *connection
 	err   *Error
 }
 
-// connect tries the addresses in order.
-// The next is started when one fails or is slow, and the first to succeed wins,
-// so that neither a black hole nor a slow handshake uses up the timeout.
+// connect tries the addresses in order. It starts on the next when one fails or is slow, and uses the first that
+// succeeds. So an address that drops packets cannot use up the whole timeout.
 func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*connection, *Error) {
 	addresses := r.Addresses
 	if len(addresses) == 0 {
@@ -56,7 +56,7 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 	for started, pending := 0, 0; pending > 0 || won == nil && started < len(addresses); {
 		var slow <-chan time.Time
 		if won == nil && started < len(addresses) {
-			go func(place int) { attempts <- c.try(ctx, r, place, files) }(started)
+			go func(index int) { attempts <- c.try(ctx, r, index, files) }(started)
 			started++
 			pending++
 			slow = time.After(headStart)
@@ -67,7 +67,7 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 			pending--
 			switch {
 			case result.err != nil:
-				failures[result.place] = result.err
+				failures[result.index] = result.err
 			case won != nil:
 				result.conn.close()
 			default:
@@ -77,29 +77,30 @@ func (c *Client) connect(ctx context.Context, r Request, files *tlsFiles) (*conn
 		}
 	}
 	if won == nil {
-		return nil, mostTelling(failures)
+		return nil, mostUseful(failures)
 	}
 	return won, nil
 }
 
 // try connects to one of a request's addresses.
-func (c *Client) try(ctx context.Context, r Request, place int, files *tlsFiles) (result attempt) {
-	err := panics.Contain("connecting to a kubelet", func() { result = c.open(ctx, r.Addresses[place], r.Node, files) })
+func (c *Client) try(ctx context.Context, r Request, index int, files *tlsFiles) (result attempt) {
+	err := panics.Contain("connecting to a kubelet", func() { result = c.open(ctx, r.Addresses[index], r.Node, files) })
 	if err != nil {
 		result.err = &Error{Reason: reason.InternalError, Err: err}
 	}
-	result.place = place
+	result.index = index
 	return result
 }
 
-// mostTelling prefers a failure of our own, and then one at an address where something answered.
-// Otherwise it gives all failures, with the preferred address's first.
-func mostTelling(failures []*Error) *Error {
+// mostUseful chooses the failure to report. It prefers a failure of this server itself, and then one at an address
+// where something answered. Otherwise it joins all failures, in the order of the addresses.
+func mostUseful(failures []*Error) *Error {
 	for _, why := range []reason.Reason{
 		reason.InternalError, reason.OutOfResources, reason.NoCredentials,
 		reason.ReachedSelf, reason.CertificateNotTrusted, reason.NoServingCertificate, reason.Unauthorized,
 	} {
-		if i := slices.IndexFunc(failures, func(e *Error) bool { return e.Reason == why }); i >= 0 {
+		i := slices.IndexFunc(failures, func(e *Error) bool { return e.Reason == why })
+		if i >= 0 {
 			return failures[i]
 		}
 	}
@@ -142,9 +143,10 @@ func (c *Client) scheme() string {
 func (c *Client) tlsConfig(address Address, node string, files *tlsFiles) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		// HTTP/2 takes a third more memory, and half as much CPU again.
+		// HTTP/2 would take a third more memory, and 50% more CPU.
 		NextProtos: []string{"http/1.1"},
-		// The standard check takes one name only, so VerifyConnection does it instead.
+		// The standard check accepts only one name, and we accept the address or the node's name. So the certificate is
+		// verified in VerifyConnection below.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			chain := state.PeerCertificates

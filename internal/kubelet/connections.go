@@ -14,13 +14,13 @@ import (
 type connection struct {
 	*http.ClientConn
 	address Address
-	// files are those that it was made with.
+	// files are the TLS files that the connection was made with.
 	files *tlsFiles
 }
 
 func (c *connection) close() { _ = c.Close() }
 
-// exchange passes through client-go's wrappers in the request's context.
+// exchange is a request and its response. It is put in the context, to get it through client-go's wrappers to sender.
 type exchange struct {
 	request  Request
 	response Response
@@ -28,7 +28,7 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-// sender is beneath client-go's wrappers, and sends a request on its node's connection.
+// sender is the innermost RoundTripper, which client-go's wrappers call. It sends a request on the node's connection.
 type sender struct{ *Client }
 
 func (s sender) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -38,11 +38,10 @@ func (s sender) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("%s was not requested through Client.Get", request.URL.Path)
 	}
 	files := s.trust.current()
-	if kept := s.kept(x.request, files); kept != nil && !x.request.Once {
-		// It is no failure if the kubelet has just given the connection up, in silence or with a 408.
+	kept := s.kept(x.request, files)
+	if kept != nil && !x.request.Once {
 		response, err := x.send(kept, request)
-		if ctx.Err() != nil || err == nil && response.StatusCode != http.StatusRequestTimeout ||
-			err != nil && classify(err, reason.BadReply).Reason == reason.ReplyTooLarge {
+		if ctx.Err() != nil || !mayHaveBeenClosed(response, err) {
 			return response, err
 		}
 		if err == nil {
@@ -65,6 +64,15 @@ func (s sender) RoundTrip(request *http.Request) (*http.Response, error) {
 	return x.send(conn, request)
 }
 
+// mayHaveBeenClosed reports whether a request may have failed only because the kubelet had closed the idle connection,
+// with or without a 408. Such a request is sent again on a new connection.
+func mayHaveBeenClosed(response *http.Response, err error) bool {
+	if err != nil {
+		return classify(err, reason.BadReply).Reason != reason.ReplyTooLarge
+	}
+	return response.StatusCode == http.StatusRequestTimeout
+}
+
 func (x *exchange) send(conn *connection, request *http.Request) (*http.Response, error) {
 	x.response = Response{Address: conn.address, Sent: sample.Now()}
 	addressed := *request
@@ -72,7 +80,7 @@ func (x *exchange) send(conn *connection, request *http.Request) (*http.Response
 	response, err := conn.RoundTrip(&addressed)
 	if err != nil {
 		failure := classify(fmt.Errorf("awaiting the response of %s: %w", conn.address, err), reason.BadReply)
-		// This is all that tells a response that is not HTTP from a connection that has gone.
+		// Only the text of the error shows whether the response was not HTTP, or the connection was lost.
 		if failure.Reason == reason.BadReply && !strings.Contains(err.Error(), "malformed") {
 			failure.Reason = reason.KubeletUnreachable
 		}
@@ -93,11 +101,14 @@ func (c *Client) kept(r Request, files *tlsFiles) *connection {
 	return conn
 }
 
+// keep makes conn the node's kept connection, and closes the previous one. conn may be nil.
 func (c *Client) keep(node string, conn *connection) {
 	c.mu.Lock()
 	replaced := c.connections[node]
-	if c.connections[node] = conn; conn == nil {
+	if conn == nil {
 		delete(c.connections, node)
+	} else {
+		c.connections[node] = conn
 	}
 	c.mu.Unlock()
 	if replaced != nil {

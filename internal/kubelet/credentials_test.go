@@ -16,44 +16,58 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/test/harness/cluster/pki"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
 func TestWhichCertificatesAreAccepted(t *testing.T) {
 	ca, stranger := newAuthority(), newAuthority()
-	plain := func(*Config) {}
 	for name, c := range map[string]struct {
-		trusted   bool
-		names     string
+		// The client trusts ca, and asks for node-a at 127.0.0.1.
+		signedBy  *pki.Authority
+		issuedFor string
 		configure func(*Config)
 		want      reason.Reason
 	}{
-		"names the address":  {true, "127.0.0.1", plain, reason.None},
-		"names the node":     {true, "node-a", plain, reason.None},
-		"names another node": {true, "node-b", plain, reason.CertificateNotTrusted},
-		"self-signed":        {false, "node-a", plain, reason.CertificateNotTrusted},
-		"insecure":           {false, "other", func(c *Config) { c.InsecureTLS = true }, reason.None},
-		"the kubeconfig's insecure flag is for kube-apiserver": {
-			false, "node-a", func(c *Config) { c.REST.Insecure, c.REST.CAData = true, nil },
-			reason.CertificateNotTrusted,
+		"a certificate for the address":  {signedBy: ca, issuedFor: "127.0.0.1"},
+		"a certificate for the node":     {signedBy: ca, issuedFor: "node-a"},
+		"a certificate for another node": {signedBy: ca, issuedFor: "node-b", want: reason.CertificateNotTrusted},
+		"a certificate from another CA":  {signedBy: stranger, issuedFor: "node-a", want: reason.CertificateNotTrusted},
+		"any certificate, with InsecureTLS": {
+			signedBy: stranger, issuedFor: "other",
+			configure: func(c *Config) { c.InsecureTLS = true },
 		},
-		"so is its server name": {true, "kubernetes", func(c *Config) { c.REST.ServerName = "kubernetes" },
-			reason.CertificateNotTrusted},
-		"our own": {false, "localhost", func(c *Config) {
-			c.InsecureTLS, c.IsSelf = true, func(int, []byte) bool { return true }
-		}, reason.ReachedSelf},
+		"the kubeconfig's insecure flag does not apply to kubelets": {
+			signedBy: stranger, issuedFor: "node-a",
+			configure: func(c *Config) { c.REST.Insecure, c.REST.CAData = true, nil },
+			want:      reason.CertificateNotTrusted,
+		},
+		"the kubeconfig's server name does not apply to kubelets": {
+			signedBy: ca, issuedFor: "kubernetes",
+			configure: func(c *Config) { c.REST.ServerName = "kubernetes" },
+			want:      reason.CertificateNotTrusted,
+		},
+		"the server's own certificate, even with InsecureTLS": {
+			signedBy: stranger, issuedFor: "localhost",
+			configure: func(c *Config) {
+				c.InsecureTLS = true
+				c.IsSelf = func(int, []byte) bool { return true }
+			},
+			want: reason.ReachedSelf,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			signer, config := stranger, trusting(ca)
-			if c.configure(&config); c.trusted {
-				signer = ca
+			config := trusting(ca)
+			if c.configure != nil {
+				c.configure(&config)
 			}
-			server := serve(t, servingAs(signer, c.names), func(http.ResponseWriter, *http.Request) {
+			server := serve(t, servingAs(c.signedBy, c.issuedFor), func(http.ResponseWriter, *http.Request) {
 				if c.want != reason.None {
 					t.Error("credentials were sent")
 				}
 			})
-			if detail, why := get(t, nodeAt(t, config, server.address())); why != c.want {
+			detail, why := get(t, nodeAt(t, config, server.address()))
+			if why != c.want {
 				t.Errorf("got %s: %s; want %s", why, detail, c.want)
 			}
 		})

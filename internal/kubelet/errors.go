@@ -41,12 +41,12 @@ func ReasonOf(err error) reason.Reason {
 	return reason.BadReply
 }
 
-// classify gives err a reason; otherwise applies if err shows none of its own.
-func classify(err error, otherwise reason.Reason) *Error {
+// classify finds the reason for an error. If the error shows none, it gets the fallback.
+func classify(err error, fallback reason.Reason) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
-	why := otherwise
+	why := fallback
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case isExhaustion(err):
@@ -57,7 +57,8 @@ func classify(err error, otherwise reason.Reason) *Error {
 	case isNetwork && network.Op == "remote error" && strings.Contains(network.Error(), "internal error"):
 		// This is how a kubelet ends the handshake while its CSR waits for approval.
 		why = reason.NoServingCertificate
-	case otherwise == reason.KubeletUnreachable:
+	case fallback == reason.KubeletUnreachable:
+		// We were still connecting, so even a timeout means that the kubelet is unreachable.
 	case errors.Is(err, context.DeadlineExceeded):
 		why = reason.KubeletTimeout
 	case strings.Contains(err.Error(), "response headers exceeded"):
@@ -91,7 +92,7 @@ func statusError(path string, response *http.Response) *Error {
 	case response.StatusCode == http.StatusForbidden:
 		why = reason.Forbidden
 	case response.StatusCode == http.StatusInternalServerError && strings.HasPrefix(said, "Authorization error"):
-		// This is a kubelet's answer when its SubjectAccessReview fails.
+		// A kubelet gives this answer when its SubjectAccessReview fails.
 		why = reason.ControlPlaneUnavailable
 	}
 	if response.StatusCode/100 == 3 {

@@ -32,24 +32,24 @@ type Request struct {
 	Path, Query string
 	Accept      string
 	Deadline    time.Time
-	// Once gives the request a connection of its own, which ends with it. The node's kept one is left alone.
+	// Once makes the request use a new connection, and close it afterwards. The node's kept connection is not touched.
 	Once bool
 }
 
-// Response describes a request as far as it came, whether or not it failed.
+// Response describes how a request went. If it failed, the fields for the later steps are zero.
 type Response struct {
 	// Address is where a connection was made, or zero.
 	Address Address
-	// Certificate is the validity of the kubelet's, or zero unless it was verified.
+	// Certificate is when the kubelet's certificate is valid. It is zero unless the certificate was verified.
 	Certificate Validity
 	// WireBytes counts the body, before decompression.
 	WireBytes int64
-	// Date is the kubelet's, or zero. It was written between Sent and Received.
+	// Date is the response's Date header, or zero. The kubelet wrote it between Sent and Received.
 	Date           time.Time
 	Sent, Received sample.Instant
 }
 
-// Validity is when a certificate holds.
+// Validity is the period in which a certificate is valid.
 type Validity struct{ NotBefore, NotAfter time.Time }
 
 // Get passes the body of a 200 response to read. Errors are of type *Error, except
@@ -66,7 +66,7 @@ func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error)
 		Header: http.Header{"Accept": {r.Accept}, "Accept-Encoding": {"gzip"}},
 	}).WithContext(ctx))
 	if err != nil {
-		// Anything unclassified comes from a wrapper that could not get credentials.
+		// An error that has no reason yet comes from a wrapper that could not get credentials.
 		return x.response, classify(err, reason.NoCredentials)
 	}
 	defer func() { _ = response.Body.Close() }()
@@ -82,8 +82,9 @@ func (c *Client) Get(ctx context.Context, r Request, read func(io.Reader) error)
 	}
 	wire := &limitedReader{source: response.Body}
 	err = c.readBody(response, wire, read)
-	if x.response.WireBytes = wire.count; ctx.Err() != nil {
-		// A server that sees the connection closing may end its body early, and yet cleanly.
+	x.response.WireBytes = wire.count
+	if ctx.Err() != nil {
+		// After a timeout the body may be incomplete, even if it ended without an error.
 		err = classify(fmt.Errorf("reading the response: %w", ctx.Err()), reason.BadReply)
 	}
 	return x.response, err
@@ -94,12 +95,12 @@ func (c *Client) readBody(response *http.Response, body *limitedReader, read fun
 		return tooLarge(responseTooLarge)
 	}
 	if response.Header.Get("Content-Encoding") == "gzip" {
-		inflater, _ := c.inflaters.Get().(*gzip.Reader)
-		defer c.inflaters.Put(inflater)
-		if err := inflater.Reset(body); err != nil {
+		gzipReader, _ := c.gzipReaders.Get().(*gzip.Reader)
+		defer c.gzipReaders.Put(gzipReader)
+		if err := gzipReader.Reset(body); err != nil {
 			return classify(err, reason.BadReply)
 		}
-		body = &limitedReader{source: inflater}
+		body = &limitedReader{source: gzipReader}
 	}
 	err := read(body)
 	if body.err != nil {
@@ -108,7 +109,8 @@ func (c *Client) readBody(response *http.Response, body *limitedReader, read fun
 	return err
 }
 
-// limitedReader fails beyond maxResponseBytes. It keeps its error, which would otherwise pass for the decoder's.
+// limitedReader fails after maxResponseBytes. It remembers a read error, so that this is not taken for an error of the
+// decoder.
 type limitedReader struct {
 	source io.Reader
 	count  int64
@@ -117,7 +119,8 @@ type limitedReader struct {
 
 func (r *limitedReader) Read(p []byte) (int, error) {
 	n, err := r.source.Read(p)
-	if r.count += int64(n); r.count > maxResponseBytes {
+	r.count += int64(n)
+	if r.count > maxResponseBytes {
 		n, err = 0, tooLarge(responseTooLarge)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -52,7 +52,7 @@ func TestTheNextAddressIsTried(t *testing.T) {
 
 	node.addresses = []Address{addressOf(closed), impostor.address()}
 	if detail, why := get(t, node); why != reason.CertificateNotTrusted {
-		t.Errorf("got %s: %s; the certificate is the more telling failure", why, detail)
+		t.Errorf("got %s: %s; the certificate is the more useful failure", why, detail)
 	}
 	node.addresses = nil
 	if _, why := get(t, node); why != reason.NoAddress {
@@ -87,41 +87,62 @@ func TestBadResponses(t *testing.T) {
 		handler http.HandlerFunc
 		want    reason.Reason
 	}{
-		"401": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
-			reason.Unauthorized},
-		"403": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
-			reason.Forbidden},
-		"redirect": {
-			func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) },
-			reason.KubeletError,
+		"status 401": {
+			handler: func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
+			want:    reason.Unauthorized,
 		},
-		"500 with a hostile body": {func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, strings.Repeat("\x1b[2J\r\n", 9000), http.StatusInternalServerError)
-		}, reason.KubeletError},
-		"endless": {func(w http.ResponseWriter, _ *http.Request) { flood(w) }, reason.ReplyTooLarge},
-		"announced large": {
-			func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "99999999") },
-			reason.ReplyTooLarge,
+		"status 403": {
+			handler: func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
+			want:    reason.Forbidden,
 		},
-		"large header": {
-			func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X", strings.Repeat("x", 1<<20)) },
-			reason.ReplyTooLarge,
+		"a redirect": {
+			handler: func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) },
+			want:    reason.KubeletError,
 		},
-		"large once inflated": {func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Encoding", "gzip")
-			flood(must.Get(gzip.NewWriterLevel(w, gzip.BestSpeed)))
-		}, reason.ReplyTooLarge},
-		"not gzip": {func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Encoding", "gzip")
-			_, _ = io.WriteString(w, "plain text, after all")
-		}, reason.BadReply},
-		"not HTTP": {func(w http.ResponseWriter, _ *http.Request) {
-			conn, _, _ := http.NewResponseController(w).Hijack()
-			_, _ = io.WriteString(conn, "SSH-2.0\r\n"+strings.Repeat("x", 100))
-			_ = conn.Close()
-		}, reason.BadReply},
-		"cut off": {func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") },
-			reason.KubeletUnreachable},
+		"status 500 with control characters in a long body": {
+			handler: func(w http.ResponseWriter, _ *http.Request) {
+				http.Error(w, strings.Repeat("\x1b[2J\r\n", 9000), http.StatusInternalServerError)
+			},
+			want: reason.KubeletError,
+		},
+		"a body over the limit": {
+			handler: func(w http.ResponseWriter, _ *http.Request) { flood(w) },
+			want:    reason.ReplyTooLarge,
+		},
+		"a Content-Length over the limit": {
+			handler: func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "99999999") },
+			want:    reason.ReplyTooLarge,
+		},
+		"a header over the limit": {
+			handler: func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X", strings.Repeat("x", 1<<20)) },
+			want:    reason.ReplyTooLarge,
+		},
+		"a body over the limit after decompression": {
+			handler: func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Encoding", "gzip")
+				flood(must.Get(gzip.NewWriterLevel(w, gzip.BestSpeed)))
+			},
+			want: reason.ReplyTooLarge,
+		},
+		"a body that is wrongly marked as gzip": {
+			handler: func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Encoding", "gzip")
+				_, _ = io.WriteString(w, "plain text, after all")
+			},
+			want: reason.BadReply,
+		},
+		"a response that is not HTTP": {
+			handler: func(w http.ResponseWriter, _ *http.Request) {
+				conn, _, _ := http.NewResponseController(w).Hijack()
+				_, _ = io.WriteString(conn, "SSH-2.0\r\n"+strings.Repeat("x", 100))
+				_ = conn.Close()
+			},
+			want: reason.BadReply,
+		},
+		"a body that is cut off": {
+			handler: func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") },
+			want:    reason.KubeletUnreachable,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var healed atomic.Bool
@@ -169,7 +190,8 @@ func TestTheResponseGivesTheKubeletsDate(t *testing.T) {
 			w.Header().Set("Date", date.Format(http.TimeFormat))
 			_, _ = io.WriteString(w, "seven b")
 		}).address())
-	if expect(t, node, "seven b"); !node.last.Date.Equal(date) || node.last.Received < node.last.Sent ||
+	expect(t, node, "seven b")
+	if !node.last.Date.Equal(date) || node.last.Received < node.last.Sent ||
 		node.last.WireBytes != 7 {
 		t.Errorf("got %+v", node.last)
 	}

@@ -27,7 +27,8 @@ func TestARequestOnItsOwnConnectionHoldsUpNoOther(t *testing.T) {
 		t.Fatal(err)
 	}
 	<-closed
-	if expect(t, node, "ok"); server.connections.Load() != 2 {
+	expect(t, node, "ok")
+	if server.connections.Load() != 2 {
 		t.Errorf("got %d connections, want the kept one and one more", server.connections.Load())
 	}
 }

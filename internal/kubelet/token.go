@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	// tokenLife is asked for. A token is renewed after a sixth of it, so the rest is the outage that it outlasts.
+	// tokenLife is the lifetime that we ask for. A token is renewed after a sixth of its lifetime, so scrapes go on
+	// through an outage of kube-apiserver of 50 minutes.
 	tokenLife    = time.Hour
 	tokenRetry   = 5 * time.Second
 	tokenTimeout = 10 * time.Second
-	// reviewInterval keeps a kubelet that rejects every token from causing more than one review in this time.
+	// reviewInterval is the least time between two TokenReviews, even if a kubelet rejects every token.
 	reviewInterval = time.Minute
 )
 
@@ -30,8 +31,8 @@ type IsRevoked func(ctx context.Context, token string) bool
 
 // Tokens keeps one short-lived token current. It is safe for concurrent use.
 //
-// client-go's cached source would drop the token at any kubelet's 401, and in an outage of
-// kube-apiserver have each scrape wait in turn for a request that fails.
+// client-go's cached token source does not fit. It drops the token when any one kubelet answers 401. And while
+// kube-apiserver is down, it makes each scrape wait for a token request that fails.
 type Tokens struct {
 	issue     IssueToken
 	isRevoked IsRevoked
@@ -40,11 +41,11 @@ type Tokens struct {
 
 	mu    sync.Mutex
 	token string
-	// These are by our clock, which need not agree with kube-apiserver's.
+	// These times are on our clock, which may differ from kube-apiserver's.
 	confirmed, renewal, expiry time.Time
-	// doubted is whether a kubelet has rejected the token since it was last confirmed.
-	doubted bool
-	failure error
+	// wasRejected is whether a kubelet has rejected the token since it was last confirmed.
+	wasRejected bool
+	failure     error
 }
 
 // NewTokens has no token until Run is called.
@@ -83,7 +84,7 @@ func (t *Tokens) renewIfDue(ctx context.Context) {
 	defer t.mu.Unlock()
 	if err == nil {
 		t.token, t.renewal, t.expiry = token, now.Add(life/6), now.Add(life)
-		t.confirmed, t.doubted = now, false
+		t.confirmed, t.wasRejected = now, false
 	} else if t.failure == nil {
 		klog.ErrorS(err, "Cannot get a token for kubelets", "timeLeft", max(0, time.Until(t.expiry)).Round(time.Second),
 			"advice", reason.NoKubeletToken.Advice())
@@ -91,13 +92,15 @@ func (t *Tokens) renewIfDue(ctx context.Context) {
 	t.failure = err
 }
 
-// review brings the renewal forward if the token is revoked, as when its account was made anew.
-// A kubelet's word is not enough: a new token makes every kubelet ask kube-apiserver again.
+// review asks kube-apiserver about a token that a kubelet has rejected. If it is revoked, for example because its
+// account was created again, it is renewed at once. A rejection alone is not enough, because a new token makes every
+// kubelet ask kube-apiserver again.
 func (t *Tokens) review(ctx context.Context, now time.Time) {
 	t.mu.Lock()
-	token, due := t.token, t.doubted && now.Sub(t.confirmed) >= reviewInterval
+	token := t.token
+	due := t.wasRejected && now.Sub(t.confirmed) >= reviewInterval
 	if due {
-		t.confirmed, t.doubted = now, false
+		t.confirmed, t.wasRejected = now, false
 	}
 	t.mu.Unlock()
 	if due && t.isRevoked(ctx, token) {
@@ -130,10 +133,10 @@ func (t *Tokens) current(ctx context.Context) (string, error) {
 func (t *Tokens) rejected() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.doubted = true
+	t.wasRejected = true
 }
 
-// tokenTransport sends nothing without a token.
+// tokenTransport adds the token to each request. If there is no token, the request is not sent.
 type tokenTransport struct {
 	tokens *Tokens
 	next   http.RoundTripper

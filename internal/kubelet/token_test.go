@@ -67,12 +67,13 @@ func (status answering) RoundTrip(*http.Request) (*http.Response, error) {
 
 func TestARejectedTokenIsReplacedOnlyIfItIsRevoked(t *testing.T) {
 	for _, c := range []struct {
-		status          answering
-		revoked         bool
-		tokens, reviews int32
+		status                  answering
+		revoked                 bool
+		wantTokens, wantReviews int32
 	}{
-		{http.StatusUnauthorized, false, 1, 4}, {http.StatusUnauthorized, true, 5, 4},
-		{http.StatusForbidden, true, 1, 0},
+		{status: http.StatusUnauthorized, revoked: false, wantTokens: 1, wantReviews: 4},
+		{status: http.StatusUnauthorized, revoked: true, wantTokens: 5, wantReviews: 4},
+		{status: http.StatusForbidden, revoked: true, wantTokens: 1, wantReviews: 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var i issuer
@@ -86,7 +87,7 @@ func TestARejectedTokenIsReplacedOnlyIfItIsRevoked(t *testing.T) {
 				}
 				time.Sleep(time.Second)
 			}
-			if i.issued.Load() != c.tokens || i.reviews.Load() != c.reviews {
+			if i.issued.Load() != c.wantTokens || i.reviews.Load() != c.wantReviews {
 				t.Errorf("%+v: got %d tokens and %d reviews", c, i.issued.Load(), i.reviews.Load())
 			}
 		})

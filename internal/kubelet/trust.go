@@ -21,13 +21,13 @@ import (
 const (
 	// reloadInterval is the least time between two readings of the TLS files.
 	reloadInterval = time.Second
-	// settleTime is how long a CA file must stand still before a CA is dropped.
+	// settleTime is how long a CA file must be unchanged before we stop trusting a CA that it no longer has.
 	settleTime = 10 * time.Second
 )
 
-// tlsFiles is one state of the CA and the client certificate. A
-// connection made under an earlier one is not used again.
+// tlsFiles is the content of the TLS files at one time. When that changes, all connections are made again.
 type tlsFiles struct {
+	// pems has the CA bundle, the client certificate and its key, in that order.
 	pems [3][]byte
 	// roots is nil for the system's CAs.
 	roots       *x509.CertPool
@@ -35,7 +35,7 @@ type tlsFiles struct {
 	certificate *tls.Certificate
 }
 
-// trust follows the TLS files as they are rotated.
+// trust reads the TLS files again when they change.
 type trust struct {
 	config transport.TLSConfig
 
@@ -50,7 +50,7 @@ func newTrust(config transport.TLSConfig) (*trust, error) {
 	return t, t.reload()
 }
 
-// current keeps the last good state while the files are missing or half written.
+// current returns the TLS files. While they are missing or half written, it returns the last good content.
 func (t *trust) current() *tlsFiles {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -70,7 +70,8 @@ func (t *trust) reload() error {
 	for i, path := range [3]string{t.config.CAFile, t.config.CertFile, t.config.KeyFile} {
 		if len(next.pems[i]) == 0 && path != "" {
 			var err error
-			if next.pems[i], err = os.ReadFile(path); err != nil {
+			next.pems[i], err = os.ReadFile(path)
+			if err != nil {
 				return fmt.Errorf("reading a TLS file for kubelets: %w", err)
 			}
 			if len(next.pems[i]) == 0 {
@@ -99,8 +100,8 @@ func (t *trust) reload() error {
 	return nil
 }
 
-// separateBlocks undoes what hides a PEM block in joined files: the byte order marks of editors on
-// Windows, and a missing last newline.
+// separateBlocks repairs two things that hide a PEM block when files are concatenated: the byte order mark that some
+// Windows editors write, and a missing newline at the end of a file.
 func separateBlocks(content []byte) []byte {
 	content = bytes.ReplaceAll(content, []byte("\uFEFF"), nil)
 	return bytes.ReplaceAll(content, []byte("----------BEGIN"), []byte("-----\n-----BEGIN"))
@@ -121,15 +122,17 @@ func (t *trust) loadCAs(next *tlsFiles, bundle []byte) error {
 	case next.caCount == 0:
 		return errors.New("holds no PEM certificate")
 	case t.files == nil:
+		// This is the first bundle, so there is no earlier one to keep.
 	case bytes.Contains(rest, []byte("-----BEGIN")), bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-")):
 		return errors.New("ends within a certificate")
 	case next.caCount < t.files.caCount && changedJustNow(t.config.CAFile):
-		// A cut between two certificates leaves no other trace.
+		// A half-written file that ends between two certificates looks complete.
 		return errors.New("has fewer certificates, and may still be being written")
 	default:
 		klog.InfoS("The TLS files for kubelets have changed", "CAsBefore", t.files.caCount, "CAs", next.caCount)
 	}
-	if begun := bytes.Count(bundle, []byte("-----BEGIN CERTIFICATE-----")); begun > next.caCount {
+	begun := bytes.Count(bundle, []byte("-----BEGIN CERTIFICATE-----"))
+	if begun > next.caCount {
 		klog.Warningf("The CA for kubelets %s has %d certificates, of which only %d can be read",
 			sourceOf(t.config.CAFile), begun, next.caCount)
 	}
