@@ -12,24 +12,25 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// Absence says why an object has no metrics. The zero value means that it has.
+// Absence says why a node or pod has no metrics. The zero value means that it has metrics.
 type Absence struct {
 	Reason reason.Reason
 	// Detail names a pod's container or phase, or says how a node's scrape failed.
 	Detail string
-	// Node is the pod's, if it has one.
+	// Node is the node that the pod is bound to. It is empty for a node.
 	Node string
 	// IsNew is whether the container that lacks a value began only a few scrapes ago.
 	IsNew bool
 }
 
-// IsLasting reports whether waiting is not expected to help.
+// IsLasting reports whether the absence is likely to stay until someone acts.
 func (a Absence) IsLasting() bool {
-	return a.Reason != reason.WaitingForScrape && a.Reason != reason.WaitingForSecondSample &&
-		(a.Reason != reason.NotReported || !a.IsNew)
+	isWaiting := a.Reason == reason.WaitingForScrape || a.Reason == reason.WaitingForSecondSample
+	isNotReportedYet := a.Reason == reason.NotReported && a.IsNew
+	return !isWaiting && !isNotReportedYet
 }
 
-// NotFound explains the absence of what, such as `metrics for node "a"`, as an API error.
+// NotFound returns the absence as an API error. what names the missing thing, such as `metrics for node "a"`.
 func (a Absence) NotFound(resource schema.GroupResource, name, what string) error {
 	detail := ""
 	if a.Detail != "" {
@@ -44,9 +45,11 @@ func (a Absence) NotFound(resource schema.GroupResource, name, what string) erro
 	return err
 }
 
-// TrueReason keeps a kubelet from being blamed for lacking a pod that may be long gone.
+// TrueReason returns StaleInventory in place of a reason that an out-of-date inventory could have caused. For example,
+// a kubelet is right not to report a pod that was deleted while we could not watch pods.
 func (j *Join) TrueReason(why reason.Reason) reason.Reason {
-	if (why == reason.NotReported || why == reason.NodeUnknown || why == reason.NotRunning) && j.Inventory.Stale() {
+	dependsOnInventory := why == reason.NotReported || why == reason.NodeUnknown || why == reason.NotRunning
+	if dependsOnInventory && j.Inventory.Stale() {
 		return reason.StaleInventory
 	}
 	return why
@@ -65,6 +68,6 @@ func (j *Join) Explain(ctx context.Context, pod inventory.Position) Absence {
 	case j.Inventory.Stale():
 		return Absence{Reason: reason.StaleInventory}
 	}
-	// Its watch event is on the way.
+	// The pod is running, but its watch event has not reached us yet.
 	return Absence{Reason: reason.WaitingForScrape}
 }

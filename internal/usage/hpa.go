@@ -9,10 +9,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
-// AskedByHPA recognizes the requests of kube-controller-manager's autoscaler.
-//
-// To the HPA an empty list is an error like any other, but only the text of a real one reaches kubectl describe. So
-// it gets NotFound with the reason instead. A 5xx would count against kube-apiserver's availability.
+// AskedByHPA reports whether a request comes from the HPA in kube-controller-manager. The HPA fails on an empty list,
+// but kubectl describe then shows no cause. It does show the text of an error, so the HPA gets NotFound with the
+// reason. A 5xx would count against kube-apiserver's availability.
 func AskedByHPA(ctx context.Context) bool {
 	client, known := request.UserFrom(ctx)
 	return known && (client.GetName() == user.KubeControllerManager ||

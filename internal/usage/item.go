@@ -1,11 +1,3 @@
-// Package usage joins the inventory with stored values into the items that the
-// API serves. The rules on which pods are served, and served whole, live here.
-//
-// The join is made when an item is read, so that a change to a pod takes effect
-// at once and not at its node's next scrape. It derives nothing.
-//
-// join.go is the way in. query.go says what is asked for; item.go, list.go and
-// absence.go are the answers, and hpa.go says who gets them in another form.
 package usage
 
 import (
@@ -34,7 +26,7 @@ type Item struct {
 	inventory.Position
 	Node   inventory.Name
 	Labels inventory.Labels
-	// Resources is only for Tables.
+	// Resources has the requests and limits. Only Tables show them.
 	Resources unique.Handle[inventory.Resources]
 	// Created is when the item was put together, in Unix seconds.
 	Created int64
@@ -45,7 +37,7 @@ type Item struct {
 	Window time.Duration
 	// Usages has one entry for each container, or one without a name for a node.
 	Usages []Usage
-	// ScrapeFailure is why the last scrape of the node failed. Values outlast that for a while.
+	// ScrapeFailure is why the last scrape of the node failed. The previous values are still served for a while.
 	ScrapeFailure reason.Reason
 }
 
@@ -65,7 +57,7 @@ func (i *Item) Clone() *Item {
 	return &clone
 }
 
-// SameContent reports whether two items of one name would tell a client the same.
+// SameContent reports whether two items of the same node or pod look the same to a client.
 func (i *Item) SameContent(other *Item) bool {
 	return i.Node == other.Node && i.Labels == other.Labels && i.Time == other.Time && i.Window == other.Window &&
 		i.Resources == other.Resources && slices.Equal(i.Usages, other.Usages)

@@ -15,7 +15,9 @@ import (
 
 // NodeValues is what one kubelet has reported. *storage.Node implements it.
 type NodeValues interface {
+	// Value returns the CPU and memory of a container, or of the node for the zero key.
 	Value(sample.Key, sample.Instant) sample.Value
+	// Extra and Gauge return the rates and the other stats that only the full Summary has.
 	Extra(sample.StatKey, sample.Instant) sample.Throughput
 	Gauge(sample.StatKey, sample.Instant) (sample.Gauge, reason.Reason)
 	// Reports says whether the last response held the container under exactly that UID.
@@ -33,8 +35,7 @@ type Join struct {
 	EphemeralStorage bool
 }
 
-// Synced fails until the inventory is complete: before that, an answer would
-// lack objects without saying so.
+// Synced fails until all nodes and pods have been listed. Before that, an answer could be incomplete.
 func (j *Join) Synced() error {
 	if j.Inventory.Synced() {
 		return nil
@@ -52,7 +53,11 @@ func (j *Join) Nodes(query Query) iter.Seq2[*Item, Absence] {
 			}
 			item.Name, item.Node = node.Name, unique.Make(node.Name)
 			item.Labels, item.Resources = node.Labels, node.Resources
-			if query.After.Compare(item.Position) < 0 && query.Matches(item) && !yield(item, j.fillNode(item, now)) {
+			if item.Compare(query.After) <= 0 || !query.Matches(item) {
+				continue
+			}
+			absence := j.fillNode(item, now)
+			if !yield(item, absence) {
 				return
 			}
 		}
@@ -92,7 +97,9 @@ func (j *Join) fillNode(item *Item, now sample.Instant) Absence {
 	}
 	v := values.Value(sample.Key{}, now)
 	var detail string
-	if item.ScrapeFailure, detail = values.Failure(); item.ScrapeFailure != v.Reason {
+	item.ScrapeFailure, detail = values.Failure()
+	if item.ScrapeFailure != v.Reason {
+		// The value is missing for another reason, which this detail does not describe.
 		detail = ""
 	}
 	if v.Reason != reason.None {
@@ -125,8 +132,7 @@ func (j *Join) Pods(query Query) iter.Seq2[*Item, Absence] {
 	}
 }
 
-// ValuesOfPod returns the only values that may describe a pod, which are those of
-// its node, and the key under which they have it.
+// ValuesOfPod returns the values of a pod's node, and the pod's key in them. No other node may report on the pod.
 func (j *Join) ValuesOfPod(pod *inventory.Pod) (NodeValues, sample.Key, reason.Reason) {
 	if len(pod.Running) == 0 {
 		return nil, sample.Key{}, reason.NotRunning

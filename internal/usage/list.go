@@ -6,14 +6,14 @@ import (
 	"k8s.io/metrics/pkg/apis/metrics"
 )
 
-// List is a NodeMetricsList or PodMetricsList at a tenth of the size.
+// List holds what a NodeMetricsList or PodMetricsList does, in a tenth of the memory.
 type List struct {
 	metav1.TypeMeta
 	metav1.ListMeta
 	OfNodes bool
 	Items   []*Item
 
-	// Items and their usages are cut from these blocks, to spare allocations.
+	// Items and their usages are stored in these blocks, so that many share one allocation.
 	itemBlock  []Item
 	usageBlock []Usage
 }
@@ -36,7 +36,8 @@ func (l *List) Append(item *Item) {
 		l.usageBlock = make([]Usage, 0, max(2*blockSize, len(item.Usages)))
 	}
 	first := len(l.usageBlock)
-	l.usageBlock, l.itemBlock = append(l.usageBlock, item.Usages...), append(l.itemBlock, *item)
+	l.usageBlock = append(l.usageBlock, item.Usages...)
+	l.itemBlock = append(l.itemBlock, *item)
 	added := &l.itemBlock[len(l.itemBlock)-1]
 	added.Usages = l.usageBlock[first:len(l.usageBlock):len(l.usageBlock)]
 	l.Items = append(l.Items, added)

@@ -10,13 +10,15 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 )
 
-// newFor covers a kubelet's first sample of a container, and two scrapes at the default resolution.
+// newFor is how long a container counts as new. That is enough for the kubelet's first sample of it, and for two
+// scrapes at the default resolution.
 const newFor = 3 * time.Minute
 
 // keyOf returns the key under which a node's values have a pod.
 func keyOf(pod *inventory.Pod, values NodeValues) sample.Key {
 	key := sample.Key{Pod: pod.Key, UID: pod.UID}
-	// Kubelets report a static pod under a UID of their own (rancher/rke2#8199), but some providers do not.
+	// A kubelet reports a static pod under the static pod's UID, and not the mirror pod's (rancher/rke2#8199). Some
+	// providers use the mirror pod's, so that is tried first.
 	if pod.StaticUID != 0 && (len(pod.Running) == 0 || !values.Reports(key.In(pod.Running[0].Key))) {
 		key.UID = pod.StaticUID
 	}
@@ -24,7 +26,7 @@ func keyOf(pod *inventory.Pod, values NodeValues) sample.Key {
 }
 
 // FillPod puts a pod's values into item, or says why the pod has none. A pod is served only if each of its running
-// containers has a value, since a part would lower the HPA's utilization.
+// containers has a value. Otherwise the HPA would compute too low a utilization.
 func (j *Join) FillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absence {
 	item.Usages, item.ScrapeFailure = item.Usages[:0], reason.None
 	values, why := j.ValuesOf(pod.Node)
@@ -47,7 +49,7 @@ func (j *Join) FillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 			}
 		}
 		if v.Reason != reason.None && v.Reason == item.ScrapeFailure {
-			// The fault is the node's, so no container is named.
+			// The whole node failed, so no container is named.
 			return Absence{Reason: v.Reason, IsNew: isNew(container, now)}
 		}
 		if v.Reason != reason.None {
@@ -75,7 +77,8 @@ func (i *Item) addContainer(name inventory.Name, v *sample.Value, storage int64)
 	if len(i.Usages) == 0 {
 		i.Time, i.Window = v.Time, v.Window
 	}
-	// The earliest time and the longest window cover the start of every rate.
+	// The HPA uses the time and the window to see whether a rate includes a pod's start. So the pod gets the earliest
+	// time and the longest window of its containers.
 	i.Time, i.Window = min(i.Time, v.Time), max(i.Window, v.Window)
 	i.Usages = append(i.Usages, Usage{
 		Name: name, NanoCores: v.Rate, Memory: v.WorkingSet, Swap: v.Swap, Storage: storage,
@@ -105,15 +108,17 @@ func isOfEarlierInstance(v *sample.Value, pod *inventory.Pod, container *invento
 	if !v.HasUID && pod.ReusesName {
 		return true
 	}
-	// Both clocks must agree, since the node's may have been set back: we had the sample before we knew of the restart,
-	// and the kubelet dates it before the restart.
 	if v.Time < container.Started {
-		return v.Updated < container.Seen
+		// The sample seems to be from before the restart, but the node's clock may have been set back. So our own clock
+		// must agree: before we learned of the restart, we already had this sample, or this other instance.
+		isOtherInstance := v.Start != 0 && !sample.IsSameStart(v.Start, container.Started)
+		return v.Updated < container.Seen || isOtherInstance && v.FirstSeen < container.Seen
 	}
 	if sample.IsSameStart(v.Start, container.Started) {
 		return false
 	}
-	// The samples have no start time, or one that stays. The status has only the second of the restart.
+	// The samples have no start time, or one that does not change at a restart. The value is too old if its window may
+	// begin before the restart. The status gives that time in whole seconds, so one second is added.
 	return v.FirstSeen < container.Seen && v.Time.Sub(container.Started) < v.Window+time.Second
 }
 
@@ -135,10 +140,10 @@ func absenceOf(v *sample.Value, pod *inventory.Pod, container *inventory.Contain
 	}
 	switch class := pod.RuntimeClass.Value(); {
 	case pod.Pending && container.Started == 0:
-		// Neither a mirror pod's status nor the kubelet has it running.
+		// This is a static pod. Neither its mirror pod's status nor the kubelet says that it runs.
 		return Absence{Reason: reason.NotRunning, Detail: "phase Pending"}
 	case class != "" && v.PodIsEmpty && v.Updated.Sub(container.Seen) > 2*sample.Period:
-		// A sandbox shows cAdvisor only the pod's total (google/gvisor#6500).
+		// For a sandboxed pod, cAdvisor sees only the total and no containers (google/gvisor#6500).
 		a.Reason, a.Detail = reason.SandboxedRuntime, a.Detail+", RuntimeClass "+class
 	case a.IsNew:
 		a.Detail += ", which has only just started"
@@ -146,7 +151,8 @@ func absenceOf(v *sample.Value, pod *inventory.Pod, container *inventory.Contain
 	return a
 }
 
-// isNew goes by our own clock. Only for a container that was there when the server started must it trust the node's.
+// isNew reports whether a container has only just started. It uses our own clock, if we saw the start. For a container
+// from the first list, it must use the start time from the node's clock.
 func isNew(container *inventory.Container, now sample.Instant) bool {
 	if container.Seen == sample.LongAgo {
 		return time.Since(Timestamp(container.Started).Time).Abs() < 2*sample.Period

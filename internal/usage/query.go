@@ -22,13 +22,13 @@ const (
 // Query selects nodes or pods. Its zero value selects all.
 type Query struct {
 	inventory.PodQuery
-	// Fields holds what the indexed parts of the query cannot express.
+	// Fields is the whole field selector. Its exact matches are also copied into PodQuery, which has indexes.
 	Fields fields.Selector
-	// WithoutPending leaves out pods in that phase.
+	// WithoutPending leaves out pods whose phase is Pending.
 	WithoutPending bool
 }
 
-// The time to match an object grows with the selector, so a request's is limited.
+// A larger selector takes longer to match, so its size is limited.
 const (
 	maxRequirements = 256
 	maxValues       = 10_000
@@ -58,7 +58,8 @@ func (q *Query) checkSize() error {
 	if q.Labels != nil {
 		all, _ := q.Labels.Requirements()
 		for i := range all {
-			requirements, values = requirements+1, values+len(all[i].ValuesUnsorted())
+			requirements++
+			values += len(all[i].ValuesUnsorted())
 		}
 	}
 	if q.Fields != nil {
@@ -107,7 +108,6 @@ func (f *itemFields) Get(field string) string {
 	return ""
 }
 
-// Source yields, in order, every node or pod that a query selects, with the cause
-// of its absence if it has no metrics. An item is valid until the next is yielded;
-// that of an absent object only names it.
+// Source yields every node or pod that a query selects, in order. If one has no metrics, the Absence says why, and the
+// item's values must not be used. An item is valid only until the next is yielded.
 type Source func(Query) iter.Seq2[*Item, Absence]
