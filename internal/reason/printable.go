@@ -2,8 +2,8 @@ package reason
 
 import "strings"
 
-// Printable makes text from outside fit for a header, a log or a message: printable
-// ASCII on one line, cut to at most limit bytes and an ellipsis.
+// Printable makes text from outside safe to put in a header, a log or a message. The result is one line of printable
+// ASCII. Text over limit bytes is cut, and ends with "...".
 func Printable(text string, limit int) string {
 	if len(text) > limit {
 		text = text[:limit] + "..."
