@@ -8,11 +8,10 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 )
 
-// BroadestFirst asks whether a user may list without selectors before it asks with
-// them. Selectors only narrow a request, so a yes covers them all, and is cached
-// for them all. Otherwise each HPA's query would cost kube-apiserver a review of
-// its own, of which the library sends at most 200 a second. It decides and caches
-// nothing itself: every answer is the library's.
+// BroadestFirst saves SubjectAccessReviews. It first asks whether the user may make the request without its selectors.
+// If so, every selector is allowed too, and that one answer is cached for all of them. Otherwise each HPA's selector
+// would need a review of its own, and the library sends at most 200 a second. BroadestFirst decides and caches nothing
+// itself: every answer comes from the library.
 type BroadestFirst struct{ authorizer.Authorizer }
 
 // Authorize implements authorizer.Authorizer.
@@ -22,7 +21,7 @@ func (b BroadestFirst) Authorize(
 	byLabel, _ := request.GetLabelSelector()
 	byField, _ := request.GetFieldSelector()
 	if len(byLabel)+len(byField) > 0 {
-		decision, why, err := b.Authorizer.Authorize(ctx, unselected{request})
+		decision, why, err := b.Authorizer.Authorize(ctx, withoutSelectors{request})
 		if decision == authorizer.DecisionAllow || err != nil {
 			return decision, why, err
 		}
@@ -30,7 +29,7 @@ func (b BroadestFirst) Authorize(
 	return b.Authorizer.Authorize(ctx, request)
 }
 
-type unselected struct{ authorizer.Attributes }
+type withoutSelectors struct{ authorizer.Attributes }
 
-func (unselected) GetLabelSelector() (labels.Requirements, error) { return nil, nil }
-func (unselected) GetFieldSelector() (fields.Requirements, error) { return nil, nil }
+func (withoutSelectors) GetLabelSelector() (labels.Requirements, error) { return nil, nil }
+func (withoutSelectors) GetFieldSelector() (fields.Requirements, error) { return nil, nil }

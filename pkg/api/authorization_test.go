@@ -13,21 +13,30 @@ import (
 
 func TestSelectorsAreReviewedOnlyForUsersWhoNeedThem(t *testing.T) {
 	for name, c := range map[string]struct {
-		selector string
-		granted  []string
-		asked    []string
-		allowed  bool
+		selector    string
+		granted     []string
+		wantAsked   []string
+		wantAllowed bool
 	}{
-		"may list all":              {"app=web", []string{""}, []string{""}, true},
-		"may list only that":        {"app=web", []string{"app=web"}, []string{"", "app=web"}, true},
-		"may list only another":     {"app=web", []string{"app=db"}, []string{"", "app=web"}, false},
-		"asks for more than it may": {"", []string{"app=web"}, []string{""}, false},
+		"the user may list everything": {
+			selector: "app=web", granted: []string{""}, wantAsked: []string{""}, wantAllowed: true,
+		},
+		"the user may list only with this selector": {
+			selector: "app=web", granted: []string{"app=web"}, wantAsked: []string{"", "app=web"}, wantAllowed: true,
+		},
+		"the user may list only with another selector": {
+			selector: "app=web", granted: []string{"app=db"}, wantAsked: []string{"", "app=web"},
+		},
+		"the user needs a selector, and gives none": {
+			selector: "", granted: []string{"app=web"}, wantAsked: []string{""},
+		},
 	} {
 		var asked []string
 		rules := authorizer.AuthorizerFunc(
 			func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
 				selector := labels.NewSelector().Add(must.Get(a.GetLabelSelector())...).String()
-				if asked = append(asked, selector); a.GetNamespace() == "ns" && slices.Contains(c.granted, selector) {
+				asked = append(asked, selector)
+				if a.GetNamespace() == "ns" && slices.Contains(c.granted, selector) {
 					return authorizer.DecisionAllow, "", nil
 				}
 				return authorizer.DecisionNoOpinion, "", nil
@@ -36,7 +45,7 @@ func TestSelectorsAreReviewedOnlyForUsersWhoNeedThem(t *testing.T) {
 			Namespace: "ns", LabelSelectorRequirements: must.Get(labels.ParseToRequirements(c.selector)),
 		}
 		decision, _, err := BroadestFirst{rules}.Authorize(t.Context(), request)
-		if err != nil || (decision == authorizer.DecisionAllow) != c.allowed || !slices.Equal(asked, c.asked) {
+		if err != nil || (decision == authorizer.DecisionAllow) != c.wantAllowed || !slices.Equal(asked, c.wantAsked) {
 			t.Errorf("%s: got %v, %v after asking for %q", name, decision, err, asked)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // BenchmarkAllPods leaves out encoding. Neighbours in a list are on different nodes, as in a real cluster.
 func BenchmarkAllPods(b *testing.B) {
 	const nodes, podsPerNode = 5000, 30
-	f := newFixture(b, Config{})
+	f := newFixture(b, extras{})
 	for n := range nodes {
 		node, samples := fmt.Sprint("node-", n), []sample.Sample{using(nil, "", 500)}
 		f.addNode(node, nil)

@@ -27,7 +27,8 @@ func (a *API) limitCustomLists(formats runtime.NegotiatedSerializer) restful.Fil
 	}
 }
 
-// reserveForCustomList takes a list's size from the nodes or pods that it selects. Claims count as their pods.
+// reserveForCustomList estimates a list's size from the nodes or pods that it selects. For a list of claims, it counts
+// pods.
 func (a *API) reserveForCustomList(asked *http.Request) error {
 	ctx := asked.Context()
 	info, known := request.RequestInfoFrom(ctx)
@@ -36,7 +37,7 @@ func (a *API) reserveForCustomList(asked *http.Request) error {
 	}
 	selector, err := labels.Parse(asked.URL.Query().Get("labelSelector"))
 	if err != nil {
-		return nil //nolint:nilerr // The handler refuses it, in the library's words.
+		return nil //nolint:nilerr // The handler refuses the selector, with the library's message.
 	}
 	query, err := usage.NewQuery(ctx, info.Namespace, selector, nil)
 	if err != nil {

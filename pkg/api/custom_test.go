@@ -30,7 +30,7 @@ func fullSummary(second int) string {
 }
 
 func TestCustomMetrics(t *testing.T) {
-	f := newFixture(t, Config{CustomMetrics: true})
+	f := newFixture(t, extras{CustomMetrics: true})
 	f.inventory.SetNode(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "a"},
 		Status:     corev1.NodeStatus{Allocatable: corev1.ResourceList{"cpu": apiresource.MustParse("2")}},
@@ -82,7 +82,7 @@ func TestCustomMetrics(t *testing.T) {
 	f.expect(customPath, http.StatusOK, "pods/processes")
 	f.expect(customPath+"/namespaces/ns/persistentvolumeclaims/*/volume_used_bytes?labelSelector=a",
 		http.StatusBadRequest, "name the claim")
-	if got := newFixture(t, Config{}).get(customPath, ""); got.status != http.StatusNotFound {
+	if got := newFixture(t, extras{}).get(customPath, ""); got.status != http.StatusNotFound {
 		t.Errorf("with the flag off, got %d", got.status)
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// warn says what an answer lacks, and which of its values are old.
+// warn adds the Warning headers that say which objects have no metrics, and which values are old.
 func (r *resource) warn(ctx context.Context, missing *gaps.Count, served ...*usage.Item) {
 	// AddWarning drops an empty text.
 	switch {
@@ -42,14 +42,15 @@ func noteKubectl(asked *restful.Request, response *restful.Response, chain *rest
 	chain.ProcessFilter(asked, response)
 }
 
-// isController recognizes the HPA and its like, which would log a warning at every sync. Their names, and those of
-// all service accounts, have one prefix; but people use those with kubectl too.
+// isController reports whether the client is a controller, such as the HPA, which would log a warning at every sync.
+// The names of controllers and service accounts begin with "system:". People use those with kubectl too, so kubectl
+// never counts as a controller.
 func isController(ctx context.Context) bool {
 	client, known := request.UserFrom(ctx)
 	return known && strings.HasPrefix(client.GetName(), "system:") && ctx.Value(kubectlKey{}) == nil
 }
 
-// explainNoWatch gives the library's refusal of a watch its cause.
+// explainNoWatch refuses a watch as the library would, but also names the flag that allows it.
 func explainNoWatch(formats runtime.NegotiatedSerializer) restful.FilterFunction {
 	return func(asked *restful.Request, response *restful.Response, chain *restful.FilterChain) {
 		info, known := request.RequestInfoFrom(asked.Request.Context())

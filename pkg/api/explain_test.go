@@ -44,7 +44,7 @@ func (f *fixture) withFailingNode() *fixture {
 
 func TestAPodListWarnsPeopleOfWhatItSelectsAndLacks(t *testing.T) {
 	const why = " pods [kubelet_unreachable]: the kubelet is unreachable; for the fix, run kubectl top pod -n "
-	f := newFixture(t, Config{}).populate(6).withFailingNode()
+	f := newFixture(t, extras{}).populate(6).withFailingNode()
 	for path, want := range map[string]string{
 		"/pods":                                "no metrics for 2 of 7" + why + "x lost",
 		"/namespaces/z/pods":                   "no metrics for 1 of 1" + why + "z lost",
@@ -72,7 +72,7 @@ func TestAPodListWarnsPeopleOfWhatItSelectsAndLacks(t *testing.T) {
 }
 
 func TestTheHPAGetsTheReasonOnlyInPlaceOfAnEmptyList(t *testing.T) {
-	f := newFixture(t, Config{}).populate(6).withFailingNode()
+	f := newFixture(t, extras{}).populate(6).withFailingNode()
 	f.inventory.SetPod(podOn("a", "young", "new", "app"))
 	hpa := f.as(theHPA, "kube-controller-manager")
 	for namespace, want := range map[string]string{
@@ -86,7 +86,7 @@ func TestTheHPAGetsTheReasonOnlyInPlaceOfAnEmptyList(t *testing.T) {
 }
 
 func TestAPodThatStartedJustBeforeTheServerIsNew(t *testing.T) {
-	f, old, young := newUnsyncedFixture(t, Config{}), podOn("a", "old", "p", "app"), podOn("a", "young", "p", "app")
+	f, old, young := newUnsyncedFixture(t, extras{}), podOn("a", "old", "p", "app"), podOn("a", "young", "p", "app")
 	young.Status.ContainerStatuses[0].State = running(sample.TimeOf(time.Now()))
 	f.inventory.Load(nil, []*corev1.Pod{old, young})
 	f.addNode("a", nil)
@@ -97,7 +97,7 @@ func TestAPodThatStartedJustBeforeTheServerIsNew(t *testing.T) {
 }
 
 func TestTheHPAIsSparedPendingPods(t *testing.T) {
-	for _, config := range []Config{{}, {Watch: true}} {
+	for _, config := range []extras{{}, {Watch: true}} {
 		f := newFixture(t, config)
 		starting, running := podOn("a", "ns", "starting", "app"), podOn("a", "ns", "running", "app")
 		initializing(starting)
@@ -113,7 +113,7 @@ func TestTheHPAIsSparedPendingPods(t *testing.T) {
 }
 
 func TestOldValuesComeWithAWarning(t *testing.T) {
-	for _, config := range []Config{{}, {Watch: true}} {
+	for _, config := range []extras{{}, {Watch: true}} {
 		f := newFixture(t, config).populate(6)
 		f.expect(v1Path+"/pods", http.StatusOK, "p1")
 		f.stored("b").Fail(reason.KubeletTimeout, "an address", sample.Now())
@@ -135,7 +135,7 @@ func TestOldValuesComeWithAWarning(t *testing.T) {
 }
 
 func TestRefusalsNameTheirCause(t *testing.T) {
-	f := newFixture(t, Config{CustomMetrics: true}).populate(6)
+	f := newFixture(t, extras{CustomMetrics: true}).populate(6)
 	f.expect(v1Path+"/namespaces/x/pods/p2", http.StatusNotFound, `The pod is on node \"a\"`)
 	f.expect(v1Path+"/pods?watch=true", http.StatusMethodNotAllowed, "--enable-watch")
 	f.expect(v1Path+"/pods?fieldSelector=report%3Dall", http.StatusBadRequest, "report=gaps")
@@ -146,7 +146,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 }
 
 func TestTheReportNamesEveryNodeAndAFewPods(t *testing.T) {
-	f := newFixture(t, Config{}).populate(6)
+	f := newFixture(t, extras{}).populate(6)
 	for i := range 50 {
 		name := fmt.Sprint("n", i)
 		f.addNode(name, nil)

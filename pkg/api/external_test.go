@@ -28,7 +28,7 @@ func (f *fixture) setPoolNode(name, label, value string, ready corev1.ConditionS
 }
 
 func TestAPoolsMembersAreReadyAndHaveGivenAValue(t *testing.T) {
-	f, path := newFixture(t, Config{ExternalMetrics: true}), externalPath+"/namespaces/any/node_cpu_usage_cores"
+	f, path := newFixture(t, extras{ExternalMetrics: true}), externalPath+"/namespaces/any/node_cpu_usage_cores"
 	setReady := func(name string, ready corev1.ConditionStatus) { f.setPoolNode(name, "pool", "web", ready) }
 	expect := func(when string, members int) {
 		t.Helper()
@@ -58,7 +58,7 @@ func TestAPoolsMembersAreReadyAndHaveGivenAValue(t *testing.T) {
 }
 
 func TestExternalMetricsAreWholeOrRefused(t *testing.T) {
-	f, inNamespace := newFixture(t, Config{ExternalMetrics: true}), externalPath+"/namespaces/any/"
+	f, inNamespace := newFixture(t, extras{ExternalMetrics: true}), externalPath+"/namespaces/any/"
 	f.setPoolNode("a", "pool", "web", corev1.ConditionTrue)
 	f.setPoolNode("b", "pool", "batch", corev1.ConditionTrue)
 	f.report("a", using(nil, "", 500))
@@ -86,7 +86,7 @@ func TestExternalMetricsAreWholeOrRefused(t *testing.T) {
 		http.StatusBadRequest, "257 requirements")
 	f.expect(inNamespace+"cpu_pressure_waiting_ratio", http.StatusNotFound, "begin with node_")
 	f.expect(externalPath, http.StatusOK, "node_cpu_pressure_waiting_ratio")
-	if custom, off := f.get(customPath, ""), newFixture(t, Config{CustomMetrics: true}).get(externalPath,
+	if custom, off := f.get(customPath, ""), newFixture(t, extras{CustomMetrics: true}).get(externalPath,
 		""); custom.status != http.StatusNotFound || off.status != http.StatusNotFound {
 		t.Errorf("an API whose flag is off answers: %d, %d", custom.status, off.status)
 	}

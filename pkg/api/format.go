@@ -15,8 +15,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// conversion is a request for a list as a Table or as metadata only. Package wire
-// streams plain lists; these the library builds and encodes whole.
+// conversion is a request for a list as a Table, or as metadata only. The library builds such a response whole in
+// memory, while package wire streams a plain list.
 type conversion struct {
 	negotiation.MediaTypeOptions
 	header http.Header
@@ -30,7 +30,7 @@ func conversionOf(ctx context.Context) *conversion {
 	return c
 }
 
-// noteConversions tells the REST storage what the library will make of its answer.
+// noteConversions puts a request's conversion into its context, where the REST storage can read it.
 func (r *resource) noteConversions(formats runtime.NegotiatedSerializer) restful.FilterFunction {
 	return func(request *restful.Request, response *restful.Response, chain *restful.FilterChain) {
 		raw := request.Request
@@ -46,8 +46,8 @@ func (r *resource) noteConversions(formats runtime.NegotiatedSerializer) restful
 	}
 }
 
-// sizeOf estimates the bytes that an item takes until its response is written. An absent one takes none, but as
-// much time to find as an item of a plain list, and so counts as one.
+// sizeOf estimates the bytes that an item needs until its response is written. An object without metrics needs none,
+// but takes as long to find as any other. So it counts as an item of a plain list.
 func (p page) sizeOf(item *usage.Item, absence usage.Absence) int {
 	switch {
 	case p.builtWhole:
@@ -63,7 +63,7 @@ func streamedSize(item *usage.Item) int { return 168 + 40*len(item.Usages) }
 // encodedSize estimates an item's JSON.
 func encodedSize(item *usage.Item) int { return 200 + 80*len(item.Usages) + item.Labels.Size() }
 
-// reserve is what a large response asks of the gate.
+// reserve is how many bytes a large response reserves at the gate.
 func (p page) reserve() int64 {
 	if p.conversion != nil {
 		return tableReserve
@@ -71,7 +71,7 @@ func (p page) reserve() int64 {
 	return listReserve
 }
 
-// avoidYAML has the answer sent as JSON, which is YAML too and takes a tenth of the memory.
+// avoidYAML changes a request for YAML into one for JSON, which is valid YAML and needs a tenth of the memory.
 func (c *conversion) avoidYAML() {
 	if c != nil && c.Accepted.MediaType == runtime.ContentTypeYAML {
 		c.header.Set("Accept", fmt.Sprintf("%s;as=%s;g=%s;v=%s", runtime.ContentTypeJSON, c.Convert.Kind,

@@ -9,7 +9,7 @@ import (
 )
 
 func TestFreshnessGoesByTheItemsOwnTimestamp(t *testing.T) {
-	f := newFixture(t, Config{}).populate(2)
+	f := newFixture(t, extras{}).populate(2)
 	age := func() float64 { return time.Since(time.Unix(sampled.Seconds(), 0)).Seconds() }
 	least := age()
 	f.expect(v1Path+"/pods", http.StatusOK, `"p1"`)

@@ -34,7 +34,7 @@ func (g *gate) has(reservations, waiting int) func(context.Context) error {
 }
 
 func TestAListThatHadToWaitIsWhole(t *testing.T) {
-	f := newFixture(t, Config{}).populate(manyPods + 1)
+	f := newFixture(t, extras{}).populate(manyPods + 1)
 	everything, listed := f.pods.gate.tryReserve(t.Context(), responseBudget), make(chan int)
 	go func() {
 		names, _ := f.podNames("", metav1.ListOptions{})
@@ -49,7 +49,7 @@ func TestAListThatHadToWaitIsWhole(t *testing.T) {
 }
 
 func TestEveryKindOfLargeResponseIsTurnedAwayAndNoSmallOne(t *testing.T) {
-	f := newFixture(t, Config{Watch: true, CustomMetrics: true}).populate(manyPods + 1)
+	f := newFixture(t, extras{Watch: true, CustomMetrics: true}).populate(manyPods + 1)
 	crowded := podOn("a", "crowded", "", "app")
 	for i := range manyPods {
 		crowded.Name = fmt.Sprint("pod-", i)
@@ -77,7 +77,7 @@ func TestEveryKindOfLargeResponseIsTurnedAwayAndNoSmallOne(t *testing.T) {
 }
 
 func TestResponsesInProgressFillTheBudget(t *testing.T) {
-	f := newFixture(t, Config{}).populate(manyPods + 1)
+	f := newFixture(t, extras{}).populate(manyPods + 1)
 	// These requests do not end. Each keeps about 1.75 MiB, and the eighth finds less than listReserve.
 	for range 7 {
 		must.Get(f.pods.List(t.Context(), &internalversion.ListOptions{}))
@@ -88,7 +88,7 @@ func TestResponsesInProgressFillTheBudget(t *testing.T) {
 }
 
 func TestAWatchHoldsItsReservationOnlyUntilItsFirstItemsAreSent(t *testing.T) {
-	f := newFixture(t, Config{Watch: true}).populate(manyPods + 1)
+	f := newFixture(t, extras{Watch: true}).populate(manyPods + 1)
 	f.podNames("", metav1.ListOptions{}) // A list publishes every pod.
 	watcher := must.Get(watchable{f.pods}.Watch(t.Context(), &internalversion.ListOptions{}))
 	defer watcher.Stop()

@@ -22,10 +22,16 @@ import (
 	"k8s.io/client-go/rest"
 	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned"
 
+	"github.com/metricsserver/metrics-server/internal/custommetrics"
 	"github.com/metricsserver/metrics-server/internal/decode"
+	"github.com/metricsserver/metrics-server/internal/extras/sizing"
+	"github.com/metricsserver/metrics-server/internal/extras/volumes"
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/match"
+	"github.com/metricsserver/metrics-server/internal/report"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/throttling"
+	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
@@ -34,7 +40,7 @@ import (
 type fixture struct {
 	*API
 	t         testing.TB
-	config    Config
+	extras    extras
 	inventory *inventory.Inventory
 	store     *storage.Store
 	registry  *prometheus.Registry
@@ -42,26 +48,76 @@ type fixture struct {
 	client    metricsclient.Interface
 }
 
-func newUnsyncedFixture(t testing.TB, config Config) *fixture {
-	t.Helper()
-	f := &fixture{t: t, store: storage.New(time.Hour), registry: prometheus.NewRegistry()}
-	f.inventory = inventory.New(
-		inventory.Options{NodeSelector: must.Get(labels.Parse("!ignored")), Claims: config.CustomMetrics})
-	config.Inventory, config.Store, config.Registerer = f.inventory, f.store, f.registry
-	f.API, f.config = must.Get(New(config)), config
+// extras says which extras a fixture has.
+type extras struct{ EphemeralStorage, CustomMetrics, ExternalMetrics, Throttling, Watch bool }
 
-	listener := httptest.NewServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
+func newUnsyncedFixture(t testing.TB, on extras) *fixture {
+	t.Helper()
+	options := inventory.Options{NodeSelector: must.Get(labels.Parse("!ignored")), Claims: on.CustomMetrics}
+	f := &fixture{
+		t: t, extras: on, inventory: inventory.New(options), store: storage.New(time.Hour),
+		registry: prometheus.NewRegistry(),
+	}
+	join := &usage.Join{Inventory: f.inventory, Stored: f.valuesOf, EphemeralStorage: on.EphemeralStorage}
+	f.API = must.Get(New(Config{Usage: join, Registerer: f.registry}))
+	f.addExtras(join)
+
 	var running sync.WaitGroup
-	running.Go(func() { f.Run(t.Context()) })
-	t.Cleanup(func() { running.Wait(); listener.Close() })
-	f.url, f.client = listener.URL,
-		must.Get(metricsclient.NewForConfig(
-			&rest.Config{Host: listener.URL, QPS: -1, WarningHandler: rest.NoWarnings{}}))
+	if on.Watch {
+		feedWatches := f.EnableWatch(f.inventory)
+		running.Go(func() { feedWatches(t.Context()) })
+	}
+	listener := httptest.NewServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
+	t.Cleanup(func() {
+		running.Wait()
+		listener.Close()
+	})
+	f.url = listener.URL
+	clientConfig := &rest.Config{Host: f.url, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	f.client = must.Get(metricsclient.NewForConfig(clientConfig))
 	return f
 }
 
+func (f *fixture) valuesOf(node inventory.Name) usage.NodeValues {
+	if values := f.store.NodeByHandle(node); values != nil {
+		return values
+	}
+	return nil
+}
+
+// addExtras adds what package server would, without the loops that ask kubelets.
+func (f *fixture) addExtras(join *usage.Join) {
+	observed := sizing.NewStore(join, 0)
+	f.Add(Extra{
+		PodReports:  Reports{report.Sizing: observed.Describe},
+		NodeChanged: func(name string) { observed.Observe(name, sample.Now()) },
+	})
+	var throttled *throttling.Store
+	if f.extras.Throttling {
+		throttled = throttling.NewStore(time.Minute)
+		f.Add(Extra{PodReports: Reports{
+			report.Throttling: func(item *usage.Item, _ usage.Absence) (report.Item, bool) {
+				return throttled.Describe(f.inventory.Pod(item.Position))
+			},
+		}})
+	}
+	if f.extras.CustomMetrics {
+		reporter := volumes.Reporter{Join: join}
+		f.Add(Extra{
+			NodeReports:  Reports{report.Volumes: reporter.DescribeNode},
+			PodReports:   Reports{report.Volumes: reporter.DescribePod},
+			InstallGroup: custommetrics.NewProvider(join, throttled).InstallCustom,
+		})
+	}
+	if f.extras.ExternalMetrics {
+		external := custommetrics.NewProvider(join, nil)
+		f.inventory.OnNode(external.NodeChanged)
+		f.Add(Extra{InstallGroup: external.InstallExternal, NodeChanged: external.NodeChanged})
+	}
+}
+
 func (f *fixture) newServer(configure func(*genericapiserver.Config)) *genericapiserver.GenericAPIServer {
-	generic := GenericConfig("test")
+	generic := GenericConfig("test", custommetrics.NewScheme())
 	generic.ExternalAddress, generic.LoopbackClientConfig = "127.0.0.1:443", &rest.Config{}
 	generic.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
 	generic.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
@@ -73,9 +129,9 @@ func (f *fixture) newServer(configure func(*genericapiserver.Config)) *genericap
 	return server
 }
 
-func newFixture(t testing.TB, config Config) *fixture {
+func newFixture(t testing.TB, on extras) *fixture {
 	t.Helper()
-	f := newUnsyncedFixture(t, config)
+	f := newUnsyncedFixture(t, on)
 	f.inventory.Load(nil, nil)
 	f.addNode("a", nil)
 	return f
@@ -140,25 +196,25 @@ func (f *fixture) report(node string, samples ...sample.Sample) {
 	f.NodeChanged(node)
 }
 
-// record stores a report as the scraper does, and also as the loop for the extras does.
-func (f *fixture) record(node string, report *sample.Report) {
-	match.Report(f.inventory, f.inventory.Node(node), report, sample.Now())
-	extras := *report
-	extras.Samples = slices.Clone(report.Samples)
-	f.stored(node).Record(report, sample.Machine{}, sample.Now())
-	f.stored(node).RecordExtras(&extras, sample.Machine{}, sample.Now())
+// record stores a response as the scraper does, and also as the loop for the full Summary does.
+func (f *fixture) record(node string, decoded *sample.Report) {
+	match.Report(f.inventory, f.inventory.Node(node), decoded, sample.Now())
+	full := *decoded
+	full.Samples = slices.Clone(decoded.Samples)
+	f.stored(node).Record(decoded, sample.Machine{}, sample.Now())
+	f.stored(node).RecordExtras(&full, sample.Machine{}, sample.Now())
 }
 
 func (f *fixture) summary(node, response string) {
 	f.t.Helper()
-	var report sample.Report
+	var decoded sample.Report
 	options := decode.Options{
-		NodeName: node, Full: true, Storage: f.config.EphemeralStorage, Custom: f.config.CustomMetrics,
+		NodeName: node, Full: true, Storage: f.extras.EphemeralStorage, Custom: f.extras.CustomMetrics,
 	}
-	if err := new(decode.Decoder).Summary(strings.NewReader(response), options, &report); err != nil {
+	if err := new(decode.Decoder).Summary(strings.NewReader(response), options, &decoded); err != nil {
 		f.t.Fatal(err)
 	}
-	f.record(node, &report)
+	f.record(node, &decoded)
 }
 
 type response struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// maxConvertedYAML is the most rows that a Table has as YAML.
+// maxConvertedYAML is the most rows of a Table that are sent as YAML. A longer Table is sent as JSON.
 const maxConvertedYAML = 100
 
 // objects is what a usage.Source yields.
@@ -43,8 +43,8 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 		return r.report(ctx, wanted, p)
 	}
 	forHPA := !r.ofNodes && usage.AskedByHPA(ctx)
-	// The HPA ignores Pending pods, and yet in older releases one that lacks the container of a ContainerResource
-	// metric fails that metric for all pods.
+	// The HPA gets no Pending pods. It ignores their values anyway. But in older releases, a Pending pod without the
+	// container of a ContainerResource metric makes that metric fail for all pods.
 	p.conversion, p.query.WithoutPending = conversionOf(ctx), forHPA
 	found, err := search(ctx, r, p, func(selected objects) listing { return r.collect(p, selected) })
 	if err != nil {
@@ -65,8 +65,9 @@ func (r *resource) List(ctx context.Context, options *internalversion.ListOption
 	return found.List, nil
 }
 
-// search has read go through what a list or a report selects. Once that turns out large, it needs a reservation at the
-// gate. If it must wait for one, it calls read again afterwards, so that a waiting request holds no items.
+// search passes the objects that a list or a report selects to the function read. If the response turns out to be
+// large, it needs a reservation at the gate. If none is free, search discards what was read, waits, and calls read
+// again. So a waiting request holds no items.
 func search[T any](ctx context.Context, r *resource, p page, read func(objects) T) (T, error) {
 	var (
 		reserved *reservation
@@ -107,7 +108,7 @@ func search[T any](ctx context.Context, r *resource, p page, read func(objects) 
 	return result, p.query.Err()
 }
 
-// listing is a page, and what it lacks.
+// listing is the items of a page, and a count of the selected objects that have no metrics.
 type listing struct {
 	*usage.List
 	gaps gaps.Count

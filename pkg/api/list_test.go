@@ -45,7 +45,7 @@ func (f *fixture) podNames(namespace string, options metav1.ListOptions) (names 
 }
 
 func TestSelectors(t *testing.T) {
-	f := newFixture(t, Config{}).populate(6)
+	f := newFixture(t, extras{}).populate(6)
 	for _, c := range []struct{ namespace, labels, fields, want string }{
 		{want: "p0 p1 p3 p4 p5"}, {namespace: "y", want: "p3 p4 p5"},
 		{labels: "app=app0", namespace: "x", want: "p0 p1"}, {labels: "app=none"},
@@ -69,12 +69,13 @@ func TestSelectors(t *testing.T) {
 }
 
 func TestPagesMayComeFromAnyReplica(t *testing.T) {
-	replicas := []*fixture{newFixture(t, Config{}).populate(700), newFixture(t, Config{Watch: true}).populate(700)}
+	replicas := []*fixture{newFixture(t, extras{}).populate(700), newFixture(t, extras{Watch: true}).populate(700)}
 	want, _ := replicas[0].podNames("", metav1.ListOptions{})
 	var got []string
 	for page, options := 0, (metav1.ListOptions{Limit: 233}); page == 0 || options.Continue != ""; page++ {
 		var names []string
-		if names, options.Continue = replicas[page%2].podNames("", options); len(names) != 233 {
+		names, options.Continue = replicas[page%2].podNames("", options)
+		if len(names) != 233 {
 			t.Fatalf("page %d has %d items", page, len(names))
 		}
 		got = append(got, names...)
@@ -85,7 +86,7 @@ func TestPagesMayComeFromAnyReplica(t *testing.T) {
 }
 
 func TestBadRequestsSayWhy(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, extras{})
 	token := encodeToken(inventory.Position{Namespace: "x", Name: "p"}, 0)
 	for path, why := range map[string]string{
 		"/pods?labelSelector=a+in+b":             "expected: '('",
@@ -99,11 +100,11 @@ func TestBadRequestsSayWhy(t *testing.T) {
 	}
 	f.expect(v1Path+"/pods?watch=true", http.StatusMethodNotAllowed, "watch is not supported")
 	f.expect(v1Path+"/nodes/nowhere", http.StatusNotFound, "not found")
-	newUnsyncedFixture(t, Config{}).expect(v1Path+"/pods", http.StatusServiceUnavailable, "still listing")
+	newUnsyncedFixture(t, extras{}).expect(v1Path+"/pods", http.StatusServiceUnavailable, "still listing")
 }
 
 func TestFormats(t *testing.T) {
-	f := newFixture(t, Config{}).populate(2)
+	f := newFixture(t, extras{}).populate(2)
 	const as = "application/json;g=meta.k8s.io;v=v1;as="
 	for _, c := range []struct{ path, accept, want string }{
 		{"/pods", "application/yaml", "cpu: 10m"},
@@ -122,7 +123,7 @@ func TestFormats(t *testing.T) {
 }
 
 func TestOnlyLargeListsAreCompressed(t *testing.T) {
-	f := newFixture(t, Config{}).populate(2000)
+	f := newFixture(t, extras{}).populate(2000)
 	for query, want := range map[string]bool{"": true, "?limit=10": false, "?continue=garbage": false} {
 		for _, format := range []string{"application/json", "application/vnd.kubernetes.protobuf", "application/yaml"} {
 			var sizes [2]int
@@ -151,7 +152,7 @@ func TestOnlyLargeListsAreCompressed(t *testing.T) {
 }
 
 func TestTheWarningOnNodeListsIsBounded(t *testing.T) {
-	f := newFixture(t, Config{}).populate(2)
+	f := newFixture(t, extras{}).populate(2)
 	f.addNode("unwanted", map[string]string{"ignored": ""})
 	if warning := f.get(v1Path+"/nodes", "").header.Get("Warning"); warning != "" {
 		t.Errorf("a complete list has the warning %s", warning)

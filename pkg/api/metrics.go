@@ -21,7 +21,7 @@ func registerMetrics(registerer prometheus.Registerer, census *gaps.Census) (*ow
 	m := &ownMetrics{
 		freshness: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    "metrics_server_api_metric_freshness_seconds",
-			Help:    "Time of the request less the timestamp of each item served.",
+			Help:    "Age of each item when it is served, by the item's own timestamp.",
 			Buckets: prometheus.ExponentialBuckets(1, 1.364, 20),
 		}),
 		panics: prometheus.NewCounter(prometheus.CounterOpts{
@@ -31,8 +31,7 @@ func registerMetrics(registerer prometheus.Registerer, census *gaps.Census) (*ow
 	return m, errors.Join(registerer.Register(m.freshness), registerer.Register(m.panics), registerer.Register(census))
 }
 
-// observeFreshness goes by each item's own timestamp, so a node's wrong clock shows
-// in it as it does to a client.
+// observeFreshness uses each item's own timestamp. So if a node's clock is wrong, the metric shows what a client sees.
 func (m *ownMetrics) observeFreshness(served ...*usage.Item) {
 	now := time.Now()
 	for _, item := range served {
@@ -40,8 +39,7 @@ func (m *ownMetrics) observeFreshness(served ...*usage.Item) {
 	}
 }
 
-// countPanics only counts. The library has logged the panic, and net/http ends it
-// with the response.
+// countPanics counts panics and passes them on. The library has already logged them, and net/http ends the response.
 func (m *ownMetrics) countPanics(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		defer func() {

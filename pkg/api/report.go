@@ -18,14 +18,15 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// describer returns what one report says of a node or a pod, or false if the report leaves that out. It need not set
-// the item's name or namespace.
-type describer func(*usage.Item, usage.Absence) (report.Item, bool)
+// Describer returns what one report says about a node or pod, or false if the report leaves that object out. It need
+// not set the item's name or namespace.
+type Describer func(*usage.Item, usage.Absence) (report.Item, bool)
 
-// describers has those of a resource's reports that are on.
-type describers map[report.Name]describer
+// Reports has the Describer of each report.
+type Reports map[report.Name]Describer
 
-// describeAbsence leaves out pods in which nothing runs, since their own status says more.
+// describeAbsence is the Describer of the report on absences. It leaves out pods with no running container, since the
+// pod's own status explains those better.
 func describeAbsence(_ *usage.Item, absence usage.Absence) (report.Item, bool) {
 	isListed := absence.Reason != reason.None && absence.Reason != reason.NotRunning
 	return report.Item{Value: report.Value{Reason: absence.Reason.String()}}, isListed
@@ -51,11 +52,11 @@ func cutReportField(selector fields.Selector) (rest fields.Selector, wanted repo
 	return rest, wanted, err
 }
 
-// report is answered as JSON, whatever was asked for.
+// report answers a request for a report. The answer is always JSON, whatever the Accept header says.
 func (r *resource) report(ctx context.Context, name report.Name, p page) (runtime.Object, error) {
 	read := r.summarize
 	if name != report.Gaps {
-		describe := r.describers[name]
+		describe := r.reports[name]
 		if describe == nil {
 			return nil, r.refuseReport(name)
 		}
@@ -93,7 +94,7 @@ func (r *resource) summarize(selected objects) report.Page {
 }
 
 // pageOf describes objects until the page is full.
-func pageOf(p page, selected objects, describe describer) report.Page {
+func pageOf(p page, selected objects, describe Describer) report.Page {
 	answer := report.Page{Items: []report.Item{}}
 	var last inventory.Position
 	values := 0

@@ -6,14 +6,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/metricsserver/metrics-server/internal/report"
 	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -38,7 +36,7 @@ func (f *fixture) reportPages(path string) (items []report.Item, pages int) {
 func asJSON(items []report.Item) string { return string(must.Get(json.Marshal(items))) }
 
 func TestTheReportOnAbsencesHasEveryOneInBoundedPages(t *testing.T) {
-	f, served := newFixture(t, Config{}), podOn("a", "ns", "served", "app")
+	f, served := newFixture(t, extras{}), podOn("a", "ns", "served", "app")
 	f.inventory.SetPod(served)
 	f.inventory.SetPod(podOn("gone", "other", "orphan", "app"))
 	for i := range report.MaxValues + 1 {
@@ -65,7 +63,7 @@ func TestTheReportOnAbsencesHasEveryOneInBoundedPages(t *testing.T) {
 }
 
 func TestThrottlingIsAbsentWithAReason(t *testing.T) {
-	f := newFixture(t, Config{Throttling: throttling.NewStore(time.Minute), CustomMetrics: true})
+	f := newFixture(t, extras{Throttling: true, CustomMetrics: true})
 	for _, namespace := range []string{"ns", "other"} {
 		limited := podOn("a", namespace, "limited", "app", "free")
 		limited.Spec.Containers[0].Resources.Limits = corev1.ResourceList{
@@ -81,12 +79,12 @@ func TestThrottlingIsAbsentWithAReason(t *testing.T) {
 	}
 	f.expect(customPath+"/namespaces/ns/pods/free/cpu_throttled_ratio", http.StatusNotFound, "[no_cpu_limit]")
 	f.expect(customPath+"/nodes/a/cpu_pressure_stalled_ratio", http.StatusNotFound, "could not find the metric")
-	newFixture(t, Config{CustomMetrics: true}).expect(customPath+"/namespaces/ns/pods/*/cpu_throttled_ratio",
+	newFixture(t, extras{CustomMetrics: true}).expect(customPath+"/namespaces/ns/pods/*/cpu_throttled_ratio",
 		http.StatusNotFound, "could not find the metric")
 }
 
 func TestTheReportOnSizingHasOnlyWhatWasServed(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, extras{})
 	whole, partial := podOn("a", "ns", "whole", "app"), podOn("a", "ns", "partial", "app", "unreported")
 	f.inventory.SetPod(whole)
 	f.inventory.SetPod(partial)
@@ -108,10 +106,10 @@ func TestTheReportOnSizingHasOnlyWhatWasServed(t *testing.T) {
 
 func TestTheReportOnVolumesNeedsAnyOneExtra(t *testing.T) {
 	const query = "?fieldSelector=report%3Dvolumes"
-	newFixture(t, Config{}).expect(v1Path+"/pods"+query, http.StatusBadRequest,
+	newFixture(t, extras{}).expect(v1Path+"/pods"+query, http.StatusBadRequest,
 		"--enable-ephemeral-storage", report.TurnedOff)
 
-	f := newFixture(t, Config{CustomMetrics: true})
+	f := newFixture(t, extras{CustomMetrics: true})
 	pod := podOn("a", "ns", "db", "app")
 	for _, claim := range []string{"data", "data", "block"} {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{
@@ -132,7 +130,7 @@ func TestTheReportOnVolumesNeedsAnyOneExtra(t *testing.T) {
 	      "capacityBytes": 9, "availableBytes": 8, "usedBytes": 1}
 	  ]}]}`, "NOW", `"time": "2026-01-01T00:00:00Z"`)
 	// Ephemeral storage alone decodes the least.
-	f.config.EphemeralStorage, f.config.CustomMetrics = true, false
+	f.extras.EphemeralStorage, f.extras.CustomMetrics = true, false
 	f.summary("a", summary)
 
 	f.expect(v1Path+"/pods"+query, http.StatusOK, `"items":[{"namespace":"ns","name":"db","node":"a","volumes":[`+

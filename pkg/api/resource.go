@@ -26,17 +26,17 @@ const maxName = 253
 // resource is the REST storage of nodes or of pods.
 type resource struct {
 	ofNodes bool
-	// source is the provider's Nodes or Pods. With watches on, log stands in between, to add resource versions.
+	// source is the provider's Nodes or Pods. If watches are on, it goes through log, which adds resource versions.
 	source   usage.Source
-	provider provider
+	provider Provider
 	gate     *gate
 	metrics  *ownMetrics
 	// log is nil unless watches are on.
 	log *watchlog.Log
-	// These are for reports. status may be nil.
-	describers describers
-	version    string
-	status     func() reason.Status
+	// reports has the reports that are on. version and status go into them, and status may be nil.
+	reports Reports
+	version string
+	status  func() reason.Status
 }
 
 var _ interface {
@@ -59,7 +59,7 @@ func (r *resource) New() runtime.Object {
 
 func (r *resource) NewList() runtime.Object { return (&usage.List{OfNodes: r.ofNodes}).Object() }
 
-// GetSingularName is not "node" or "pod", which kubectl would find ambiguous.
+// GetSingularName is empty, because "node" or "pod" would be ambiguous to kubectl.
 func (r *resource) GetSingularName() string { return "" }
 
 func (r *resource) noun() string {

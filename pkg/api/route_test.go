@@ -33,7 +33,7 @@ func serveOnce(handler http.Handler, path string) *httptest.ResponseRecorder {
 }
 
 func TestListsPassEveryFilter(t *testing.T) {
-	f := newFixture(t, Config{}).populate(2)
+	f := newFixture(t, extras{}).populate(2)
 	known := func(is bool) authenticator.RequestFunc {
 		return func(*http.Request) (*authenticator.Response, bool, error) {
 			return &authenticator.Response{User: &user.DefaultInfo{Name: "reader"}}, is, nil
@@ -91,7 +91,7 @@ func (p *onePod) Pods(usage.Query) iter.Seq2[*usage.Item, usage.Absence] {
 
 func TestAPanicWhileEncodingCostsOneResponse(t *testing.T) {
 	provider := &onePod{}
-	f := &fixture{t: t, API: must.Get(newAPI(provider, prometheus.NewRegistry()))}
+	f := &fixture{t: t, API: must.Get(New(Config{Usage: provider, Registerer: prometheus.NewRegistry()}))}
 	listener := httptest.NewServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
 	t.Cleanup(listener.Close)
 	f.url = listener.URL
@@ -102,7 +102,8 @@ func TestAPanicWhileEncodingCostsOneResponse(t *testing.T) {
 		request.Header.Set("Accept", accept)
 		http.DefaultClient.CloseIdleConnections()
 		if response, err := http.DefaultClient.Do(request); err == nil {
-			if _ = response.Body.Close(); response.StatusCode != http.StatusInternalServerError {
+			_ = response.Body.Close()
+			if response.StatusCode != http.StatusInternalServerError {
 				t.Errorf("as %s, got status %d", accept, response.StatusCode)
 			}
 		}
@@ -116,13 +117,14 @@ func TestAPanicWhileEncodingCostsOneResponse(t *testing.T) {
 
 // hpaQuery asks for one app's pods of 6,000, through all the filters.
 func hpaQuery(t testing.TB, app string) func() {
-	server := newFixture(t, Config{}).populate(6000).newServer(func(*genericapiserver.Config) {})
+	server := newFixture(t, extras{}).populate(6000).newServer(func(*genericapiserver.Config) {})
 	request := httptest.NewRequestWithContext(context.Background(), http.MethodGet,
 		v1Path+"/namespaces/x/pods?labelSelector=app%3D"+app, nil)
 	request.Header.Set("Accept", runtime.ContentTypeProtobuf)
 	return func() {
 		recorded := &httptest.ResponseRecorder{}
-		if server.Handler.ServeHTTP(recorded, request); recorded.Code != http.StatusOK {
+		server.Handler.ServeHTTP(recorded, request)
+		if recorded.Code != http.StatusOK {
 			t.Fatalf("got %d", recorded.Code)
 		}
 	}

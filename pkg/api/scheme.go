@@ -13,10 +13,10 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/metrics/pkg/apis/custom_metrics"
 	"k8s.io/metrics/pkg/apis/metrics"
 	"k8s.io/metrics/pkg/apis/metrics/install"
 
-	"github.com/metricsserver/metrics-server/internal/custommetrics"
 	"github.com/metricsserver/metrics-server/internal/openapi"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
@@ -47,19 +47,20 @@ func acceptFields(fields ...string) runtime.FieldLabelConversionFunc {
 	}
 }
 
-// GenericConfig returns a generic server's configuration with this API's codecs, compression and
-// OpenAPI documents.
-func GenericConfig(version string) *genericapiserver.Config {
+// GenericConfig returns the configuration of a generic API server, with this API's codecs, compression and OpenAPI
+// documents. extraTypes has the types of the other API groups that may be installed.
+func GenericConfig(version string, extraTypes *runtime.Scheme) *genericapiserver.Config {
 	scheme := newScheme()
 	config := genericapiserver.NewConfig(serializer.NewCodecFactory(scheme))
 	const title = "Kubernetes metrics-server"
-	namer := openapinamer.NewDefinitionNamer(scheme, custommetrics.NewScheme())
+	namer := openapinamer.NewDefinitionNamer(scheme, extraTypes)
 	v2 := genericapiserver.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
 	v3 := genericapiserver.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
 	v2.Info.Title, v2.Info.Version, v3.Info.Title, v3.Info.Version = title, version, title, version
-	// The custom metrics' routes are wildcards that no schema describes usefully.
-	v2.IgnorePrefixes = append(v2.IgnorePrefixes, custommetrics.PathPrefix)
-	v3.IgnorePrefixes = append(v3.IgnorePrefixes, custommetrics.PathPrefix)
+	// The routes of custom metrics are wildcards, for which a schema would say nothing useful.
+	const customMetricsPath = "/apis/" + custom_metrics.GroupName
+	v2.IgnorePrefixes = append(v2.IgnorePrefixes, customMetricsPath)
+	v3.IgnorePrefixes = append(v3.IgnorePrefixes, customMetricsPath)
 	config.OpenAPIConfig, config.OpenAPIV3Config = v2, v3
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
 		return genericapiserver.DefaultBuildHandlerChain(wire.CompressLists(handler), config)

@@ -39,36 +39,48 @@ func TestOtherKubeletsShapes(t *testing.T) {
 	like := func(change func(*entry)) entry { e := app; change(&e); return e }
 	for name, c := range map[string]struct {
 		entries []entry
-		want    string
+		// A case sets one of these.
+		wantCPU, wantReason string
 	}{
 		"each cgroup sampled twice, with starts a few seconds apart": {
-			[]entry{app, like(func(e *entry) { e.age, e.lag = 4003, 1 })}, "app=250m",
+			entries: []entry{app, like(func(e *entry) { e.age, e.lag = 4003, 1 })},
+			wantCPU: "250m",
 		},
 		"each cgroup sampled twice, with one start": {
-			[]entry{like(func(e *entry) { e.lag, e.rate = 14, 220 }), app}, "app=250m",
+			entries: []entry{like(func(e *entry) { e.lag, e.rate = 14, 220 }), app},
+			wantCPU: "250m",
 		},
-		"Windows: finished init containers as zeros": {[]entry{app, {name: "init", age: 4100}},
-			"app=250m"},
+		"Windows: finished init containers as zeros": {
+			entries: []entry{app, {name: "init", age: 4100}},
+			wantCPU: "250m",
+		},
 		"Windows: no rate for a new container": {
-			[]entry{like(func(e *entry) { e.age, e.rate, e.used = 34, -1, 9 })}, "app=250m",
+			entries: []entry{like(func(e *entry) { e.age, e.rate, e.used = 34, -1, 9 })},
+			wantCPU: "250m",
 		},
 		"Windows: idle after a busy start": {
-			[]entry{like(func(e *entry) { e.rate, e.load = 0, 0 })}, "app=0",
+			entries: []entry{like(func(e *entry) { e.rate, e.load = 0, 0 })},
+			wantCPU: "0",
 		},
-		"a rate far below the lifetime's": {
-			[]entry{like(func(e *entry) { e.rate, e.load = 1, 1 })}, "app=1m",
+		"a rate far below the average since the start": {
+			entries: []entry{like(func(e *entry) { e.rate, e.load = 1, 1 })},
+			wantCPU: "1m",
 		},
-		"a rate far above it": {[]entry{like(func(e *entry) { e.used = 10 })},
-			"app=250m"},
+		"a rate far above the average since the start": {
+			entries: []entry{like(func(e *entry) { e.used = 10 })},
+			wantCPU: "250m",
+		},
 		"a runtime with no CPU stats": {
-			[]entry{like(func(e *entry) { e.rate, e.used, e.load = 0, 0, 0 })}, "zero_cpu_counter",
+			entries:    []entry{like(func(e *entry) { e.rate, e.used, e.load = 0, 0, 0 })},
+			wantReason: "zero_cpu_counter",
 		},
 		"a runtime with no memory stats": {
-			[]entry{like(func(e *entry) { e.workingSet = 0 })}, "zero_working_set",
+			entries:    []entry{like(func(e *entry) { e.workingSet = 0 })},
+			wantReason: "zero_working_set",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f, pod := newFixture(t, Config{}), podOn("a", "ns", "p", "app")
+			f, pod := newFixture(t, extras{}), podOn("a", "ns", "p", "app")
 			pod.Spec.InitContainers = []corev1.Container{{Name: "init"}}
 			f.inventory.SetPod(pod)
 			for scrape := range 3 {
@@ -78,8 +90,12 @@ func TestOtherKubeletsShapes(t *testing.T) {
 				}
 				f.summary("a", `{"pods":[{"podRef":{"namespace":"ns","name":"p","uid":"p"},"containers":[`+
 					strings.Join(containers, ",")+`]}]}`)
-				if got := f.outcome("ns", "p"); got != c.want && (scrape > 0 || got != "waiting_for_second_sample") {
-					t.Errorf("scrape %d: got %q, want %q", scrape, got, c.want)
+				got := f.getPod("ns", "p")
+				if scrape == 0 && got.reason == "waiting_for_second_sample" {
+					continue
+				}
+				if got.reason != c.wantReason || got.cpu["app"] != c.wantCPU || len(got.cpu) > 1 {
+					t.Errorf("scrape %d: got %+v, want %s%s", scrape, got, c.wantCPU, c.wantReason)
 				}
 			}
 		})

@@ -16,8 +16,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// columns are the same whatever the items hold, so that the rows of pages and watch
-// events line up under one header. kubectl shows those of priority 1 with -o wide.
+// columns returns the same columns for all items, so that the rows of all pages and watch events fit under one header.
+// kubectl shows the columns of priority 1 only with -o wide.
 func (r *resource) columns() []metav1.TableColumnDefinition {
 	columns := []metav1.TableColumnDefinition{
 		{Name: "Name", Type: "string", Format: "name", Description: "Name of the " + r.noun()},
@@ -34,15 +34,16 @@ func (r *resource) columns() []metav1.TableColumnDefinition {
 			wide("Memory/Allocatable", "Working set as a percentage of allocatable"))
 	}
 	return append(columns, wide("Node", "Node that the pod runs on"),
-		wide("CPU/Request", "CPU use as a percentage of requests, as the HPA has it"),
+		wide("CPU/Request", "CPU use as a percentage of requests, as the HPA computes it"),
 		wide("CPU/Limit",
-			"CPU use of the container, or whole pod, that is nearest its limit, as a percentage of that"),
-		wide("Memory/Request", "Working set as a percentage of requests, as the HPA has it"),
+			"CPU use of the container, or whole pod, nearest to its limit, as a percentage of that limit"),
+		wide("Memory/Request", "Working set as a percentage of requests, as the HPA computes it"),
 		wide("Memory/Limit",
-			"Working set of the container, or whole pod, that is nearest its limit, as a percentage of that"))
+			"Working set of the container, or whole pod, nearest to its limit, as a percentage of that limit"))
 }
 
-// presenter returns how one item is handed to the library. A Table needs more than the API's types hold.
+// presenter returns the function that turns an item into the object for the library. For a Table that is the item
+// itself, because a Table shows requests and limits, which the API's types do not have.
 func presenter(ctx context.Context) func(*usage.Item) runtime.Object {
 	if c := conversionOf(ctx); c != nil && c.Convert.Kind == "Table" {
 		return func(item *usage.Item) runtime.Object { return item.Clone() }
@@ -86,7 +87,9 @@ func rowOf(item *usage.Item, whole bool) metav1.TableRow {
 	var total inventory.Amounts
 	for _, u := range item.Usages {
 		used := amountsOf(u)
-		nanocores, total.CPU, total.Memory = nanocores+u.NanoCores, total.CPU+used.CPU, total.Memory+used.Memory
+		nanocores += u.NanoCores
+		total.CPU += used.CPU
+		total.Memory += used.Memory
 	}
 	// These two are rounded as in kubectl top.
 	cpu, memory := fmt.Sprintf("%dm", podresources.Millicores(nanocores)), fmt.Sprintf("%dMi", total.Memory>>20)
@@ -101,7 +104,7 @@ func rowOf(item *usage.Item, whole bool) metav1.TableRow {
 			percentage(total.Memory, requests.Memory),
 			nearestLimit(item, total, func(a inventory.Amounts) inventory.Amount { return a.Memory }))
 	}
-	// Unless it is to be whole, the library takes only the metadata, so the maps of quantities are spared.
+	// Usually the library takes only the metadata from a row's object, so the full object is built only on request.
 	row := metav1.TableRow{Cells: cells, Object: runtime.RawExtension{Object: item}}
 	if whole {
 		row.Object.Object = item.Object()
@@ -116,7 +119,8 @@ func amountsOf(u usage.Usage) inventory.Amounts {
 	}
 }
 
-// nearestLimit describes what would be killed or throttled first. In a pod of several containers, it says which.
+// nearestLimit returns the highest use of any limit, as a percentage. That container would be killed or throttled
+// first. In a pod with several containers, the result also names it.
 func nearestLimit(item *usage.Item, total inventory.Amounts, pick func(inventory.Amounts) inventory.Amount) string {
 	resources := item.Resources.Value()
 	name, used, limit := "whole pod", pick(total), pick(resources.PodLimits)

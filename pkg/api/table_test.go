@@ -15,7 +15,7 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// wideCells checks that each row fits the header, and returns the first's cells after the released four.
+// wideCells checks that each row fits the header, and returns the wide cells of the first row.
 func wideCells(t *testing.T, encoded []byte) string {
 	t.Helper()
 	var table metav1.Table
@@ -30,6 +30,9 @@ func wideCells(t *testing.T, encoded []byte) string {
 	return fmt.Sprint(table.Rows[0].Cells[4:])
 }
 
+// percentages are the two wide cells of one resource.
+type percentages struct{ ofRequest, ofLimit string }
+
 func TestTheWideTable(t *testing.T) {
 	const (
 		full    = "resources: {requests: {cpu: 100m, memory: 100Mi}, limits: {cpu: 200m, memory: 400Mi}}"
@@ -42,28 +45,99 @@ func TestTheWideTable(t *testing.T) {
 		onlyA    = "containers: [{name: a, " + full + "}], "
 		withBoth = aAnd + "{name: b, " + full + "}]"
 	)
-	for _, c := range []struct{ spec, status, want string }{
-		{withBoth, "", "25% 15% (a) 25% 7% (a)"},
-		{onlyA + "initContainers: [{name: b, " + sidecar + full + "}, {name: done, " + full + "}]",
-			"", "25% 15% (a) 25% 7% (a)"},
-		{bare, "", "<none> <none> <none> <none>"},
-		{onlyA + "initContainers: [{" + sidecar + "name: b}]", "", "<partial> 15% (a) <partial> 7% (a)"},
-		{aAnd + "{name: b, resources: {requests: {cpu: 0}, limits: {cpu: 0}}}]", "", "50% 15% (a) <partial> 7% (a)"},
-		// A small container is about to be killed, while the pod is far from the sum of its limits.
-		{aAnd + "{name: b, resources: {limits: {memory: 21Mi}}}]", "", "<partial> 15% (a) <partial> 95% (b)"},
-		{bare + full, "", "50% 25% (whole pod) 50% 12% (whole pod)"},
-		{bare + "overhead: {cpu: 100m}, " + full, "", "25% 25% (whole pod) 50% 12% (whole pod)"},
-		{"containers: [{name: a, resources: {limits: {cpu: 40m, memory: 399Mi}}}, {name: b}], " + full,
-			"", "50% 75% (a) 50% 12% (whole pod)"},
-		{"containers: [{name: a, resources: {limits: {cpu: 10m, memory: 7Ei}}}, {name: b}]", "",
-			"<none> 300% (a) <none> 0% (a)"},
-		// Resizes that are pending.
-		{withBoth, "containerStatuses: [{name: a, resources: {limits: {cpu: 50m}}}]", "25% 60% (a) 25% 5% (b)"},
-		{bare + full, "resources: {limits: {cpu: 100m, memory: 100Mi}}", "50% 50% (whole pod) 50% 50% (whole pod)"},
-		{withBoth, "resources: {limits: {cpu: 1m, memory: 1Mi}}", "25% 15% (a) 25% 7% (a)"},
+	for _, c := range []struct {
+		name string
+		// spec and status are YAML.
+		spec, status        string
+		wantCPU, wantMemory percentages
+	}{
+		{
+			name:       "both containers have requests and limits",
+			spec:       withBoth,
+			wantCPU:    percentages{ofRequest: "25%", ofLimit: "15% (a)"},
+			wantMemory: percentages{ofRequest: "25%", ofLimit: "7% (a)"},
+		},
+		{
+			name:       "a sidecar counts, and an ordinary init container does not",
+			spec:       onlyA + "initContainers: [{name: b, " + sidecar + full + "}, {name: done, " + full + "}]",
+			wantCPU:    percentages{ofRequest: "25%", ofLimit: "15% (a)"},
+			wantMemory: percentages{ofRequest: "25%", ofLimit: "7% (a)"},
+		},
+		{
+			name:       "there are no requests or limits",
+			spec:       bare,
+			wantCPU:    percentages{ofRequest: "<none>", ofLimit: "<none>"},
+			wantMemory: percentages{ofRequest: "<none>", ofLimit: "<none>"},
+		},
+		{
+			name:       "a sidecar has no requests",
+			spec:       onlyA + "initContainers: [{" + sidecar + "name: b}]",
+			wantCPU:    percentages{ofRequest: "<partial>", ofLimit: "15% (a)"},
+			wantMemory: percentages{ofRequest: "<partial>", ofLimit: "7% (a)"},
+		},
+		{
+			name:       "a request of zero counts as set",
+			spec:       aAnd + "{name: b, resources: {requests: {cpu: 0}, limits: {cpu: 0}}}]",
+			wantCPU:    percentages{ofRequest: "50%", ofLimit: "15% (a)"},
+			wantMemory: percentages{ofRequest: "<partial>", ofLimit: "7% (a)"},
+		},
+		{
+			name:       "a small container is near its limit, while the pod is far from the sum of limits",
+			spec:       aAnd + "{name: b, resources: {limits: {memory: 21Mi}}}]",
+			wantCPU:    percentages{ofRequest: "<partial>", ofLimit: "15% (a)"},
+			wantMemory: percentages{ofRequest: "<partial>", ofLimit: "95% (b)"},
+		},
+		{
+			name:       "only the pod as a whole has resources",
+			spec:       bare + full,
+			wantCPU:    percentages{ofRequest: "50%", ofLimit: "25% (whole pod)"},
+			wantMemory: percentages{ofRequest: "50%", ofLimit: "12% (whole pod)"},
+		},
+		{
+			name:       "overhead is added to the pod's requests",
+			spec:       bare + "overhead: {cpu: 100m}, " + full,
+			wantCPU:    percentages{ofRequest: "25%", ofLimit: "25% (whole pod)"},
+			wantMemory: percentages{ofRequest: "50%", ofLimit: "12% (whole pod)"},
+		},
+		{
+			name:       "both the pod and a container have limits",
+			spec:       "containers: [{name: a, resources: {limits: {cpu: 40m, memory: 399Mi}}}, {name: b}], " + full,
+			wantCPU:    percentages{ofRequest: "50%", ofLimit: "75% (a)"},
+			wantMemory: percentages{ofRequest: "50%", ofLimit: "12% (whole pod)"},
+		},
+		{
+			name:       "one limit is exceeded, and the other is huge",
+			spec:       "containers: [{name: a, resources: {limits: {cpu: 10m, memory: 7Ei}}}, {name: b}]",
+			wantCPU:    percentages{ofRequest: "<none>", ofLimit: "300% (a)"},
+			wantMemory: percentages{ofRequest: "<none>", ofLimit: "0% (a)"},
+		},
+		{
+			name:       "during a container's resize, the limit in its status counts",
+			spec:       withBoth,
+			status:     "containerStatuses: [{name: a, resources: {limits: {cpu: 50m}}}]",
+			wantCPU:    percentages{ofRequest: "25%", ofLimit: "60% (a)"},
+			wantMemory: percentages{ofRequest: "25%", ofLimit: "5% (b)"},
+		},
+		{
+			name:       "during the whole pod's resize, the limit in its status counts",
+			spec:       bare + full,
+			status:     "resources: {limits: {cpu: 100m, memory: 100Mi}}",
+			wantCPU:    percentages{ofRequest: "50%", ofLimit: "50% (whole pod)"},
+			wantMemory: percentages{ofRequest: "50%", ofLimit: "50% (whole pod)"},
+		},
+		{
+			name:       "the pod's status is ignored if its spec has no limit for the whole pod",
+			spec:       withBoth,
+			status:     "resources: {limits: {cpu: 1m, memory: 1Mi}}",
+			wantCPU:    percentages{ofRequest: "25%", ofLimit: "15% (a)"},
+			wantMemory: percentages{ofRequest: "25%", ofLimit: "7% (a)"},
+		},
 	} {
-		object, want := "{spec: {"+c.spec+"}, status: {"+c.status+"}}", "[a "+c.want+"]"
-		f, pod := newFixture(t, Config{}), podOn("a", "ns", "web")
+		object := "{spec: {" + c.spec + "}, status: {" + c.status + "}}"
+		want := fmt.Sprint([]string{
+			"a", c.wantCPU.ofRequest, c.wantCPU.ofLimit, c.wantMemory.ofRequest, c.wantMemory.ofLimit,
+		})
+		f, pod := newFixture(t, extras{}), podOn("a", "ns", "web")
 		if err := yaml.Unmarshal([]byte(object), pod); err != nil {
 			t.Fatal(err)
 		}
@@ -71,14 +145,14 @@ func TestTheWideTable(t *testing.T) {
 		f.report("a", using(pod, "a", 30), using(pod, "b", 20))
 		for _, path := range []string{"/pods?limit=1", "/namespaces/ns/pods/web"} {
 			if got := wideCells(t, []byte(f.get(v1Path+path, "application/json"+asTable).body)); got != want {
-				t.Errorf("%s of %s: got %s, want %s", path, object, got, want)
+				t.Errorf("%s: %s: got %s, want %s", c.name, path, got, want)
 			}
 		}
 	}
 }
 
 func TestTheTableRoundsAsKubectlTopDoes(t *testing.T) {
-	f, pod := newFixture(t, Config{}), podOn("a", "ns", "web", "a", "b")
+	f, pod := newFixture(t, extras{}), podOn("a", "ns", "web", "a", "b")
 	f.inventory.SetPod(pod)
 	a, b := using(pod, "a", 1), using(pod, "b", 1)
 	a.Rate, a.Counter, a.WorkingSet = 1_193_232_638, 1_193_232_638_000, 62320<<10
@@ -91,7 +165,7 @@ func TestTheTableRoundsAsKubectlTopDoes(t *testing.T) {
 }
 
 func TestAWatchOfTablesFollowsAResize(t *testing.T) {
-	f, pod := newFixture(t, Config{Watch: true}), podOn("a", "ns", "web", "app")
+	f, pod := newFixture(t, extras{Watch: true}), podOn("a", "ns", "web", "app")
 	request := func(cpu string) {
 		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: apiresource.MustParse(cpu)}
 		f.inventory.SetPod(pod)

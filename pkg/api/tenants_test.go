@@ -36,7 +36,7 @@ func repeated(format string, count int) string {
 }
 
 func TestSelectorsHaveALimit(t *testing.T) {
-	f := newFixture(t, Config{Watch: true, CustomMetrics: true}).populate(2)
+	f := newFixture(t, extras{Watch: true, CustomMetrics: true}).populate(2)
 	for _, path := range []string{
 		v1Path + "/pods?", v1Path + "/nodes?", v1Path + "/namespaces/x/pods?watch=true&timeoutSeconds=1&",
 		"/apis/custom.metrics.k8s.io/v1beta2/namespaces/x/pods/*/network_receive_bytes_per_second?",
@@ -52,7 +52,7 @@ func TestSelectorsHaveALimit(t *testing.T) {
 }
 
 func TestAListThatIsCutShortIsNoAnswer(t *testing.T) {
-	f := newFixture(t, Config{}).populate(2)
+	f := newFixture(t, extras{}).populate(2)
 	ctx, hangUp := context.WithCancel(t.Context())
 	hangUp()
 	for _, r := range []*resource{f.nodes, f.pods} {
@@ -63,7 +63,7 @@ func TestAListThatIsCutShortIsNoAnswer(t *testing.T) {
 }
 
 func TestOnlyALongTableInYAMLComesAsJSON(t *testing.T) {
-	f := newFixture(t, Config{}).populate(maxConvertedYAML + 2)
+	f := newFixture(t, extras{}).populate(maxConvertedYAML + 2)
 	for _, c := range []struct {
 		query, as, want string
 		items           int
@@ -85,7 +85,7 @@ func TestOnlyALongTableInYAMLComesAsJSON(t *testing.T) {
 
 func TestAReaderThatStopsLosesItsTurnToAnother(t *testing.T) {
 	// Two Tables of this size do not fit the budget.
-	f := newFixture(t, Config{}).populate(2100)
+	f := newFixture(t, extras{}).populate(2100)
 	// A connection in memory has no socket buffers, which could take the whole list.
 	server := httptest.NewUnstartedServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
 	listener := bufconn.Listen(1 << 10)

@@ -18,8 +18,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/watchlog"
 )
 
-// watchable is a separate type because discovery shows the watch verb for any
-// storage that has the method.
+// watchable is a resource that can be watched. It is a separate type because discovery lists the verb watch for every
+// storage that has a Watch method.
 type watchable struct{ *resource }
 
 func (r *resource) storage() rest.Storage {
@@ -58,34 +58,34 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 	})
 }
 
-func (a *API) enableWatch(inv *inventory.Inventory) {
+// EnableWatch allows watches, and returns the loop that sends them their events. It must be called before Install, and
+// before the inventory runs.
+func (a *API) EnableWatch(inv *inventory.Inventory) (loop func(context.Context)) {
 	for _, r := range []*resource{a.nodes, a.pods} {
 		r.log = watchlog.New(r.source, a.metrics.panics.Inc)
 		r.source = r.log.Select
 	}
 	inv.OnNode(func(name string) { a.nodes.log.Touch("", name) })
 	inv.OnPod(a.pods.log.Touch)
+	a.Add(Extra{NodeChanged: a.touchNode})
+	return a.feedWatches
 }
 
+// touchNode makes the watch logs look at a node and its pods again.
 func (a *API) touchNode(name string) {
-	if a.nodes.log != nil {
-		a.nodes.log.Touch("", name)
-		a.pods.log.TouchNode(name)
-	}
+	a.nodes.log.Touch("", name)
+	a.pods.log.TouchNode(name)
 }
 
-// Run feeds watches until ctx ends. It returns at once if they are off.
-func (a *API) Run(ctx context.Context) {
-	if a.nodes.log == nil {
-		return
-	}
+func (a *API) feedWatches(ctx context.Context) {
 	var logs sync.WaitGroup
 	defer logs.Wait()
 	logs.Go(func() { a.nodes.log.Run(ctx) })
 	logs.Go(func() { a.pods.log.Run(ctx) })
-	// A failing node's values expire between its scrapes.
+	// The values of a failing node can expire between two scrapes, and nothing else would tell the watches.
 	wait.UntilWithContext(ctx, func(context.Context) {
-		if panics.Contain("looking for failing nodes", a.touchFailingNodes) != nil {
+		err := panics.Contain("looking for failing nodes", a.touchFailingNodes)
+		if err != nil {
 			a.metrics.panics.Inc()
 		}
 	}, 2*time.Second)

@@ -22,8 +22,8 @@ Usage:
 `
 )
 
-// NewCommand returns the command that serves until its context ends and requests have drained. That sets up
-// logging and metrics for the process, and so can be done only once.
+// NewCommand returns the command metrics-server. It serves until its context ends and the last requests are answered.
+// It sets up logging and metrics for the whole process, and so can run only once.
 func NewCommand(version string) *cobra.Command {
 	options := NewOptions()
 	command := &cobra.Command{
@@ -42,7 +42,8 @@ func NewCommand(version string) *cobra.Command {
 }
 
 func run(command *cobra.Command, options *Options, version string, args []string) error {
-	switch err := options.Parse(args); {
+	err := options.Parse(args)
+	switch {
 	case err != nil:
 		return err
 	case options.showHelp:

@@ -15,73 +15,72 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/metricsserver/metrics-server/internal/connections"
-	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/readiness"
 	"github.com/metricsserver/metrics-server/internal/self"
 	"github.com/metricsserver/metrics-server/internal/servingcert"
 	"github.com/metricsserver/metrics-server/pkg/api"
-	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
 
-// Config is what the options mean: files are read, the port is bound, and each part
-// has its settings. It serves for one call of New.
+// Config is the options, and all that they call for outside the process: files are read, clients are made, and the port
+// is open. It can be used for one call of New.
 type Config struct {
+	options *Options
 	version string
+	// namespace has the Secret, the Leases and the ServiceAccount for kubelets, unless their flags name another.
+	namespace string
+
 	cluster *rest.Config
 	client  kubernetes.Interface
 	// informers stays empty unless priority and fairness is on.
 	informers informers.SharedInformerFactory
+	kubelets  *kubelet.Client
 	generic   *genericapiserver.Config
+	listener  *connections.Listener
 
-	inventory inventory.Options
 	// These two are nil unless their flags are set.
 	tokens *kubelet.Tokens
 	tls    *servingcert.Keeper
-	// New connects these three to the other parts.
-	readiness readiness.Config
-	scraper   scraper.Config
-	api       api.Config
 }
 
 // Config turns parsed options into a configuration.
 func (o *Options) Config(version string) (*Config, error) {
-	k := &o.kubelet
-	c := &Config{
-		version:   version,
-		generic:   api.GenericConfig(version),
-		inventory: inventory.Options{NodeSelector: k.selector.selector},
-	}
-	o.applyExtras(c)
-	var err error
-	if c.cluster, err = clusterConfig(o.kubeconfig); err != nil {
+	cluster, err := clusterConfig(o.kubeconfig)
+	if err != nil {
 		return nil, err
 	}
-	c.cluster.UserAgent = "metrics-server/" + version
-	if c.client, err = kubernetes.NewForConfig(c.cluster); err != nil {
+	cluster.UserAgent = "metrics-server/" + version
+	client, err := kubernetes.NewForConfig(cluster)
+	if err != nil {
 		return nil, fmt.Errorf("creating the client for kube-apiserver: %w", err)
 	}
-	// The Secret, the Leases and the account for kubelets are here, unless their flags say otherwise.
-	namespace := metav1.NamespaceSystem
-	if o.kubeconfig == "" {
-		namespace = cmp.Or(self.Namespace(), metav1.NamespaceDefault)
+	c := &Config{
+		options:   o,
+		version:   version,
+		namespace: o.ownNamespace(),
+		cluster:   cluster,
+		client:    client,
+		informers: informers.NewSharedInformerFactory(client, 0),
+		generic:   api.GenericConfig(version, extraTypes()),
 	}
-	if c.readiness, err = o.readinessConfig(c.cluster, namespace); err != nil {
+	if err := o.applyKubeletClient(c); err != nil {
 		return nil, err
 	}
-	c.informers = informers.NewSharedInformerFactory(c.client, 0)
-	if k.account.IsSet() && !k.plainHTTP {
-		c.tokens = kubelet.TokensOf(c.client, cmp.Or(k.account.Namespace, namespace), k.account.Name)
-	}
-	if err = o.applyScraping(c); err != nil {
-		return nil, err
-	}
-	// Asked first, since the library names its self-signed certificate as if by --tls-cert-file.
+	// This must be read before applyGeneric, in which the library sets --tls-cert-file to its self-signed certificate.
 	keepsCertificate := o.keepsCertificate()
-	if err = o.applyGeneric(c); err == nil && keepsCertificate {
-		err = o.applyServingCertificate(c, namespace)
+	if err := o.applyGeneric(c); err != nil {
+		return nil, err
+	}
+	if keepsCertificate {
+		err = o.applyServingCertificate(c, c.namespace)
 	}
 	return c, err
+}
+
+func (o *Options) ownNamespace() string {
+	if o.kubeconfig != "" {
+		return metav1.NamespaceSystem
+	}
+	return cmp.Or(self.Namespace(), metav1.NamespaceDefault)
 }
 
 func clusterConfig(kubeconfig string) (*rest.Config, error) {
@@ -99,18 +98,20 @@ func clusterConfig(kubeconfig string) (*rest.Config, error) {
 	return config, nil
 }
 
-// applyScraping sets up how kubelets are reached, and what they are asked for.
-func (o *Options) applyScraping(c *Config) (err error) {
+// applyKubeletClient sets up the client for kubelets, and its tokens.
+func (o *Options) applyKubeletClient(c *Config) (err error) {
 	k := &o.kubelet
-	c.scraper = scraper.Config{
-		Resolution: o.resolution, Timeout: k.timeout, Source: scraper.Source(k.source),
-		Self:         scraper.Self{NodeName: k.nodeName, Namespace: self.Namespace(), Hostname: self.Hostname()},
-		AddressTypes: k.nodeAddressTypes(), Port: k.port, UseNodeStatusPort: k.useNodeStatusPort,
-		HasExtras: o.needsFullSummary(),
+	if k.account.IsSet() && !k.plainHTTP {
+		c.tokens = kubelet.TokensOf(c.client, cmp.Or(k.account.Namespace, c.namespace), k.account.Name)
 	}
-	c.scraper.Client, err = kubelet.NewClient(kubelet.Config{
-		REST: c.cluster, Tokens: c.tokens, CAFile: k.caFile, CertFile: k.certFile, KeyFile: k.keyFile,
-		InsecureTLS: k.insecureTLS, PlainHTTP: k.plainHTTP,
+	c.kubelets, err = kubelet.NewClient(kubelet.Config{
+		REST:        c.cluster,
+		Tokens:      c.tokens,
+		CAFile:      k.caFile,
+		CertFile:    k.certFile,
+		KeyFile:     k.keyFile,
+		InsecureTLS: k.insecureTLS,
+		PlainHTTP:   k.plainHTTP,
 		IsSelf: func(port int, certificate []byte) bool {
 			return port == o.serving.BindPort && servesCertificate(c.generic.SecureServing, certificate)
 		},
@@ -118,7 +119,8 @@ func (o *Options) applyScraping(c *Config) (err error) {
 	return err
 }
 
-// servesCertificate recognizes this server from the far side of a handshake.
+// servesCertificate reports whether a certificate is this server's own. If a kubelet shows it, we have connected to
+// ourselves.
 func servesCertificate(server *genericapiserver.SecureServingInfo, certificate []byte) bool {
 	if server.Cert == nil {
 		return false
@@ -154,8 +156,8 @@ func (o *Options) applyGeneric(c *Config) error {
 		}
 	}
 	config.EffectiveVersion = ownVersion{config.EffectiveVersion, c.version}
-	listener := connections.NewListener(config.SecureServing.Listener)
-	config.SecureServing.Listener, c.readiness.Withdrew = listener, listener.Drain
+	c.listener = connections.NewListener(config.SecureServing.Listener)
+	config.SecureServing.Listener = c.listener
 	config.Authorization.Authorizer = api.BroadestFirst{Authorizer: config.Authorization.Authorizer}
 	return nil
 }

@@ -1,11 +1,14 @@
-// Package server puts the metrics server together, in the four steps of every
-// Kubernetes API server. [NewCommand], in command.go, takes them in turn:
+// Package server puts the metrics server together. Like every Kubernetes API server, it starts in four steps, which
+// [NewCommand] takes in order:
 //
-//	Options  the flags, parsed, completed and validated  options.go, kubelet_options.go
-//	Config   what they mean: clients, credentials, port  config.go
-//	New      the parts, connected                        server.go
-//	Run      until the context ends                      server.go
+//  1. [Options] are the flags. They are parsed, completed with defaults, and validated.
+//  2. [Options.Config] does what the flags call for outside the process: it reads files and opens the port.
+//  3. [New] creates the parts, and connects them.
+//  4. [Server.Run] runs them until the context ends.
 //
-// health.go has the health checks, which ask internal/readiness and, for --tls-secret, internal/servingcert.
-// mistakes.go warns of flags, open_files.go of too low a limit, and version.go has /version.
+// The main path is the parts that CPU and memory values go through: the inventory, the scraper, the store and the API.
+// An extra is any other feature that serves data, such as custom metrics. All extras are added in addExtras.
+//
+// A loop is a function that runs until its context ends. A prerequisite is something that must be true before the
+// server can be ready, such as that it has its certificate.
 package server

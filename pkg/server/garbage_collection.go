@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// startGCPercent is GOGC while nodes and pods are first listed. The heap grows from nothing then, so the usual low
-// value would collect it dozens of times. It is still far smaller than it will be with all values.
+// startGCPercent is GOGC during the first list of nodes and pods. The heap grows from zero then, so the usual low value
+// would cause dozens of collections. This costs no extra memory, since the heap is still far smaller than it will be
+// later.
 const startGCPercent = 100
 
 // collectLessUntilSynced raises GOGC until the inventory is complete, unless the user has set it.
@@ -20,7 +21,7 @@ func (s *Server) collectLessUntilSynced(ctx context.Context) {
 	}
 	usual := debug.SetGCPercent(startGCPercent)
 	defer debug.SetGCPercent(usual)
-	// The poll ends with ctx or with what it waits for.
+	// The only error is that ctx has ended.
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true,
 		func(context.Context) (bool, error) { return s.inventory.Synced(), nil })
 }

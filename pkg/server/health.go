@@ -9,7 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/server/healthz"
 )
 
-const authenticationPatience = 15 * time.Second
+const maxAuthenticationWait = 15 * time.Second
 
 var errNotSynced = errors.New("nodes and pods are still being listed")
 
@@ -26,7 +26,7 @@ func (s *Server) checkSynced() error {
 	return nil
 }
 
-// checkPrerequisites passes once scrapes are all that the replica waits for.
+// checkPrerequisites passes once the replica is waiting only for scrapes.
 func (s *Server) checkPrerequisites() error {
 	if err := s.checkSynced(); err != nil {
 		return err
@@ -54,8 +54,8 @@ func (s *Server) addHealthChecks(config *genericapiserver.Config) {
 	}
 	config.ReadyzChecks = append(config.ReadyzChecks, ready...)
 	config.HealthzChecks = append(append(config.HealthzChecks, ready...), timely)
-	// Probes may name this check on /livez too. It passes there, because a restart
-	// would only begin a slow first list again.
+	// Existing probes may ask for this check on /livez. It always passes there, because a restart would only make a
+	// slow first list begin again.
 	config.LivezChecks = append(config.LivezChecks, timely,
 		check("metadata-informer-sync", func() error { return nil }))
 }
@@ -64,7 +64,7 @@ func (s *Server) addHealthChecks(config *genericapiserver.Config) {
 // the cluster: until then the aggregator's requests count as anonymous. It gives up
 // after a while, since a cluster need not have a front proxy.
 func authenticationLoaded(config *genericapiserver.Config) func() error {
-	giveUp := time.Now().Add(authenticationPatience)
+	giveUp := time.Now().Add(maxAuthenticationWait)
 	return func() error {
 		proxy := config.Authentication.RequestHeaderConfig
 		if proxy == nil || time.Now().After(giveUp) {

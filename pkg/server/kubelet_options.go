@@ -36,16 +36,16 @@ type kubeletOptions struct {
 
 func (k *kubeletOptions) addFlags(set *pflag.FlagSet) {
 	set.Var(&k.source, "kubelet-source",
-		"What to read: summary; resource (/metrics/resource); auto, "+
-			"which is the Summary where that works and is exact; "+
-			"or zonal, which is auto in the server's own zone and mostly resource in others.")
+		"Which kubelet endpoint to read. summary reads the Summary. resource reads /metrics/resource. "+
+			"auto reads the Summary where it works and is exact, and /metrics/resource elsewhere. "+
+			"zonal is like auto in the server's own zone, and prefers /metrics/resource in other zones.")
 	set.StringVar(&k.nodeName, nodeNameFlag, "",
-		"Node that the server runs on, from which it learns its zone. The default is $NODE_NAME, "+
-			"or else its pod's node.")
+		"Name of the node that the server runs on, used to find its zone. The default is $NODE_NAME, "+
+			"or else the node of the server's pod.")
 	set.VarP(&k.selector, "node-selector", "l", "Label selector for the nodes to scrape and serve.")
 	set.DurationVar(&k.timeout, timeoutFlag, 10*time.Second,
 		"Time allowed for one scrape. At most 90% of --metric-resolution, or 13.5s at a resolution of 5s to 15s. "+
-			"The default shrinks to fit.")
+			"If the default is over that limit, the limit is used.")
 	set.IntVar(&k.port, "kubelet-port", 10250, "Port on which kubelets listen.")
 	set.BoolVar(&k.useNodeStatusPort, "kubelet-use-node-status-port", false,
 		"Prefer the port in a node's status to --kubelet-port.")
@@ -53,38 +53,39 @@ func (k *kubeletOptions) addFlags(set *pflag.FlagSet) {
 		[]string{"Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"},
 		"Types of node address to try, in order.")
 	set.BoolVar(&k.insecureTLS, "kubelet-insecure-tls", false,
-		"Do not verify kubelets' certificates. Whoever can pose as a kubelet then gets this server's credentials, "+
+		"Do not verify kubelets' certificates. "+
+			"Anyone who impersonates a kubelet then gets this server's credentials, "+
 			"unless --kubelet-service-account is set.")
 	set.Var(&k.account, "kubelet-service-account",
 		"[NAMESPACE/]NAME of a ServiceAccount that may only get nodes/stats and nodes/metrics. "+
 			"Kubelets then get its short-lived tokens, and never this server's own.")
 	set.StringVar(&k.caFile, "kubelet-certificate-authority", "",
-		"PEM file of the CAs that sign kubelets' certificates. Empty means the cluster's.")
+		"PEM file of the CAs that sign kubelets' certificates. If empty, the cluster's CA is used.")
 	set.StringVar(&k.certFile, "kubelet-client-certificate", "",
-		"PEM file of a client certificate to show to kubelets.")
+		"PEM file of a client certificate to send to kubelets.")
 	set.StringVar(&k.keyFile, "kubelet-client-key", "", "PEM file of the key of --kubelet-client-certificate.")
 	set.BoolVar(&k.plainHTTP, "deprecated-kubelet-completely-insecure", false,
 		"Use plain HTTP, with no credentials, as for a kubelet's read-only port.")
 }
 
 func (k *kubeletOptions) validate() (problems []error) {
-	report := func(wrong bool, format string, args ...any) {
+	failIf := func(wrong bool, format string, args ...any) {
 		if wrong {
 			problems = append(problems, fmt.Errorf(format, args...))
 		}
 	}
-	report(k.timeout <= 0, "--%s is %s, and must be positive", timeoutFlag, k.timeout)
-	report(k.port < 0 || k.port > math.MaxUint16 || k.port == 0 && !k.useNodeStatusPort,
+	failIf(k.timeout <= 0, "--%s is %s, and must be positive", timeoutFlag, k.timeout)
+	failIf(k.port < 0 || k.port > math.MaxUint16 || k.port == 0 && !k.useNodeStatusPort,
 		"--kubelet-port is %d, and must be from 1 to 65535", k.port)
-	report(k.insecureTLS && k.caFile != "",
+	failIf(k.insecureTLS && k.caFile != "",
 		"--kubelet-insecure-tls cannot be used with --kubelet-certificate-authority")
-	report(k.certFile != "" && k.keyFile == "", "--kubelet-client-certificate needs --kubelet-client-key")
-	report(k.keyFile != "" && k.certFile == "", "--kubelet-client-key needs --kubelet-client-certificate")
+	failIf(k.certFile != "" && k.keyFile == "", "--kubelet-client-certificate needs --kubelet-client-key")
+	failIf(k.keyFile != "" && k.certFile == "", "--kubelet-client-key needs --kubelet-client-certificate")
 	const conflict = "--deprecated-kubelet-completely-insecure cannot be used with --%s"
-	report(k.plainHTTP && k.insecureTLS, conflict, "kubelet-insecure-tls")
-	report(k.plainHTTP && k.caFile != "", conflict, "kubelet-certificate-authority")
-	report(k.plainHTTP && k.certFile != "", conflict, "kubelet-client-certificate")
-	report(k.plainHTTP && k.keyFile != "", conflict, "kubelet-client-key")
+	failIf(k.plainHTTP && k.insecureTLS, conflict, "kubelet-insecure-tls")
+	failIf(k.plainHTTP && k.caFile != "", conflict, "kubelet-certificate-authority")
+	failIf(k.plainHTTP && k.certFile != "", conflict, "kubelet-client-certificate")
+	failIf(k.plainHTTP && k.keyFile != "", conflict, "kubelet-client-key")
 	return problems
 }
 

@@ -10,12 +10,12 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-// likelyMistakes describes what is accepted, as kubernetes-sigs/metrics-server accepts
-// it, and yet does not do what was meant.
+// likelyMistakes returns warnings about flags that probably do not do what the user meant. They are not errors, because
+// kubernetes-sigs/metrics-server accepts them.
 func (o *Options) likelyMistakes() (warnings []string) {
 	if k := &o.kubelet; k.insecureTLS && !k.account.IsSet() {
 		warnings = append(warnings,
-			"With --kubelet-insecure-tls, whoever answers at a node's address gets this server's credentials; "+
+			"With --kubelet-insecure-tls, anyone who impersonates a kubelet gets this server's credentials; "+
 				"set --kubelet-service-account too")
 	}
 	if o.tlsSecret.IsSet() && !o.keepsCertificate() {

@@ -11,16 +11,17 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// otherFiles is for clients, kube-apiserver, and the second addresses that are tried while connecting.
+// otherFiles is how many files are needed besides one for each node: for clients, for kube-apiserver, and for trying a
+// node's second address.
 const otherFiles = 100
 
-// watchOpenFiles warns once: as soon as the nodes are listed, or when the cluster outgrows the limit.
+// watchOpenFiles warns if the limit on open files is too low for the number of nodes. It warns at most once.
 func (s *Server) watchOpenFiles(ctx context.Context, on extraRequests) {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return
 	}
-	// Each poll ends with ctx or with what it waits for.
+	// The only error of these polls is that ctx has ended.
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true,
 		func(context.Context) (bool, error) { return s.inventory.Synced() || s.selectedNodes() > 0, nil })
 	_ = wait.PollUntilContextCancel(ctx, time.Minute, true, func(context.Context) (bool, error) {
@@ -32,7 +33,7 @@ func (s *Server) watchOpenFiles(ctx context.Context, on extraRequests) {
 	})
 }
 
-// extraRequests says which extras are on that make connections of their own. Those end with their requests.
+// extraRequests says which extras are on that open their own connections. Each such connection lasts for one request.
 type extraRequests struct{ throttling, fullSummary bool }
 
 func tooFewFiles(limit, nodes int, on extraRequests) (warning string) {

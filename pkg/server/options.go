@@ -53,7 +53,7 @@ type Options struct {
 
 // NewOptions returns the defaults.
 func NewOptions() *Options {
-	// The gates are the process's, and can be added to it only once.
+	// Feature gates belong to the whole process, and each can be added only once.
 	if _, added := utilfeature.DefaultMutableFeatureGate.GetAll()[logsapi.LoggingBetaOptions]; !added {
 		utilruntime.Must(logsapi.AddFeatureGates(utilfeature.DefaultMutableFeatureGate))
 	}
@@ -78,30 +78,30 @@ func (o *Options) flags() (sections cliflag.NamedFlagSets) {
 	own.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
 	own.StringVar(&o.kubeconfig, "kubeconfig", "",
 		"Kubeconfig for kube-apiserver and the kubelets, and the default for delegated authentication "+
-			"and authorization. Empty means in-cluster.")
+			"and authorization. If empty, the pod's ServiceAccount is used.")
 	own.DurationVar(&o.resolution, "metric-resolution", time.Minute,
-		"Time between scrapes of a node. At least 1s; under 5s is for tests.")
+		"Time between two scrapes of a node. It must be at least 1s. Use less than 5s only in tests.")
 	own.BoolVar(&o.ephemeralStorage, "enable-ephemeral-storage", false,
 		"Add ephemeral-storage to usage. Reads the full Summary.")
 	own.BoolVar(&o.customMetrics, "enable-custom-metrics", false,
 		"Serve network, pressure and storage metrics as custom.metrics.k8s.io. Reads the full Summary.")
 	own.BoolVar(&o.externalMetrics, "enable-external-metrics", false,
-		"Serve nodes' metrics as external.metrics.k8s.io. Reads the full Summary.")
+		"Serve the metrics of nodes as external.metrics.k8s.io. Reads the full Summary.")
 	own.BoolVar(&o.throttling, "enable-throttling", false,
 		"Measure CPU throttling, for kubectl usage and the custom metrics. "+
 			"Reads /metrics/cadvisor about once a minute.")
 	own.BoolVar(&o.watch, "enable-watch", false, "Allow watches on node and pod metrics.")
 	own.StringVar(&o.leaseNamespace, "lease-namespace", "",
-		"Namespace of the Leases by which replicas compare their coverage. Empty means the pod's own, "+
-			"or with --kubeconfig, kube-system.")
+		"Namespace of the Leases in which replicas compare how many nodes they can scrape. "+
+			"The default is the pod's namespace, or kube-system if --kubeconfig is set.")
 	own.StringVar(&o.leaseName, "lease-name", "metrics-server",
-		"Name that the replicas of one installation share. Their Leases are NAME-0 to NAME-15.")
+		"Prefix of the Leases' names, which are NAME-0 to NAME-15. All replicas of one installation need the same.")
 	own.Var(&o.tlsSecret, "tls-secret",
 		"[NAMESPACE/]NAME of an existing Secret in which the server keeps a CA and its certificate. "+
-			"It then sets caBundle on its APIServices. --tls-cert-file wins over this.")
+			"It then sets caBundle on its APIServices. Ignored if --tls-cert-file is set.")
 	own.StringVar(&o.serviceName, "tls-service-name", "metrics-server",
 		"Name of the server's Service and Deployment, in the namespace of --tls-secret. "+
-			"Only replicas that agree in it compare their coverage.")
+			"A replica compares itself only with replicas that have the same value.")
 
 	o.kubelet.addFlags(sections.FlagSet("kubelet client"))
 	o.generic.AddUniversalFlags(sections.FlagSet("generic"))
@@ -124,7 +124,8 @@ func (o *Options) Parse(args []string) error {
 	}
 	o.complete(set)
 	o.warnings = append(flags.Ignored(set, args), o.likelyMistakes()...)
-	if problems = append(problems, o.validate()...); len(problems) > 0 {
+	problems = append(problems, o.validate()...)
+	if len(problems) > 0 {
 		return flags.Invalid(problems)
 	}
 	return nil
@@ -149,6 +150,7 @@ func (o *Options) complete(set *pflag.FlagSet) {
 	}
 }
 
+// patience is the unit of every wait that decides whether something has failed.
 func (o *Options) patience() time.Duration { return scraper.Patience(o.resolution) }
 
 func (o *Options) longestTimeout() time.Duration { return o.patience() / 10 * 9 }

@@ -24,16 +24,19 @@ func parsed(args string) (*Options, error) {
 }
 
 func TestDefaultsThatFollowOtherFlags(t *testing.T) {
-	for args, want := range map[string]time.Duration{
-		"": 10 * time.Second, "--metric-resolution=15s": 10 * time.Second, "--metric-resolution=5s": 10 * time.Second,
-		"--metric-resolution 1s": 900 * time.Millisecond, "--kubelet-request-timeout=54s": 54 * time.Second,
-		// What a user may add to the plain install's flags.
-		"--kubelet-service-account=b --kubelet-client-certificate=c --kubelet-client-key=k": 10 * time.Second,
-		"--kubelet-service-account=a/b --deprecated-kubelet-completely-insecure":            10 * time.Second,
-		"stray --kubelet-preferred-address-types=Anything -l a=b":                           10 * time.Second,
+	for _, c := range []struct {
+		args        string
+		wantTimeout time.Duration
+	}{
+		{args: "", wantTimeout: 10 * time.Second},
+		{args: "--metric-resolution=15s", wantTimeout: 10 * time.Second},
+		{args: "--metric-resolution=5s", wantTimeout: 10 * time.Second},
+		{args: "--metric-resolution 1s", wantTimeout: 900 * time.Millisecond},
+		{args: "--kubelet-request-timeout=54s", wantTimeout: 54 * time.Second},
 	} {
-		if o, err := parsed(args); err != nil || o.kubelet.timeout != want {
-			t.Errorf("%q: got %s and %v, want %s", args, o.kubelet.timeout, err, want)
+		o, err := parsed(c.args)
+		if err != nil || o.kubelet.timeout != c.wantTimeout {
+			t.Errorf("%q: got %s and %v, want %s", c.args, o.kubelet.timeout, err, c.wantTimeout)
 		}
 	}
 	o, _ := parsed("--kubeconfig=a --authorization-kubeconfig=b")
@@ -42,35 +45,75 @@ func TestDefaultsThatFollowOtherFlags(t *testing.T) {
 	}
 }
 
-func TestAllBadFlagsAreReportedTogether(t *testing.T) {
-	for args, want := range map[string][]string{
-		"--bogus 1 --other --kubelet-port=abc --metric-resolution=500ms --kubelet-source=x -l a=(": {
-			"--bogus", "--other", `"abc"`, "at least 1s", "auto, summary or resource", "--node-selector",
-		},
-		"--metric-resolution=10s --kubelet-request-timeout=14s --kubelet-port=70000 --secure-port=0": {"at most 13.5s",
-			"65535", "--secure-port"},
-		"--kubelet-request-timeout=0 --kubelet-client-key=k": {
-			"must be positive", "needs --kubelet-client-certificate",
-		},
-		"--kubelet-insecure-tls --kubelet-certificate-authority=a --deprecated-kubelet-completely-insecure": {
-			"--kubelet-insecure-tls cannot", "insecure cannot be used with --kubelet-insecure-tls",
-			"insecure cannot be used with --kubelet-certificate-authority",
-		},
-		"--kubelet-source=resource --enable-custom-metrics --enable-ephemeral-storage": {"custom-metrics needs",
-			"ephemeral-storage needs"},
-		"--kubelet-service-account=/reader --tls-secret=a/B --tls-service-name=a.b": {"--kubelet-service-account",
-			"NAMESPACE/NAME", "--tls-service-name"},
-		"--logtostderr --log_dir=/x -alsologtostderr=true --stderrthreshold INFO --node-name source": {
-			"--logtostderr no longer exists: logs always go to standard error. Remove it from the container's args",
-			"--log_dir no longer", "-alsologtostderr no longer", "--stderrthreshold no longer",
-		},
-		"--kubeconfig": {"needs an argument"},
+// A user may add any of these to the flags of the plain install.
+func TestUnusualFlagsAreAccepted(t *testing.T) {
+	for _, args := range []string{
+		"--kubelet-service-account=b --kubelet-client-certificate=c --kubelet-client-key=k",
+		"--kubelet-service-account=a/b --deprecated-kubelet-completely-insecure",
+		"stray --kubelet-preferred-address-types=Anything -l a=b",
 	} {
-		_, err := parsed(args)
+		if _, err := parsed(args); err != nil {
+			t.Errorf("%q: got %v", args, err)
+		}
+	}
+}
+
+func TestAllBadFlagsAreReportedTogether(t *testing.T) {
+	for _, c := range []struct {
+		name, args string
+		// want has a part of each line of the error.
+		want []string
+	}{
+		{
+			name: "unknown flags and bad values",
+			args: "--bogus 1 --other --kubelet-port=abc --metric-resolution=500ms --kubelet-source=x -l a=(",
+			want: []string{
+				"--bogus", "--other", `"abc"`, "at least 1s", "auto, summary or resource", "--node-selector",
+			},
+		},
+		{
+			name: "values out of range",
+			args: "--metric-resolution=10s --kubelet-request-timeout=14s --kubelet-port=70000 --secure-port=0",
+			want: []string{"at most 13.5s", "65535", "--secure-port"},
+		},
+		{
+			name: "a zero timeout, and a key without its certificate",
+			args: "--kubelet-request-timeout=0 --kubelet-client-key=k",
+			want: []string{"must be positive", "needs --kubelet-client-certificate"},
+		},
+		{
+			name: "TLS flags that exclude each other",
+			args: "--kubelet-insecure-tls --kubelet-certificate-authority=a --deprecated-kubelet-completely-insecure",
+			want: []string{
+				"--kubelet-insecure-tls cannot", "insecure cannot be used with --kubelet-insecure-tls",
+				"insecure cannot be used with --kubelet-certificate-authority",
+			},
+		},
+		{
+			name: "extras without the Summary",
+			args: "--kubelet-source=resource --enable-custom-metrics --enable-ephemeral-storage",
+			want: []string{"custom-metrics needs", "ephemeral-storage needs"},
+		},
+		{
+			name: "invalid names of objects",
+			args: "--kubelet-service-account=/reader --tls-secret=a/B --tls-service-name=a.b",
+			want: []string{"--kubelet-service-account", "NAMESPACE/NAME", "--tls-service-name"},
+		},
+		{
+			name: "logging flags that no longer exist",
+			args: "--logtostderr --log_dir=/x -alsologtostderr=true --stderrthreshold INFO --node-name source",
+			want: []string{
+				"--logtostderr no longer exists: logs always go to standard error. Remove it from the container's args",
+				"--log_dir no longer", "-alsologtostderr no longer", "--stderrthreshold no longer",
+			},
+		},
+		{name: "a flag without its value", args: "--kubeconfig", want: []string{"needs an argument"}},
+	} {
+		_, err := parsed(c.args)
 		lines := strings.Split(fmt.Sprint(err), "\n")
-		for _, part := range want {
-			if len(lines) != len(want) || !strings.Contains(fmt.Sprint(err), part) {
-				t.Errorf("%q: want %d lines, one with %q; got\n%v", args, len(want), part, err)
+		for _, part := range c.want {
+			if len(lines) != len(c.want) || !strings.Contains(fmt.Sprint(err), part) {
+				t.Errorf("%s: want %d lines, one with %q; got\n%v", c.name, len(c.want), part, err)
 			}
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/readiness"
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/self"
+	"github.com/metricsserver/metrics-server/internal/usage"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 	"github.com/metricsserver/metrics-server/pkg/storage"
@@ -27,35 +29,37 @@ type Server struct {
 	registerer prometheus.Registerer
 	inventory  *inventory.Inventory
 	store      *storage.Store
+	usage      *usage.Join
 	scraper    *scraper.Scraper
 	api        *api.API
 	replica    *readiness.Replica
 	generic    *genericapiserver.GenericAPIServer
 
 	prerequisites []prerequisite
-	// untilShutdown holds the loops that end when the server is told to stop. Those in untilExit go on
-	// through the shutdown delay, so that answers stay current.
+	// The loops in untilShutdown end when the server is told to stop. Those in untilExit keep running during the
+	// shutdown delay, so that the last requests still get current values.
 	untilShutdown, untilExit []func(context.Context)
 }
 
-// New connects the parts. It registers their metrics for the process, and so can be
-// called only once.
+// New creates and connects the parts. It registers their metrics for the process, and so can be called only once.
 func New(c *Config) (*Server, error) {
-	klog.InfoS("Starting metrics-server", "version", c.version, "resolution", c.scraper.Resolution,
-		"source", c.scraper.Source.String())
-	s := &Server{
-		cluster:    c.cluster,
-		registerer: legacyregistry.Registerer(),
-		inventory:  inventory.New(c.inventory),
-		store:      storage.New(scraper.Patience(c.scraper.Resolution)),
+	o := c.options
+	klog.InfoS("Starting metrics-server", "version", c.version, "resolution", o.resolution,
+		"source", o.kubelet.source.String())
+	s := &Server{cluster: c.cluster, registerer: legacyregistry.Registerer()}
+	if err := s.addMainPath(c); err != nil {
+		return nil, err
 	}
-	for _, add := range []func(*Config) error{
-		s.addMainPath, s.addCertificate, s.addReplica, s.addFullSummary, s.addExtras,
-	} {
-		if err := add(c); err != nil {
-			return nil, err
-		}
+	if err := s.addDiagnostics(c); err != nil {
+		return nil, err
 	}
+	if err := s.addCertificate(c); err != nil {
+		return nil, err
+	}
+	if err := s.addReplica(c); err != nil {
+		return nil, err
+	}
+	s.addExtras(c)
 	s.addHealthChecks(c.generic)
 
 	var err error
@@ -66,28 +70,61 @@ func New(c *Config) (*Server, error) {
 	return s, s.api.Install(s.generic)
 }
 
-// addMainPath adds the scraper and the API.
-func (s *Server) addMainPath(c *Config) error {
-	var err error
-	c.api.Inventory, c.api.Store, c.api.Registerer = s.inventory, s.store, s.registerer
-	c.api.Version, c.api.Status = c.version, func() reason.Status { return s.scraper.Status() }
-	s.api, err = api.New(c.api)
-	if err != nil {
-		return err
-	}
-	c.scraper.Inventory, c.scraper.Store, c.scraper.Registerer = s.inventory, s.store, s.registerer
-	c.scraper.Published = s.api.NodeChanged
-	s.scraper, err = scraper.New(c.scraper)
-	if err != nil {
-		return err
-	}
-	s.untilExit = append(s.untilExit, s.scraper.Run, s.api.Run, s.collectLessUntilSynced)
-	s.untilShutdown = append(s.untilShutdown, func(ctx context.Context) {
-		s.watchOpenFiles(ctx, extraRequests{throttling: c.api.Throttling != nil, fullSummary: c.scraper.HasExtras})
+// addMainPath adds the parts that CPU and memory values go through. The scraper asks the kubelets of the inventory's
+// nodes, and writes to the store. The API reads the inventory and the store, through their join.
+func (s *Server) addMainPath(c *Config) (err error) {
+	o, k := c.options, &c.options.kubelet
+	s.inventory = inventory.New(inventory.Options{NodeSelector: k.selector.selector, Claims: o.needsFullSummary()})
+	s.store = storage.New(o.patience())
+	s.usage = &usage.Join{Inventory: s.inventory, Stored: s.storedValues, EphemeralStorage: o.ephemeralStorage}
+	s.api, err = api.New(api.Config{
+		Usage:      s.usage,
+		Registerer: s.registerer,
+		Version:    c.version,
+		// The scraper is created next, long before the first request.
+		Status: func() reason.Status { return s.scraper.Status() },
 	})
+	if err != nil {
+		return err
+	}
+	s.scraper, err = scraper.New(scraper.Config{
+		Inventory:         s.inventory,
+		Store:             s.store,
+		Client:            c.kubelets,
+		Registerer:        s.registerer,
+		Resolution:        o.resolution,
+		Timeout:           k.timeout,
+		Source:            scraper.Source(k.source),
+		Self:              scraper.Self{NodeName: k.nodeName, Namespace: self.Namespace(), Hostname: self.Hostname()},
+		AddressTypes:      k.nodeAddressTypes(),
+		Port:              k.port,
+		UseNodeStatusPort: k.useNodeStatusPort,
+		HasExtras:         o.needsFullSummary(),
+		Published:         s.api.NodeChanged,
+	})
+	if err != nil {
+		return err
+	}
+	s.untilExit = append(s.untilExit, s.scraper.Run, s.collectLessUntilSynced)
 	if c.tokens != nil {
 		s.untilExit = append(s.untilExit, c.tokens.Run)
 	}
+	return nil
+}
+
+func (s *Server) storedValues(node inventory.Name) usage.NodeValues {
+	values := s.store.NodeByHandle(node)
+	if values == nil {
+		// A nil pointer inside the interface would not compare equal to nil.
+		return nil
+	}
+	return values
+}
+
+// addDiagnostics adds the metrics that belong to no single part, and the warning about the limit on open files.
+func (s *Server) addDiagnostics(c *Config) error {
+	on := extraRequests{throttling: c.options.throttling, fullSummary: c.options.needsFullSummary()}
+	s.untilShutdown = append(s.untilShutdown, func(ctx context.Context) { s.watchOpenFiles(ctx, on) })
 	inventoryAge := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "metrics_server_inventory_age_seconds",
 		Help: "Time since nodes and pods were last known to be current. Zero while their watches work.",
@@ -103,7 +140,11 @@ func (s *Server) Run(ctx context.Context) error {
 	defer running.Wait()
 	defer shutDown(nil)
 	defer exit()
-	running.Go(func() { shutDown(s.inventory.Run(untilExit, s.cluster)) })
+	running.Go(func() {
+		// The server is of no use without the inventory, so it stops if that fails.
+		err := s.inventory.Run(untilExit, s.cluster)
+		shutDown(err)
+	})
 	for _, loop := range s.untilExit {
 		running.Go(func() { loop(untilExit) })
 	}
