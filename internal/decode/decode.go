@@ -25,7 +25,9 @@ var (
 	ErrMalformed error = &reason.Error{Reason: reason.BadReply, Text: "malformed response"}
 	ErrTooLarge  error = &reason.Error{Reason: reason.ReplyTooLarge, Text: "response over the limits"}
 	// ErrProvider means that the kubelet said it could not gather the stats.
-	ErrProvider error = &reason.Error{Reason: reason.KubeletError, Text: "the kubelet reports a scrape error of its own"}
+	ErrProvider error = &reason.Error{
+		Reason: reason.KubeletError, Text: "the kubelet reports a scrape error of its own",
+	}
 )
 
 var errTooManyEntries = fmt.Errorf("%w: more than %d entries", ErrTooLarge, maxSamples)

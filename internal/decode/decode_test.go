@@ -158,7 +158,9 @@ func TestRefusedResponses(t *testing.T) {
 			want:     ErrTooLarge,
 		},
 		"HTML in place of /metrics/resource": {read: resource, response: "<html>\n", want: ErrMalformed},
-		"the kubelet reports its own error":  {read: resource, response: "resource_scrape_error 1\n", want: ErrProvider},
+		"the kubelet reports its own error": {
+			read: resource, response: "resource_scrape_error 1\n", want: ErrProvider,
+		},
 		"too many lines about the node": {
 			read:     resource,
 			response: strings.Repeat("node_memory_working_set_bytes 1 2000\n", maxNodeLines+1),

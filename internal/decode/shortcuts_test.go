@@ -33,7 +33,8 @@ func randomValue(random *rand.Rand, depth int) string {
 	brackets := pick("{}", "[]")
 	elements := make([]string, random.IntN(4))
 	for i := range elements {
-		if elements[i] = space(); brackets == "{}" {
+		elements[i] = space()
+		if brackets == "{}" {
 			elements[i] += text() + ":" + space()
 		}
 		elements[i] += randomValue(random, depth-1) + pick("", "", space())

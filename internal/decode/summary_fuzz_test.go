@@ -80,7 +80,8 @@ func referenceSamples(summary *stats.Summary) (samples []sample.Sample) {
 	for _, pod := range summary.Pods {
 		for _, c := range pod.Containers {
 			s := referenceSample(sample.Container, c.StartTime, c.CPU, c.Memory, c.Swap)
-			if s.Key = referenceKey(pod.PodRef, sample.HashOf(c.Name)); s.Key.Pod != 0 && c.Name != "" {
+			s.Key = referenceKey(pod.PodRef, sample.HashOf(c.Name))
+			if s.Key.Pod != 0 && c.Name != "" {
 				samples = append(samples, s)
 			}
 		}

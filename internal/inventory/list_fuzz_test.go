@@ -46,7 +46,8 @@ func randomPod(seed int64) (pod corev1.Pod) {
 	}
 	pod.Status.InitContainerStatuses = append(pod.Status.InitContainerStatuses,
 		corev1.ContainerStatus{Name: "sidecar", Resources: &corev1.ResourceRequirements{Limits: amounts(30)}})
-	if pod.Spec.Overhead = amounts(5); seed%2 == 0 {
+	pod.Spec.Overhead = amounts(5)
+	if seed%2 == 0 {
 		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: amounts(100), Limits: amounts(200)}
 		pod.Status.Resources = &corev1.ResourceRequirements{Limits: amounts(300)}
 	}

@@ -153,7 +153,8 @@ func runningContainers(pod *corev1.Pod, status *corev1.PodStatus, hasStarted boo
 }
 
 func waitingContainers(pod *corev1.Pod) (waiting []Container) {
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+	lists := [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses}
+	for _, statuses := range lists {
 		for i := range statuses {
 			if status := &statuses[i]; status.State.Waiting != nil && status.State.Running == nil {
 				waiting = append(waiting, Container{Name: unique.Make(status.Name), Key: sample.HashOf(status.Name)})

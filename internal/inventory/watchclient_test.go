@@ -65,7 +65,8 @@ func TestAWatchedPodIsPrunedAndGivesTheSameRecord(t *testing.T) {
 	for i, object := range throughAWatch(t, podMask(true), sent...) {
 		got, whole := object.(*corev1.Pod), new(corev1.Pod)
 		must.Succeed(t, whole.Unmarshal(marshal(t, sent[i].(*corev1.Pod))))
-		if !reflect.DeepEqual(inv.podRecord(got), inv.podRecord(whole)) || got.ResourceVersion != whole.ResourceVersion {
+		if !reflect.DeepEqual(inv.podRecord(got), inv.podRecord(whole)) ||
+			got.ResourceVersion != whole.ResourceVersion {
 			t.Errorf("got %+v, want %+v", inv.podRecord(got), inv.podRecord(whole))
 		}
 		if len(got.ManagedFields)+len(got.Status.Conditions) > 0 {
@@ -86,7 +87,8 @@ func TestAWatchedNodeIsPrunedAndGivesTheSameRecord(t *testing.T) {
 	}
 	for i, object := range throughAWatch(t, nodeMask(), sent...) {
 		got, whole := object.(*corev1.Node), sent[i].(*corev1.Node)
-		if !reflect.DeepEqual(inv.nodeRecord(got), inv.nodeRecord(whole)) || got.ResourceVersion != whole.ResourceVersion {
+		if !reflect.DeepEqual(inv.nodeRecord(got), inv.nodeRecord(whole)) ||
+			got.ResourceVersion != whole.ResourceVersion {
 			t.Errorf("got %+v, want %+v", inv.nodeRecord(got), inv.nodeRecord(whole))
 		}
 		if len(got.Status.Images) > 0 {

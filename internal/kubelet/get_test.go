@@ -96,8 +96,10 @@ func TestBadResponses(t *testing.T) {
 			want:    reason.Forbidden,
 		},
 		"a redirect": {
-			handler: func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) },
-			want:    reason.KubeletError,
+			handler: func(w http.ResponseWriter, r *http.Request) {
+				http.Redirect(w, r, elsewhere.URL, http.StatusFound)
+			},
+			want: reason.KubeletError,
 		},
 		"status 500 with control characters in a long body": {
 			handler: func(w http.ResponseWriter, _ *http.Request) {

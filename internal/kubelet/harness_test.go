@@ -59,7 +59,8 @@ func serve(t *testing.T, config *tls.Config, handler http.HandlerFunc) *testServ
 			s.connections.Add(1)
 		}
 	}
-	if s.TLS = config; config == nil {
+	s.TLS = config
+	if config == nil {
 		s.Start()
 	} else {
 		s.StartTLS()

@@ -62,7 +62,7 @@ func (j *Join) FillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 		v := values.Value(key.In(container.Key), now)
 		if runsDespiteItsStatus(&v, container) {
 			item.addContainer(container.Name, &v, j.storageUsed(values, key.In(container.Key), now))
-			slices.SortFunc(item.Usages, func(a, b Usage) int { return strings.Compare(a.Name.Value(), b.Name.Value()) })
+			slices.SortFunc(item.Usages, compareNames)
 		}
 	}
 	if len(item.Usages) == 0 {
@@ -72,6 +72,8 @@ func (j *Join) FillPod(item *Item, pod *inventory.Pod, now sample.Instant) Absen
 	item.dropPartialResources()
 	return Absence{}
 }
+
+func compareNames(a, b Usage) int { return strings.Compare(a.Name.Value(), b.Name.Value()) }
 
 func (i *Item) addContainer(name inventory.Name, v *sample.Value, storage int64) {
 	if len(i.Usages) == 0 {

@@ -1,4 +1,4 @@
-// Package must ends a test at what should not fail.
+// Package must ends a test when something fails that should not.
 package must
 
 import (
@@ -18,7 +18,7 @@ func Succeed(t testing.TB, err error) {
 	}
 }
 
-// Get returns a call's value, and panics at its error.
+// Get returns a call's value. It panics if the call returned an error.
 func Get[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

@@ -38,6 +38,7 @@ func (r *report) addContainer(name string, group *cgroup, h housekeeping) {
 	if r.fault != StartJumps {
 		group.shownStart = 0
 	}
+	// Some faults list the container a second time. That entry is the twin.
 	twin, hasTwin := c, false
 	switch r.fault {
 	case ZeroContainers:
@@ -52,16 +53,19 @@ func (r *report) addContainer(name string, group *cgroup, h housekeeping) {
 		}
 		c.started = group.shownStart
 	case DuplicateInstances:
-		twin.started, twin.at, hasTwin = c.started-instant(time.Hour), c.started-instant(time.Minute), true
+		hasTwin = true
+		twin.started, twin.at = c.started-instant(time.Hour), c.started-instant(time.Minute)
 		twin.CPU, twin.Memory = 3, 3<<30
 		twin.totals = totals{cpu: twin.CPU * twin.at.secondsSince(twin.started)}
 	case ZeroTwin:
-		twin.started, twin.sample, twin.invented, hasTwin = c.started+instant(time.Second),
-			sample{at: r.now}, true, true
+		hasTwin = true
+		twin.started = c.started + instant(time.Second)
+		twin.sample, twin.invented = sample{at: r.now}, true
 	case SampledTwice:
 		before := group.previous
-		twin.at, twin.CPU, twin.totals.cpu, twin.Memory, hasTwin = before.at, before.rate, before.counter,
-			before.memory, group.sampledTwice()
+		hasTwin = group.sampledTwice()
+		twin.at, twin.Memory = before.at, before.memory
+		twin.CPU, twin.totals.cpu = before.rate, before.counter
 	default:
 	}
 	if hasTwin {

@@ -5,13 +5,8 @@
 // the reduced and the full Summary and /metrics/resource, have the shape of
 // those in test/harness/recordings.
 //
-// The caller sets what each container uses, and that is the truth: counters
-// integrate it exactly. As in cAdvisor, every cgroup is sampled on an uneven
-// timer of its own, a request never causes a sample, and usageNanoCores covers
-// the last two samples. Until a container's first sample the runtime answers in
-// its place, with the time of the request. Samples are worked out when they are
-// needed, so an idle fleet costs no CPU.
-//
-// [Node.SetFault] makes a kubelet misbehave. Package standin connects a fleet to
-// a kube-apiserver.
+// The caller sets what each container uses. That is the true usage, and the counters add it up exactly. As in cAdvisor,
+// every cgroup is sampled on its own irregular timer, a request never causes a sample, and usageNanoCores covers the
+// last two samples. Before a container's first sample, the response has the runtime's stats, with the time of the
+// request. Samples are computed only when they are needed, so an idle fleet uses no CPU.
 package simkubelet

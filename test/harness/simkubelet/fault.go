@@ -71,8 +71,7 @@ func (f Fault) delay(e Endpoint) time.Duration {
 // OmitsTimes reports whether samples carry no time under this fault.
 func (f Fault) OmitsTimes() bool { return f == NoTimestamps || f == AgeAsStart }
 
-// SetFault replaces the node's fault. Open connections are dropped where they
-// would outlast the change.
+// SetFault replaces the node's fault. It closes open connections that would otherwise keep the old behaviour.
 func (n *Node) SetFault(fault Fault) {
 	n.mu.Lock()
 	old := n.fault

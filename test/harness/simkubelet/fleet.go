@@ -90,7 +90,8 @@ func Start(options Options) (*Fleet, error) {
 		SessionTicketsDisabled: true,
 	}
 	if options.AddressPerNode {
-		if f.shared, err = listenOnAllLoopback(); err != nil {
+		f.shared, err = listenOnAllLoopback()
+		if err != nil {
 			return nil, fmt.Errorf("listening for simulated kubelets: %w", err)
 		}
 		f.serve(f.shared)
@@ -132,11 +133,13 @@ func (f *Fleet) AddNode(spec NodeSpec) (*Node, error) {
 		ip = f.lastIP
 	}
 	var err error
-	if node.certificate, err = f.options.Certificate(spec.Name, ip.AsSlice()); err != nil {
+	node.certificate, err = f.options.Certificate(spec.Name, ip.AsSlice())
+	if err != nil {
 		return nil, fmt.Errorf("issuing the certificate of node %s: %w", spec.Name, err)
 	}
 	if f.shared == nil {
-		if node.listener, err = f.options.Listen(); err != nil {
+		node.listener, err = f.options.Listen()
+		if err != nil {
 			return nil, fmt.Errorf("listening for node %s: %w", spec.Name, err)
 		}
 		f.serve(node.listener)

@@ -54,7 +54,8 @@ func (f testFleet) get(ctx context.Context, node *Node, path, token string) (a a
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := f.transport.RoundTrip(request)
-	if a.Response, a.err = response, err; err == nil {
+	a.Response, a.err = response, err
+	if err == nil {
 		a.body, a.err = io.ReadAll(response.Body)
 		_ = response.Body.Close()
 	}

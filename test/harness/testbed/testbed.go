@@ -72,7 +72,8 @@ func (t *Testbed) prepare(ctx context.Context, authority *simkubelet.Authority) 
 	}
 	if t.Binary == "" {
 		Progress("Building the server")
-		if t.Binary, err = cluster.BuildServer(ctx, t.Dir); err != nil {
+		t.Binary, err = cluster.BuildServer(ctx, t.Dir)
+		if err != nil {
 			return err
 		}
 	}
@@ -82,7 +83,8 @@ func (t *Testbed) prepare(ctx context.Context, authority *simkubelet.Authority) 
 	return err
 }
 
-// checkCredentials lets the kubelets exist before the kube-apiserver that they ask.
+// checkCredentials fails every request until kube-apiserver runs. The kubelets must start first, since their objects
+// are written to etcd before kube-apiserver starts.
 func (t *Testbed) checkCredentials(r *http.Request, subresource simkubelet.Subresource) int {
 	if check := t.check.Load(); check != nil {
 		return (*check)(r, subresource)
