@@ -177,7 +177,8 @@ func (l liveInstall) testMonitoringValues(t *testing.T) {
 		withToken = "serviceMonitor: {enabled: true, withToken: true}\n"
 		verifying = "{..tlsConfig.ca.*.name} {..tlsConfig.serverName} {..insecureSkipVerify}"
 	)
-	for _, c := range []struct{ name, values, object, field, want, wantError string }{{
+	type valuesCase struct{ name, values, object, field, want, wantError string }
+	cases := []valuesCase{{
 		name:   "an alert is turned off",
 		values: "prometheusRule: {enabled: true, alerts: {MetricsServerDown: {enabled: false}}}",
 		object: alertRules, field: "{..rules[0].alert} {..rules[0].for}", want: "MetricsServerNotReady 5m",
@@ -199,9 +200,9 @@ func (l liveInstall) testMonitoringValues(t *testing.T) {
 		values:    withToken + "tls: {type: metrics-server}",
 		wantError: "cannot verify",
 	}, {
-		name:   "an unverified server is scraped without a token",
-		values: withToken + "tls: {type: metrics-server}\nmetrics: {enabled: true}",
-		object: monitor, field: "{..insecureSkipVerify} {..bearerTokenFile}", want: "true ",
+		name:   "an existing Secret's CA verifies the server",
+		values: withToken + "tls: {type: existingSecret, existingSecret: {name: own}}",
+		object: monitor, field: verifying, want: "own metrics-server.kube-system.svc ",
 	}, {
 		name:   "tlsConfig replaces the chart's",
 		values: "serviceMonitor: {enabled: true, withToken: true, tlsConfig: {caFile: /ca}}",
@@ -211,7 +212,17 @@ func (l liveInstall) testMonitoringValues(t *testing.T) {
 		values: "dashboard: {enabled: true, namespace: grafana, labels: {a: b}, annotations: {folder: c}}",
 		object: "ConfigMap/metrics-server-dashboard",
 		field:  "{..namespace} {..grafana_dashboard} {..labels.a} {..folder}", want: "grafana 1 b c",
-	}} {
+	}}
+	// Upstream's chart makes a ServiceMonitor only with metrics.enabled. Its users may have no CA for Prometheus.
+	for _, tlsType := range []string{"", "metrics-server", "helm", "cert-manager", "existingSecret"} {
+		cases = append(cases, valuesCase{
+			name: fmt.Sprintf("upstream's values with tls.type=%q need no token and no CA", tlsType),
+			values: "metrics: {enabled: true}\nserviceMonitor: {enabled: true}\n" +
+				fmt.Sprintf("tls: {type: %q, existingSecret: {name: own}}", tlsType),
+			object: monitor, field: "{..tlsConfig} {..bearerTokenFile}", want: `{"insecureSkipVerify":true} `,
+		})
+	}
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			rendered, err := l.Helm(t.Context(), c.values, "template", "metrics-server", install.Chart, "--values=-",
 				"--set=image.reference="+image)

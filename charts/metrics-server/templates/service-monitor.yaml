@@ -3,9 +3,12 @@
 {{- $namespace := include "metrics-server.namespace" . }}
 {{- $type := include "metrics-server.tlsType" . }}
 {{- $sendsToken := not .Values.metrics.enabled }}
-{{- /* Where Prometheus finds the server's CA. */}}
+{{- /*
+Where Prometheus finds the server's CA. It verifies the server only if it sends a token. The Operator drops a
+ServiceMonitor whose CA is missing, and a scrape without a token has no secret to protect.
+*/}}
 {{- $ca := dict }}
-{{- if .Values.serviceMonitor.tlsConfig }}
+{{- if or .Values.serviceMonitor.tlsConfig (not $sendsToken) }}
 {{- else if eq $type "self-managed" }}
 {{- $ca = dict "secret" (dict "name" (print $name "-tls") "key" "ca.crt") }}
 {{- else if and .Values.apiService.caBundle (include "metrics-server.caBundle" .) }}
@@ -16,10 +19,9 @@ kind: ConfigMap
 data:
   ca.crt: {{ include "metrics-server.caBundle" . | quote }}
 ---
-{{- /* An existing Secret may lack ca.crt, and the Operator would then drop a ServiceMonitor that has no token to lose. */}}
-{{- else if or (has $type (list "helm" "cert-manager")) (and (eq $type "existingSecret") $sendsToken) }}
+{{- else if has $type (list "helm" "cert-manager" "existingSecret") }}
 {{- $ca = dict "secret" (dict "name" (include "metrics-server.tlsSecret" .) "key" "ca.crt") }}
-{{- else if $sendsToken }}
+{{- else }}
 {{- fail "Prometheus would send its token to a server that it cannot verify. Set tls.type=self-managed, or give the CA in serviceMonitor.tlsConfig, or set metrics.enabled so that no token is needed" }}
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
