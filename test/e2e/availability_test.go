@@ -24,13 +24,22 @@ func healthy(ctx context.Context, server *cluster.Server) error {
 
 // In a real cluster an unready server has no endpoint, and that blocks every namespace's
 // deletion. Here the aggregator reaches it regardless, so the test checks readiness itself.
-func TestNamespacesCanBeDeletedWithEveryKubeletDown(t *testing.T) {
+func TestNamespacesCanBeDeletedWithEveryKubeletDownOrWithNoPods(t *testing.T) {
 	t.Parallel()
 	e := private(t, setup{controllers: true})
 	must.Eventually(t, servesFixture(e.metrics))
 	e.Fleet.Node("node-a").SetFault(simkubelet.Down)
 	e.Fleet.Node("node-b").SetFault(simkubelet.Down)
 
+	deleteNamespace := func(namespace string) {
+		t.Helper()
+		must.Succeed(t, healthy(t.Context(), e.server))
+		must.Succeed(t, e.Client.CoreV1().Namespaces().Delete(t.Context(), namespace, metav1.DeleteOptions{}))
+		must.Eventually(t, func(ctx context.Context) error {
+			_, err := e.Client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+			return refused(err, apierrors.IsNotFound)
+		})
+	}
 	deleteWithoutValues := func(namespace string) {
 		t.Helper()
 		must.Eventually(t, func(ctx context.Context) error {
@@ -44,23 +53,30 @@ func TestNamespacesCanBeDeletedWithEveryKubeletDown(t *testing.T) {
 			return errors.Join(same(0, len(nodes.Items)+len(pods.Items)),
 				refused(err, apierrors.IsNotFound, "[kubelet_unreachable]"))
 		})
-		must.Succeed(t, healthy(t.Context(), e.server))
-		must.Succeed(t, e.Client.CoreV1().Namespaces().Delete(t.Context(), namespace, metav1.DeleteOptions{}))
-		must.Eventually(t, func(ctx context.Context) error {
-			_, err := e.Client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
-			return refused(err, apierrors.IsNotFound)
-		})
+		deleteNamespace(namespace)
 	}
 	deleteWithoutValues("batch")
 	output, _ := e.Kubectl(t.Context(), "top", "pods", "-n", "shop") // It fails, as on any empty list.
 	must.Succeed(t, contains(output.Stderr, "Warning: no metrics for 3 of 3 pods [kubelet_unreachable]"))
 
-	// A server that has never had a value turns ready too, when no other is serving.
-	e.server.Kill()
-	fresh := e.readyReplica(t)
-	must.Succeed(t, e.Register(t.Context(), fresh, cluster.MetricsV1, cluster.MetricsV1beta1))
-	e.server = fresh
+	replaceServer := func() {
+		t.Helper()
+		e.server.Kill()
+		e.server = e.readyReplica(t)
+		must.Succeed(t, e.Register(t.Context(), e.server, cluster.MetricsV1, cluster.MetricsV1beta1))
+	}
+	// A server that has never had a value becomes ready too, when no other is serving.
+	replaceServer()
 	deleteWithoutValues("shop")
+
+	// The same holds in a new cluster, whose kubelets work and which has no pods.
+	pods := must.Get(e.Client.CoreV1().Pods(metav1.NamespaceAll).List(t.Context(), metav1.ListOptions{}))
+	must.Succeed(t, same(0, len(pods.Items)))
+	e.Fleet.Node("node-a").SetFault(simkubelet.Healthy)
+	e.Fleet.Node("node-b").SetFault(simkubelet.Healthy)
+	replaceServer()
+	must.Succeed(t, e.createNamespace(t.Context(), "empty"))
+	deleteNamespace("empty")
 }
 
 // Package readiness tests that this has no time limit. Here the other replica is found through the aggregator.
