@@ -7,33 +7,33 @@ import (
 	"time"
 )
 
-// drainTime is left to the requests that are under way when a replica withdraws.
+// drainTime is how long requests in progress get to finish when a replica withdraws.
 const drainTime = 3 * time.Second
 
-// Listener closes the connections that HTTP cannot. It is safe for concurrent use.
+// Listener closes connections that are stalled or drained. It is safe for concurrent use.
 type Listener struct {
 	net.Listener
 
 	mu sync.Mutex
-	// generation ends, by dismiss, the connections that were accepted during it.
-	generation context.Context
-	dismiss    context.CancelFunc
+	// generation is shared by the connections accepted since the last Drain. closeGeneration closes them all.
+	generation      context.Context
+	closeGeneration context.CancelFunc
 }
 
 // NewListener wraps a listener.
 func NewListener(inner net.Listener) *Listener {
 	l := &Listener{Listener: inner}
-	l.generation, l.dismiss = context.WithCancel(context.Background())
+	l.generation, l.closeGeneration = context.WithCancel(context.Background())
 	return l
 }
 
-// Drain closes the present connections after drainTime. An idle one, or one that carries a watch,
-// gets no response that could ask its client to leave.
+// Drain closes the connections that exist now, after drainTime. The header "Connection: close" is not enough: an idle
+// connection, or one with a watch, gets no new response that could carry it.
 func (l *Listener) Drain() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	time.AfterFunc(drainTime, l.dismiss)
-	l.generation, l.dismiss = context.WithCancel(context.Background())
+	time.AfterFunc(drainTime, l.closeGeneration)
+	l.generation, l.closeGeneration = context.WithCancel(context.Background())
 }
 
 // Accept implements net.Listener.
@@ -42,17 +42,18 @@ func (l *Listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	cut := func() { _ = inner.Close() }
+	disconnect := func() { _ = inner.Close() }
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return &connection{inner, stallDetector{disconnect: cut}, context.AfterFunc(l.generation, cut)}, nil
+	cancelDrain := context.AfterFunc(l.generation, disconnect)
+	return &connection{Conn: inner, stall: stallDetector{disconnect: disconnect}, cancelDrain: cancelDrain}, nil
 }
 
-// connection is closed if its client leaves the socket full. TLS writes one record at a time.
+// connection is closed if a write stalls. Each write is small, because TLS writes one record at a time.
 type connection struct {
 	net.Conn
-	stall  stallDetector
-	forget func() bool
+	stall       stallDetector
+	cancelDrain func() bool
 }
 
 func (c *connection) Write(p []byte) (int, error) {
@@ -62,6 +63,6 @@ func (c *connection) Write(p []byte) (int, error) {
 }
 
 func (c *connection) Close() error {
-	c.forget()
+	c.cancelDrain()
 	return c.Conn.Close()
 }

@@ -56,10 +56,12 @@ func TestDrainingClosesOnlyEarlierConnections(t *testing.T) {
 		earlier := accept()
 		l.Drain()
 		later := accept()
-		if time.Sleep(drainTime - 1); !isOpen(earlier) {
+		time.Sleep(drainTime - 1)
+		if !isOpen(earlier) {
 			t.Error("a request that was under way got no time to end")
 		}
-		if time.Sleep(time.Nanosecond); isOpen(earlier) || !isOpen(later) {
+		time.Sleep(time.Nanosecond)
+		if isOpen(earlier) || !isOpen(later) {
 			t.Errorf("the earlier one is open: %t; the later one: %t", isOpen(earlier), isOpen(later))
 		}
 	})

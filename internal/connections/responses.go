@@ -10,10 +10,10 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 )
 
-// pieceSize keeps a long write from being taken for a stalled one.
+// A large write is split into pieces of pieceSize, so that it does not look stalled while the client is reading.
 const pieceSize = 132 << 10
 
-// Response is one that is being written. Only the handler writes; IsSlow and Disconnect are safe for
+// Response is an HTTP response in progress. Only the handler may write to it. IsSlow and Disconnect are safe for
 // concurrent use.
 type Response struct {
 	http.ResponseWriter
@@ -26,7 +26,8 @@ type Response struct {
 
 type responseKey struct{}
 
-// ResponseOf returns a request's response, which REST storage is not given. It is nil outside DropStalled.
+// ResponseOf returns a request's response, for code that has only the context. It returns nil if the request did not
+// pass through DropStalled.
 func ResponseOf(ctx context.Context) *Response {
 	r, _ := ctx.Value(responseKey{}).(*Response)
 	return r
@@ -51,7 +52,8 @@ func (r *Response) Write(p []byte) (written int, _ error) {
 		r.stall.beginWrite()
 		n, err := r.ResponseWriter.Write(piece)
 		r.stall.endWrite()
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}
@@ -66,7 +68,7 @@ func (r *Response) Flush() {
 	_ = http.NewResponseController(r.ResponseWriter).Flush()
 }
 
-// IsSlow reports whether the client is holding up a write, and has been slow. A nil Response is not.
+// IsSlow reports whether a write is waiting for a slow client now. It is false for a nil Response.
 func (r *Response) IsSlow() bool { return r != nil && r.stall.isSlow() }
 
 // Disconnect closes an HTTP/1.1 connection, or resets one stream of HTTP/2.

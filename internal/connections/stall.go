@@ -1,8 +1,3 @@
-// Package connections ends the responses and connections of clients that should not keep them.
-//
-// stall.go has the one detector of a client that stops reading. It times each response (responses.go) and
-// each socket (listener.go), since with HTTP/2 neither shows the other's stall: a stream can wait for its
-// window on an idle socket, and cannot be reset through a full one. The listener also drains.
 package connections
 
 import (
@@ -14,7 +9,7 @@ const (
 	// maxStall is how long any client may take to accept one write.
 	maxStall = 15 * time.Second
 
-	// A client counts as slow once it has held up one write for slowWrite, or all for slowTotal.
+	// A client is slow if one write has waited for slowWrite, or all writes together have waited for slowTotal.
 	slowWrite = 2 * time.Second
 	slowTotal = 10 * time.Second
 )
@@ -25,7 +20,7 @@ type stallDetector struct {
 	disconnect func()
 
 	mu sync.Mutex
-	// writingSince is zero between writes, and waited is the time of those that have ended.
+	// writingSince is zero between writes. waited is the total time of the writes that have ended.
 	writingSince time.Time
 	waited       time.Duration
 	alarm        *time.Timer
@@ -34,7 +29,8 @@ type stallDetector struct {
 func (d *stallDetector) beginWrite() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.writingSince = time.Now(); d.alarm == nil {
+	d.writingSince = time.Now()
+	if d.alarm == nil {
 		d.alarm = time.AfterFunc(maxStall, d.disconnect)
 	} else {
 		d.alarm.Reset(maxStall)
@@ -45,7 +41,8 @@ func (d *stallDetector) endWrite() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.alarm.Stop()
-	d.waited, d.writingSince = d.waited+time.Since(d.writingSince), time.Time{}
+	d.waited += time.Since(d.writingSince)
+	d.writingSince = time.Time{}
 }
 
 func (d *stallDetector) isSlow() bool {

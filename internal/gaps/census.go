@@ -11,7 +11,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// A cluster with more pods than largeCluster is counted at most once in recountAfter, however many ask.
+// In a cluster with more than largeCluster pods, a count is reused for the time recountAfter.
 const (
 	largeCluster = 10_000
 	recountAfter = 10 * time.Second
@@ -29,7 +29,7 @@ type Census struct {
 	reuseUntil time.Time
 }
 
-// NewCensus returns a census of two sources.
+// NewCensus returns a census of the given nodes and pods.
 func NewCensus(nodes, pods usage.Source) *Census {
 	byReason := []string{"reason"}
 	return &Census{
@@ -39,12 +39,12 @@ func NewCensus(nodes, pods usage.Source) *Census {
 		withheldPods: prometheus.NewDesc("metrics_server_withheld_pods",
 			"Running pods that have no metrics, by reason.", byReason, nil),
 		newPodsOnly: prometheus.NewDesc("metrics_server_withheld_new_pods",
-			"Withheld pods that wait for the kubelet's first report of a container which began in the last 3 minutes.",
+			"Withheld pods with a container that started in the last 3 minutes, and that the kubelet has not reported.",
 			byReason, nil),
 	}
 }
 
-// take returns counts that its callers share, and must not add to.
+// take counts the cluster, or reuses a recent count. Callers share the results, and must not change them.
 func (c *Census) take() (nodes, pods Count) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -64,18 +64,19 @@ func (c *Census) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- c.newPodsOnly
 }
 
-// Collect gives every reason that can apply, even at zero, so that alerts have a series to follow.
+// Collect exports every reason that can apply, even with the value zero, so that an alert's series always exists.
 func (c *Census) Collect(collected chan<- prometheus.Metric) {
 	gauge := func(of *prometheus.Desc, why reason.Reason, value int) {
 		collected <- prometheus.MustNewConstMetric(of, prometheus.GaugeValue, float64(value), why.String())
 	}
-	neither := []reason.Reason{
+	// These reasons never cause a gap in CPU and memory.
+	skipped := []reason.Reason{
 		reason.NotRunning, reason.NoFullSummary, reason.HostNetwork, reason.NotMounted, reason.PressureOff,
 	}
 	onlyPods := []reason.Reason{reason.OutsideSelector, reason.NodeUnknown, reason.StaleInventory}
 	nodes, pods := c.take()
 	for why := range reason.All() {
-		if slices.Contains(neither, why) {
+		if slices.Contains(skipped, why) {
 			continue
 		}
 		gauge(c.withheldPods, why, pods.of(why).count)

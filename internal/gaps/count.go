@@ -1,8 +1,3 @@
-// Package gaps counts what lacks metrics, and why. Every place that tells of a gap renders one [Count],
-// so that no two can disagree.
-//
-// count.go has the count and the report. warning.go has what a list says about itself, and what the HPA
-// is told. census.go counts the whole cluster for /metrics, and events.go writes lasting faults as Events.
 package gaps
 
 import (
@@ -13,7 +8,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// A group names every node, with a detail for the first few, and only that many pods.
+// maxExamples is how many pods a group names. A group names all its nodes, but keeps a detail only for this many.
 const maxExamples = 20
 
 // Count sorts nodes or pods by why they lack metrics. The zero value is empty, and takes no memory
@@ -27,20 +22,20 @@ type Count struct {
 // group is the objects that lack metrics for one reason.
 type group struct {
 	why reason.Reason
-	// lasting counts those that more time is not expected to fix.
+	// count is the number of objects, and lasting the number of those that waiting is not expected to fix.
 	count, lasting int
-	// examples has only lasting ones, if there are any.
+	// examples names some of the objects. If any are lasting, it names only those.
 	examples []reason.Example
 }
 
-// Of counts all that a source yields.
+// Of counts the objects of a list.
 func Of(objects iter.Seq2[*usage.Item, usage.Absence]) (c Count) {
 	for item, absence := range objects {
 		switch {
 		case absence.Reason != reason.None:
 			c.add(item, absence, absence.IsLasting())
 		case item.IsNode() && item.ScrapeFailure != reason.None:
-			// Its last values are about to go, unless the next scrape works.
+			// The node still has values, but it will lose them unless the next scrape works.
 			c.add(item, usage.Absence{Reason: item.ScrapeFailure}, false)
 		default:
 			c.served++
@@ -59,11 +54,14 @@ func (c *Count) add(item *usage.Item, absence usage.Absence, lasting bool) {
 		c.groups = slices.Insert(c.groups, i, group{why: absence.Reason})
 	}
 	g := &c.groups[i]
-	if g.count++; lasting {
-		if g.lasting++; g.lasting == 1 {
-			g.examples = nil
+	g.count++
+	if lasting {
+		if g.lasting == 0 {
+			g.examples = nil // None of the earlier examples is lasting.
 		}
-	} else if g.lasting > 0 {
+		g.lasting++
+	}
+	if !lasting && g.lasting > 0 {
 		return
 	}
 	example := reason.Example{Namespace: item.Namespace, Name: item.Name, Node: absence.Node}
@@ -87,7 +85,7 @@ func (c *Count) of(why reason.Reason) group {
 	return group{why: why}
 }
 
-// unwanted returns the groups, largest first, less what --node-selector leaves out on purpose.
+// unwanted returns the groups, largest first, without the objects that --node-selector excludes on purpose.
 func (c *Count) unwanted() []group {
 	groups := slices.DeleteFunc(slices.Clone(c.groups), func(g group) bool { return g.why == reason.OutsideSelector })
 	slices.SortStableFunc(groups, func(a, b group) int { return b.count - a.count })
@@ -103,7 +101,7 @@ func total(groups []group) (objects int) {
 	return objects
 }
 
-// Report answers report=gaps. It shows no more than a get of each object would.
+// Report answers a list with report=gaps. It reveals nothing that a get of each object would not reveal.
 func (c *Count) Report() reason.Report {
 	report := reason.Report{Kind: reason.ReportKind, Served: c.served}
 	for _, g := range c.unwanted() {

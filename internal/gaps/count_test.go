@@ -53,21 +53,26 @@ func TestWhatAPodListWarnsOf(t *testing.T) {
 		pods []object
 		want string
 	}{
-		"nothing missing": {[]object{{}}, ""},
-		"waiting":         {[]object{{why: reason.WaitingForScrape}, {why: reason.WaitingForSecondSample}}, ""},
-		"nothing runs":    {[]object{{why: reason.NotRunning}}, ""},
-		"just started": {
-			[]object{{why: reason.NotReported, isNew: true}, {why: reason.ZeroCPUCounter, isNew: true}}, "",
+		"a pod with metrics gives no warning": {pods: []object{{}}},
+		"pods that wait for their first values give no warning": {
+			pods: []object{{why: reason.WaitingForScrape}, {why: reason.WaitingForSecondSample}},
 		},
-		"new, on a failing node": {
-			[]object{{}, {why: forbidden, scrapeFailure: forbidden, isNew: true}}, "1 of 2 pods [forbidden]",
+		"a pod that is not running gives no warning": {pods: []object{{why: reason.NotRunning}}},
+		"pods that have just started give no warning": {
+			pods: []object{{why: reason.NotReported, isNew: true}, {why: reason.ZeroCPUCounter, isNew: true}},
 		},
-		"some outside the selector": {[]object{{}, {why: reason.OutsideSelector}}, ""},
-		"all outside the selector":  {[]object{{why: reason.OutsideSelector}}, "1 of 1 pods [outside_selector]"},
-		"two reasons": {
-			append(many(1, object{why: reason.NoAddress}), many(5000, object{name: "web", why: forbidden})...),
-			"no metrics for 5001 of 5001 pods, 5000 of them for one reason [forbidden]: " +
-				"the kubelet answered forbidden; for the fix, run kubectl top pod -n ns web0",
+		"a new pod on a failing node gives a warning": {
+			pods: []object{{}, {why: forbidden, scrapeFailure: forbidden, isNew: true}},
+			want: "1 of 2 pods [forbidden]",
+		},
+		"some pods outside the selector give no warning": {pods: []object{{}, {why: reason.OutsideSelector}}},
+		"a list with only pods outside the selector gives a warning": {
+			pods: []object{{why: reason.OutsideSelector}}, want: "1 of 1 pods [outside_selector]",
+		},
+		"of two reasons, the warning names the more common one": {
+			pods: append(many(1, object{why: reason.NoAddress}), many(5000, object{name: "web", why: forbidden})...),
+			want: "no metrics for 5001 of 5001 pods, 5000 of them for one reason [forbidden]: " +
+				forbidden.Cause() + "; for the fix, run kubectl top pod -n ns web0",
 		},
 	} {
 		for i := range c.pods {

@@ -25,11 +25,11 @@ const (
 	// However many objects fail, a replica writes eventBurst Events, and then one every eventInterval.
 	eventBurst    = 20
 	eventInterval = 10 * time.Second
-	// eventRepeat is under the hour for which kube-apiserver keeps an Event.
+	// eventRepeat is when an Event is written again. kube-apiserver keeps an Event for one hour.
 	eventRepeat = 45 * time.Minute
-	// quietCheck is the pause in a large cluster while no fault is new, since counting its pods shows in the CPU.
+	// quietCheck is the pause between checks in a large cluster with no new fault. Counting its pods costs CPU.
 	quietCheck = 2 * time.Minute
-	// eventRetry is the pause in a namespace that has refused.
+	// eventRetry is how long a namespace is skipped after it has refused an Event.
 	eventRetry = 5 * time.Minute
 )
 
@@ -42,8 +42,8 @@ type fault struct {
 // EventWriter turns faults that two checks in a row have found into Warning Events.
 // It is not safe for concurrent use.
 //
-// client-go's recorder repeats an Event by a patch, which needs the right to change any Event in the cluster.
-// It also logs every refusal, and does not tell its caller which Events its limits dropped.
+// It does not use client-go's recorder. That repeats an Event with a patch, which needs permission to change any Event
+// in the cluster. It also logs every refusal, and does not say which Events its rate limit has dropped.
 type EventWriter struct {
 	client corev1client.CoreV1Interface
 	census *Census
@@ -51,9 +51,9 @@ type EventWriter struct {
 
 	// due has the faults of the last check, and when each may next be written.
 	due map[fault]time.Time
-	// refusedAt has the namespaces that are left alone for now.
-	refusedAt   map[string]time.Time
-	saidRefused bool
+	// refusedAt says when each namespace last refused an Event.
+	refusedAt     map[string]time.Time
+	loggedRefusal bool
 }
 
 // NewEventWriter returns a writer of what a census finds.
@@ -64,12 +64,16 @@ func NewEventWriter(client corev1client.CoreV1Interface, census *Census) *EventW
 	}
 }
 
-// Run checks until ctx ends. It is silent while unready fails, since such a replica's faults may be its own.
-func (w *EventWriter) Run(ctx context.Context, resolution time.Duration, unready func() error) {
+// Run checks for faults until ctx ends. It writes no Events while checkReady fails, because the problem may then be in
+// this replica, and not in the nodes.
+func (w *EventWriter) Run(ctx context.Context, resolution time.Duration, checkReady func() error) {
 	for ctx.Err() == nil {
 		pause := max(2*resolution, recountAfter)
-		if unready() == nil && w.check(ctx) {
-			pause = max(pause, quietCheck)
+		if checkReady() == nil {
+			canWait := w.check(ctx)
+			if canWait {
+				pause = max(pause, quietCheck)
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -78,7 +82,7 @@ func (w *EventWriter) Run(ctx context.Context, resolution time.Duration, unready
 	}
 }
 
-// check reports whether the next one can wait for quietCheck.
+// check writes the Events that are due. It reports whether the next check can wait for quietCheck.
 func (w *EventWriter) check(ctx context.Context) (canWait bool) {
 	nodes, pods := w.census.take()
 	canWait = pods.isLarge()
@@ -90,31 +94,42 @@ func (w *EventWriter) check(ctx context.Context) (canWait bool) {
 			continue
 		}
 		for _, object := range g.examples {
-			// A node's Event speaks for its pods. Nodes come first.
+			// A pod needs no Event if its node has one for the same reason. The loop has already seen all nodes.
 			if _, ofNode := w.due[fault{name: object.Node, why: g.why}]; ofNode {
 				continue
 			}
 			f := fault{object.Namespace, object.Name, g.why}
 			due, known := before[f]
-			_, refused := w.refusedAt[eventNamespace(object)]
-			if known && now.After(due) && !refused && w.budget.TryAccept() && w.write(ctx, g.why, object) {
-				due = now.Add(eventRepeat)
+			if known && now.After(due) {
+				written := w.write(ctx, g.why, object)
+				if written {
+					due = now.Add(eventRepeat)
+				}
 			}
-			w.due[f], canWait = due, canWait && known
+			w.due[f] = due
+			canWait = canWait && known
 		}
 	}
 	return canWait
 }
 
+// write creates an Event, unless its namespace has recently refused one or the rate limit is reached.
 func (w *EventWriter) write(ctx context.Context, why reason.Reason, object reason.Example) (written bool) {
+	if _, refused := w.refusedAt[eventNamespace(object)]; refused {
+		return false
+	}
+	withinBudget := w.budget.TryAccept()
+	if !withinBudget {
+		return false
+	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	err := w.create(ctx, why, object)
 	if apierrors.IsForbidden(err) {
 		w.refusedAt[eventNamespace(object)] = time.Now()
 		// A namespace that is being deleted refuses too.
-		if !w.saidRefused && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			w.saidRefused = true
+		if !w.loggedRefusal && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			w.loggedRefusal = true
 			klog.InfoS("Faults will not show in kubectl describe where this is refused; grant create on events",
 				"err", err)
 		}
@@ -127,8 +142,8 @@ func eventNamespace(object reason.Example) string {
 }
 
 func (w *EventWriter) create(ctx context.Context, why reason.Reason, object reason.Example) error {
-	// kubectl describe finds Events by UID. For a node, kubelets put its name there, and for a
-	// static pod the UID that they know it by.
+	// kubectl describe finds Events by UID. For a node it uses the name as the UID, as kubelets do. For a static pod it
+	// uses the UID in the mirror annotation.
 	about := corev1.ObjectReference{
 		APIVersion: "v1", Kind: "Node", Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.Name),
 	}
@@ -137,10 +152,11 @@ func (w *EventWriter) create(ctx context.Context, why reason.Reason, object reas
 		if err != nil {
 			return err
 		}
-		about.Kind, about.UID = "Pod",
+		about.Kind = "Pod"
+		about.UID =
 			types.UID(cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID)))
 	}
-	// Those who read the namespace default need not learn a node's address.
+	// A node's Event has no detail. That could show the node's address to every reader of the namespace "default".
 	detail := ""
 	if object.Namespace != "" && object.Detail != "" {
 		detail = " (" + object.Detail + ")"

@@ -25,28 +25,45 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 )
 
-func TestANodesEventSpeaksOnlyForItsOwnPods(t *testing.T) {
+func TestANodesEventReplacesOnlyTheEventsOfItsOwnPods(t *testing.T) {
 	w := NewEventWriter(nil, censusOf([]object{{name: "a", why: reason.NotReported}}, []object{
 		{namespace: "x", name: "on-a", node: "a", why: reason.NotReported},
 		{namespace: "x", name: "on-b", node: "b", why: reason.NotReported},
 	}))
 	w.check(t.Context())
-	if want := (map[fault]time.Time{
-		{"", "a", reason.NotReported}: {}, {"x", "on-b", reason.NotReported}: {},
-	}); !maps.Equal(w.due, want) {
+	want := map[fault]time.Time{
+		{name: "a", why: reason.NotReported}:                    {},
+		{namespace: "x", name: "on-b", why: reason.NotReported}: {},
+	}
+	if !maps.Equal(w.due, want) {
 		t.Errorf("got %v, want %v", w.due, want)
 	}
 }
 
 func TestEventsAreFew(t *testing.T) {
-	for _, c := range []struct {
-		why                        reason.Reason
-		nodes, status, least, most int
+	for name, c := range map[string]struct {
+		why reason.Reason
+		// status is kube-apiserver's answer to each Event.
+		nodes, status            int
+		minRequests, maxRequests int
 	}{
-		{reason.Forbidden, 3, http.StatusCreated, 3, 3}, {reason.Forbidden, 3, http.StatusForbidden, 1, 1},
-		{reason.WaitingForScrape, 3, http.StatusCreated, 0, 0}, {reason.OutsideSelector, 3, http.StatusCreated, 0, 0},
-		// A slow test earns a few more.
-		{reason.Forbidden, 5000, http.StatusCreated, eventBurst, 2 * eventBurst},
+		"each failing node gets one Event": {
+			why: reason.Forbidden, nodes: 3, status: http.StatusCreated, minRequests: 3, maxRequests: 3,
+		},
+		"a namespace that refuses an Event gets no more": {
+			why: reason.Forbidden, nodes: 3, status: http.StatusForbidden, minRequests: 1, maxRequests: 1,
+		},
+		"a node that waits for its first scrape gets no Event": {
+			why: reason.WaitingForScrape, nodes: 3, status: http.StatusCreated,
+		},
+		"a node outside the selector gets no Event": {
+			why: reason.OutsideSelector, nodes: 3, status: http.StatusCreated,
+		},
+		// The rate limit allows a few more Events if the test runs slowly.
+		"thousands of failing nodes reach the rate limit": {
+			why: reason.Forbidden, nodes: 5000, status: http.StatusCreated,
+			minRequests: eventBurst, maxRequests: 2 * eventBurst,
+		},
 	} {
 		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -58,14 +75,15 @@ func TestEventsAreFew(t *testing.T) {
 		t.Cleanup(server.Close)
 		w := NewEventWriter(corev1client.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}),
 			censusOf(many(c.nodes, object{why: c.why}), nil))
-		if w.check(t.Context()); requests.Load() > 0 {
-			t.Errorf("%+v: a fault that was seen once is an Event", c)
+		w.check(t.Context())
+		if requests.Load() > 0 {
+			t.Errorf("%s: a fault that was seen only once became an Event", name)
 		}
 		for range 10 {
 			w.check(t.Context())
 		}
-		if got := int(requests.Load()); got < c.least || got > c.most {
-			t.Errorf("%+v: got %d requests", c, got)
+		if got := int(requests.Load()); got < c.minRequests || got > c.maxRequests {
+			t.Errorf("%s: got %d requests", name, got)
 		}
 	}
 }
@@ -92,7 +110,8 @@ func TestEventsReachEveryNamespaceThatAllowsThemUnderTheUIDThatKubectlAsksFor(t 
 		mu.Lock()
 		defer mu.Unlock()
 		written = append(written, fmt.Sprint(r.PathValue("namespace"), "/", event.InvolvedObject.UID))
-		if w.Header().Set("Content-Type", "application/json"); r.PathValue("namespace") == "closed" {
+		w.Header().Set("Content-Type", "application/json")
+		if r.PathValue("namespace") == "closed" {
 			w.WriteHeader(http.StatusForbidden)
 		}
 		_, _ = io.WriteString(w, "{}")
@@ -127,7 +146,8 @@ func TestALargeClusterIsCheckedSeldomUntilAFaultIsNew(t *testing.T) {
 			defer stop()
 			w := NewEventWriter(client.CoreV1(), censusOf(nodes, many(pods, object{namespace: "ns"})))
 			w.Run(ctx, 15*time.Second, func() error {
-				if checks = append(checks, time.Since(start)); len(checks) > 1 {
+				checks = append(checks, time.Since(start))
+				if len(checks) > 1 {
 					nodes[0].why = reason.Forbidden
 				}
 				return nil

@@ -18,7 +18,7 @@ const (
 
 // AddListed counts an object that a list selects, whether or not it has metrics.
 //
-// Some pod is nearly always new, so one that has only just started is left out, unless its kubelet fails.
+// A pod that has just started does not count as a gap, unless its kubelet fails. Otherwise most lists would warn.
 func (c *Count) AddListed(item *usage.Item, absence usage.Absence) {
 	switch {
 	case absence.Reason == reason.None:
@@ -38,11 +38,11 @@ func (c *Count) NodeWarning() string {
 }
 
 // PodWarning says how many pods a list lacks, the main reason, and the command that says more. It is empty if
-// there are none. It names no node and no address, which the reader of a namespace need not know.
+// there are none. It names no node and no address, because the user may have access to only one namespace.
 func (c *Count) PodWarning() string {
 	groups := c.unwanted()
 	if len(groups) == 0 && c.served == 0 {
-		// Even what is left out on purpose needs a word where it is all there is.
+		// If --node-selector excludes every pod, say so. Otherwise the list would be empty with no explanation.
 		groups = c.groups
 	}
 	if len(groups) == 0 {
@@ -56,7 +56,7 @@ func (c *Count) PodWarning() string {
 		missing, missing+c.served, share, main.why, main.why.Cause(), main.examples[0].Namespace, main.examples[0].Name)
 }
 
-// OldValuesWarning names the nodes whose values outlast a failed scrape. It is empty if there are none.
+// OldValuesWarning names the nodes that still have values after a failed scrape. It is empty if there are none.
 func OldValuesWarning(served ...*usage.Item) string {
 	var failing Count
 	named := map[inventory.Name]bool{}

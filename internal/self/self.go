@@ -14,13 +14,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// Namespace is the pod's, from where client-go takes it. It is empty outside a pod.
+// Namespace returns the namespace of this pod, from the same places as client-go. It is empty outside a pod.
 func Namespace() string {
 	mounted, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 	return cmp.Or(os.Getenv("POD_NAMESPACE"), strings.TrimSpace(string(mounted)))
 }
 
-// Hostname is the pod's name, or on the host's network, the node's. It needs no request, and may be empty.
+// Hostname returns the pod's name, or the node's name if the pod uses the host network. It may be empty.
 func Hostname() string {
 	name, _ := os.Hostname()
 	return name

@@ -1,8 +1,10 @@
 // Package watchlog turns a usage.Source into a stream of changes, for watches.
 //
-// A [Log] keeps the last published item of every object and a bounded run of
-// recent changes. A watcher is only a position in that run, so a slow one costs
-// no memory: it falls off the end and is dropped.
+//   - To publish an item is to give it the next resource version, and to record the change.
+//   - A change is one object that was added, modified or deleted.
+//   - A [Log] keeps the last published item of every object, and a limited number of recent changes.
+//   - A watcher is one client's position in those changes. A slow watcher uses no extra memory. Once the log no longer
+//     has its next change, its watch ends.
 package watchlog
 
 import (
@@ -18,8 +20,8 @@ import (
 )
 
 const (
-	// The log keeps changesPerObject changes for each object, which is about that
-	// many resolutions, and at least minChanges.
+	// The log keeps changesPerObject changes for each object, and at least minChanges in all. An object changes about
+	// once in each resolution.
 	changesPerObject = 2
 	minChanges       = 4096
 )
@@ -27,7 +29,7 @@ const (
 // change has no before if the object is new, and no after if it is gone.
 type change struct{ before, after *usage.Item }
 
-// subject is a node, with all that it reports, or one object.
+// subject is what may have changed: either one object, or everything on one node.
 type subject struct {
 	node   string
 	object inventory.Position
@@ -44,22 +46,21 @@ type Log struct {
 
 	mu        sync.RWMutex
 	published map[inventory.Position]*usage.Item
-	// The last of changes has the resource version latest, and each follows the
-	// one before it by one.
+	// changes have consecutive resource versions. latest is the version of the last one.
 	changes []change
 	latest  uint64
 	// grown is closed and replaced when there are new changes.
 	grown chan struct{}
 }
 
-// New returns a log that publishes what Touch and TouchNode point it to.
-// onPanic is called for each panic that cost a change or a watch.
+// New returns an empty log. It reads an object from source after Touch or TouchNode has named it. onPanic is called
+// when a change is lost, or a watch ends, because of a panic.
 func New(source usage.Source, onPanic func()) *Log {
 	return &Log{
 		source: source, onPanic: onPanic, dirty: map[subject]struct{}{}, wake: make(chan struct{}, 1),
 		published: map[inventory.Position]*usage.Item{}, grown: make(chan struct{}),
-		// Versions begin at the start time in nanoseconds, far from those of any
-		// other process, so that theirs are recognized as expired.
+		// Versions begin at the start time in nanoseconds. So a version from another process is far outside this log,
+		// and is treated as expired.
 		latest: uint64(time.Now().UnixNano()),
 	}
 }
@@ -100,13 +101,15 @@ func (l *Log) Run(ctx context.Context) {
 	}
 }
 
-// contained is for work outside a request's goroutine, where a panic would end the process.
+// contained runs work and recovers from a panic. Outside a request's goroutine, a panic would end the process.
 func (l *Log) contained(work func()) {
-	if panics.Contain("serving a watch", work) != nil {
+	err := panics.Contain("serving a watch", work)
+	if err != nil {
 		l.onPanic()
 	}
 }
 
+// refresh reads a subject from the source, publishes what has changed, and wakes the watchers.
 func (l *Log) refresh(s subject) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,11 +120,11 @@ func (l *Log) refresh(s subject) {
 		if absence.Reason == reason.None {
 			l.publish(item)
 		} else {
-			l.withdraw(item.Position)
+			l.unpublish(item.Position)
 		}
 	}
 	if !exists {
-		l.withdraw(s.object)
+		l.unpublish(s.object)
 	}
 	if l.latest != before {
 		close(l.grown)
@@ -143,7 +146,7 @@ func (l *Log) publish(item *usage.Item) {
 	l.append(change{before, after})
 }
 
-func (l *Log) withdraw(at inventory.Position) {
+func (l *Log) unpublish(at inventory.Position) {
 	if before := l.published[at]; before != nil {
 		delete(l.published, at)
 		l.append(change{before: before})
@@ -166,13 +169,14 @@ func (l *Log) Version() uint64 {
 	return l.latest
 }
 
-// Select is a usage.Source of published items, which carry their versions. A
-// list must hold no others, or a watch that follows it might never delete them.
+// Select is a usage.Source of published items, which have resource versions. Lists must use it. If a list showed an
+// item that was never published, a watch that continues from that list might never get the item's deletion.
 func (l *Log) Select(query usage.Query) iter.Seq2[*usage.Item, usage.Absence] {
 	return func(yield func(*usage.Item, usage.Absence) bool) {
 		for item, absence := range l.source(query) {
 			if absence.Reason == reason.None {
-				switch published := l.current(item); {
+				published := l.publishIfChanged(item)
+				switch {
 				case published == nil:
 					absence.Reason = reason.WaitingForScrape
 				case published.ScrapeFailure == item.ScrapeFailure:
@@ -188,9 +192,9 @@ func (l *Log) Select(query usage.Query) iter.Seq2[*usage.Item, usage.Absence] {
 	}
 }
 
-// current returns the published form of a live item, publishing it first if the
-// log is behind.
-func (l *Log) current(live *usage.Item) *usage.Item {
+// publishIfChanged returns the published form of an item from the source. It returns nil if the object has lost its
+// metrics, or has changed its labels or its node, in the meantime.
+func (l *Log) publishIfChanged(live *usage.Item) *usage.Item {
 	lookUp := func() *usage.Item {
 		l.mu.RLock()
 		defer l.mu.RUnlock()

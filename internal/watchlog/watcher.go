@@ -20,23 +20,24 @@ import (
 )
 
 const (
-	// tick is how often a watcher gets a bookmark or, if blocked, is checked for
-	// having fallen off the log.
+	// tick is how often a watcher gets a bookmark. A blocked watcher is checked as often for being too far behind.
 	tick      = 5 * time.Second
 	batchSize = 256
 )
 
-// Objects makes the objects of events.
+// Objects makes the API objects that watch events carry.
 type Objects struct {
 	Of func(*usage.Item) runtime.Object
-	// Blank is for a bookmark.
+	// Blank returns an empty object, for a bookmark.
 	Blank func() runtime.Object
 }
 
-// Initial tells for how long a watch holds its first items. Its functions are needed only if [SendsInitialItems].
+// Initial tells the caller when a watch holds its initial items in memory. Its functions are called only if
+// [SendsInitialItems] is true.
 type Initial struct {
+	// Found is called with the items, before they are sent.
 	Found func([]*usage.Item)
-	// Sent is also called if the watch ends before it has sent them.
+	// Sent is called after they are sent, or when the watch ends before that.
 	Sent func()
 }
 
@@ -74,7 +75,8 @@ func (l *Log) Watch(
 	var from uint64
 	if version := options.ResourceVersion; version != "" {
 		var err error
-		if from, err = strconv.ParseUint(version, 10, 64); err != nil {
+		from, err = strconv.ParseUint(version, 10, 64)
+		if err != nil {
 			return nil, apierrors.NewBadRequest(
 				fmt.Sprintf("resourceVersion %q is not a number", reason.Printable(version, 64)))
 		}
@@ -103,8 +105,11 @@ func (l *Log) Watch(
 		ticker := time.NewTicker(tick)
 		defer ticker.Stop()
 		w.ticks = ticker.C
-		if sendInitial && !w.sendInitial(markEnd, initial.Sent) {
-			return
+		if sendInitial {
+			sent := w.sendInitial(markEnd, initial.Sent)
+			if !sent {
+				return
+			}
 		}
 		w.follow()
 	})
@@ -136,17 +141,22 @@ func (w *watcher) sendInitial(markEnd bool, sent func()) bool {
 	items := w.initial
 	w.initial = nil
 	for _, item := range items {
-		if !w.send(watch.Added, w.objects.Of(item)) {
+		delivered := w.send(watch.Added, w.objects.Of(item))
+		if !delivered {
 			return false
 		}
 	}
-	return !markEnd || w.sendBookmark(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+	if !markEnd {
+		return true
+	}
+	return w.sendBookmark(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 }
 
+// follow sends each new change, until the client leaves or is too far behind.
 func (w *watcher) follow() {
-	room := make([]change, 0, batchSize)
+	buffer := make([]change, 0, batchSize)
 	for {
-		batch, grown, ok := w.log.since(w.position, room)
+		batch, grown, ok := w.log.since(w.position, buffer)
 		if !ok {
 			expired := apierrors.NewResourceExpired(fmt.Sprintf(
 				"resource version %d is too old, or from another metrics-server process; list again", w.position))
@@ -155,7 +165,8 @@ func (w *watcher) follow() {
 		}
 		for _, c := range batch {
 			w.position++
-			if !w.sendChange(c) {
+			delivered := w.sendChange(c)
+			if !delivered {
 				return
 			}
 		}
@@ -167,7 +178,11 @@ func (w *watcher) follow() {
 			return
 		case <-grown:
 		case <-w.ticks:
-			if w.bookmarks && !w.sendBookmark(nil) {
+			if !w.bookmarks {
+				continue
+			}
+			delivered := w.sendBookmark(nil)
+			if !delivered {
 				return
 			}
 		}
@@ -176,13 +191,14 @@ func (w *watcher) follow() {
 
 // sendChange shows an object that enters or leaves the selection as added or deleted.
 func (w *watcher) sendChange(c change) bool {
-	was, is := c.before != nil && w.query.Matches(c.before), c.after != nil && w.query.Matches(c.after)
+	wasSelected := c.before != nil && w.query.Matches(c.before)
+	isSelected := c.after != nil && w.query.Matches(c.after)
 	switch {
-	case was && is:
+	case wasSelected && isSelected:
 		return w.send(watch.Modified, w.objects.Of(c.after))
-	case is:
+	case isSelected:
 		return w.send(watch.Added, w.objects.Of(c.after))
-	case was:
+	case wasSelected:
 		last := *c.before
 		last.Version = w.position
 		return w.send(watch.Deleted, w.objects.Of(&last))

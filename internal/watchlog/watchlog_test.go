@@ -186,7 +186,7 @@ func TestASlowWatcherIsDropped(t *testing.T) {
 	})
 }
 
-func TestAPanicCostsOneChangeOrOneWatch(t *testing.T) {
+func TestAPanicLosesOnlyOneChangeOrOneWatch(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		watcher := w.watch(internalversion.ListOptions{})
 		broken, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{AllowWatchBookmarks: true},
@@ -201,7 +201,8 @@ func TestAPanicCostsOneChangeOrOneWatch(t *testing.T) {
 		w.TouchNode("n")
 		synctest.Wait()
 		w.set("a", "web", 1)
-		if expect(t, watcher, "ADDED a"); w.panics != 2 {
+		expect(t, watcher, "ADDED a")
+		if w.panics != 2 {
 			t.Errorf("%d panics were counted, want 2", w.panics)
 		}
 	})

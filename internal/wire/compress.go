@@ -11,11 +11,11 @@ import (
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 )
 
-// compressAbove is the library's threshold.
+// compressAbove is the size from which the library would compress a response.
 const compressAbove = 128 << 10
 
-// CompressLists compresses large lists in place of the library, whose gzip is the largest part of
-// their time (see the benchmarks). It needs the request's RequestInfo.
+// CompressLists compresses large lists with a faster gzip than the library's, which would take most of a list's time
+// (see BenchmarkCompressedList). The request's context must already have its RequestInfo.
 func CompressLists(next http.Handler) http.Handler {
 	if !utilfeature.DefaultFeatureGate.Enabled(features.APIResponseCompression) {
 		return next
@@ -24,6 +24,7 @@ func CompressLists(next http.Handler) http.Handler {
 		gzhttp.MinSize(compressAbove), gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false))
 	utilruntime.Must(err) // the options are constants
 	compressed := wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Without the header, the library does not compress the response a second time.
 		plain := *r
 		plain.Header = r.Header.Clone()
 		plain.Header.Del("Accept-Encoding")

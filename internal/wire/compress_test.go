@@ -37,10 +37,15 @@ func ask(handler http.Handler, verb, encodings string) *httptest.ResponseRecorde
 }
 
 func TestOnlyLargeListsAreCompressedAndOnlyOnce(t *testing.T) {
-	for _, c := range []struct {
+	for name, c := range map[string]struct {
 		pods           int
 		accepted, want string
-	}{{3000, "gzip", "gzip"}, {3000, "zstd, gzip", "gzip"}, {3000, "", ""}, {30, "gzip", ""}} {
+	}{
+		"a large list is compressed":                   {pods: 3000, accepted: "gzip", want: "gzip"},
+		"gzip is used although the client offers zstd": {pods: 3000, accepted: "zstd, gzip", want: "gzip"},
+		"a client that offers no encoding gets none":   {pods: 3000},
+		"a small list is not compressed":               {pods: 30, accepted: "gzip"},
+	} {
 		for _, format := range []string{"json", protobuf} {
 			plain := listing(format, c.pods)
 			got := ask(CompressLists(plain), "list", c.accepted)
@@ -49,7 +54,7 @@ func TestOnlyLargeListsAreCompressedAndOnlyOnce(t *testing.T) {
 				body = must.Get(gzip.NewReader(body))
 			}
 			if encoding != c.want || string(must.Get(io.ReadAll(body))) != ask(plain, "list", "").Body.String() {
-				t.Errorf("%+v in %s has the encoding %q, or other content", c, format, encoding)
+				t.Errorf("%s: %s has the encoding %q, or the wrong content", name, format, encoding)
 			}
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// listHead is a list up to its items.
+// listHead has the fields of a list that come before its items.
 type listHead struct {
 	metav1.TypeMeta `json:",inline"`
 	Metadata        *metav1.ListMeta `json:"metadata"`
@@ -27,22 +27,22 @@ func writeJSON(out *output, list *usage.List, kind schema.GroupVersionKind) {
 	var head []byte
 	head, out.err = json.Marshal(headOf(kind, &list.ListMeta))
 	out.buffer = append(append(out.buffer, bytes.TrimSuffix(head, []byte("}"))...), `,"items":[`...)
-	for i := 0; i < len(list.Items) && out.proceed(); i++ {
+	for i := 0; i < len(list.Items) && out.err == nil; i++ {
 		if i > 0 {
 			out.buffer = append(out.buffer, ',')
 		}
 		out.buffer = appendJSONItem(out.buffer, list.Items[i], &out.labels)
+		out.flushIfFull()
 	}
 	out.buffer = append(out.buffer, "]}\n"...)
 }
 
-// writeIndentedJSON serves curl and browsers, for which the library would build
-// the whole list in memory several times over.
+// writeIndentedJSON writes the format that curl and browsers get by default.
 func writeIndentedJSON(out *output, list *usage.List, kind schema.GroupVersionKind) {
 	var head, compact []byte
 	head, out.err = json.MarshalIndent(headOf(kind, &list.ListMeta), "", "  ")
 	out.buffer = append(append(out.buffer, bytes.TrimSuffix(head, []byte("\n}"))...), ",\n  \"items\": ["...)
-	for i := 0; i < len(list.Items) && out.proceed(); i++ {
+	for i := 0; i < len(list.Items) && out.err == nil; i++ {
 		if i > 0 {
 			out.buffer = append(out.buffer, ',')
 		}
@@ -50,6 +50,7 @@ func writeIndentedJSON(out *output, list *usage.List, kind schema.GroupVersionKi
 		indented := bytes.NewBuffer(append(out.buffer, "\n    "...))
 		out.err = json.Indent(indented, compact, "    ", "  ")
 		out.buffer = indented.Bytes()
+		out.flushIfFull()
 	}
 	if len(list.Items) > 0 {
 		out.buffer = append(out.buffer, "\n  "...)
@@ -86,7 +87,8 @@ func appendJSONItem(b []byte, item *usage.Item, labels *labelCache) []byte {
 func appendJSONLabels(b []byte, labels inventory.Labels) []byte {
 	separator := `,"labels":{`
 	for key, value := range labels.All() {
-		b = appendJSONString(append(appendJSONString(append(b, separator...), key), ':'), value)
+		b = appendJSONString(append(b, separator...), key)
+		b = appendJSONString(append(b, ':'), value)
 		separator = ","
 	}
 	if separator == "," {
@@ -99,8 +101,12 @@ func appendJSONUsage(b []byte, u *usage.Usage) []byte {
 	separator := byte('{')
 	for _, q := range quantitiesOf(u) {
 		if !q.absent() {
-			b = append(append(append(b, separator, '"'), q.name...), `":"`...)
-			b, separator = append(q.appendTo(b), '"'), ','
+			b = append(b, separator, '"')
+			b = append(b, q.name...)
+			b = append(b, `":"`...)
+			b = q.appendTo(b)
+			b = append(b, '"')
+			separator = ','
 		}
 	}
 	return append(b, '}')
@@ -110,7 +116,7 @@ func appendJSONTime(b []byte, seconds int64) []byte {
 	return append(time.Unix(seconds, 0).UTC().AppendFormat(append(b, '"'), time.RFC3339), '"')
 }
 
-// appendJSONString leaves anything that a valid name cannot hold to the library.
+// appendJSONString quotes text. It uses encoding/json only if the text may need escaping, which a valid name does not.
 func appendJSONString(b []byte, text string) []byte {
 	for i := range len(text) {
 		if c := text[i]; c < '-' || c > 'z' || c == '\\' || c == '<' || c == '>' {

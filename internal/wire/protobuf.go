@@ -31,22 +31,25 @@ const (
 )
 
 func writeProtobuf(out *output, list *usage.List, kind schema.GroupVersionKind) {
-	// The envelope states the list's size first. Encoding twice costs less than holding it.
+	// The size of the list must be written before its items. Encoding them twice costs less than storing them.
 	size := 0
 	for _, item := range list.Items {
 		out.buffer = appendProtobufItem(out.buffer[:0], item, &out.labels)
 		size += len(out.buffer)
 	}
 	out.buffer = appendProtobufHead(out.buffer[:0], kind, &list.ListMeta, size)
-	for i := 0; i < len(list.Items) && out.proceed(); i++ {
+	for i := 0; i < len(list.Items) && out.err == nil; i++ {
 		out.buffer = appendProtobufItem(out.buffer, list.Items[i], &out.labels)
+		out.flushIfFull()
 	}
 }
 
 func appendProtobufHead(b []byte, kind schema.GroupVersionKind, meta *metav1.ListMeta, sizeOfItems int) []byte {
 	encodedMeta, _ := meta.Marshal() // strings and numbers always encode
 	b, start := envelopeType.open(append(b, "k8s\x00"...))
-	b = closeField(typeKind.text(typeAPIVersion.text(b, kind.GroupVersion().String()), kind.Kind), start)
+	b = typeAPIVersion.text(b, kind.GroupVersion().String())
+	b = typeKind.text(b, kind.Kind)
+	b = closeField(b, start)
 	b = protowire.AppendVarint(append(b, envelopeBody.tag(protowire.BytesType)),
 		uint64(1+protowire.SizeBytes(len(encodedMeta))+sizeOfItems))
 	return listMeta.text(b, string(encodedMeta))
@@ -55,21 +58,26 @@ func appendProtobufHead(b []byte, kind schema.GroupVersionKind, meta *metav1.Lis
 func appendProtobufItem(b []byte, item *usage.Item, labels *labelCache) []byte {
 	b, itemStart := listItem.open(b)
 	b, start := itemMeta.open(b)
-	b = metaNamespace.text(metaName.text(b, item.Name), item.Namespace)
+	b = metaName.text(b, item.Name)
+	b = metaNamespace.text(b, item.Namespace)
 	if item.Version != 0 {
 		var versionStart int
 		b, versionStart = metaVersion.open(b)
 		b = closeField(strconv.AppendUint(b, item.Version, 10), versionStart)
 	}
 	b = metaCreated.wrapped(b, item.Created)
-	b = closeField(append(b, labels.get(item.Labels, appendProtobufLabels)...), start)
-	b = itemWindow.wrapped(itemTimestamp.wrapped(b, item.Time.Seconds()), int64(item.Window))
+	b = append(b, labels.get(item.Labels, appendProtobufLabels)...)
+	b = closeField(b, start)
+	b = itemTimestamp.wrapped(b, item.Time.Seconds())
+	b = itemWindow.wrapped(b, int64(item.Window))
 	if item.IsNode() {
 		return closeField(itemUsage.usage(b, &item.Usages[0]), itemStart)
 	}
 	for i := range item.Usages {
 		b, start = itemUsage.open(b)
-		b = closeField(containerUsage.usage(containerName.text(b, item.Usages[i].Name.Value()), &item.Usages[i]), start)
+		b = containerName.text(b, item.Usages[i].Name.Value())
+		b = containerUsage.usage(b, &item.Usages[i])
+		b = closeField(b, start)
 	}
 	return closeField(b, itemStart)
 }
@@ -78,23 +86,32 @@ func appendProtobufLabels(b []byte, labels inventory.Labels) []byte {
 	for key, value := range labels.All() {
 		var start int
 		b, start = metaLabel.open(b)
-		b = closeField(entryValue.text(entryKey.text(b, key), value), start)
+		b = entryKey.text(b, key)
+		b = entryValue.text(b, value)
+		b = closeField(b, start)
 	}
 	return b
 }
 
+// usage appends one map entry for each quantity, such as cpu: 250m.
 func (f field) usage(b []byte, u *usage.Usage) []byte {
 	const delimited = protowire.BytesType
 	for _, q := range quantitiesOf(u) {
 		if q.absent() {
 			continue
 		}
-		// An entry is too short for any of its lengths to need a second byte.
-		entry := len(b) + 2
-		b = append(append(b, f.tag(delimited), 0, entryKey.tag(delimited), byte(len(q.name))), q.name...)
-		text := len(b) + 4
-		b = q.appendTo(append(b, entryValue.tag(delimited), 0, wrappedValue.tag(delimited), 0))
-		b[entry-1], b[text-3], b[text-1] = byte(len(b)-entry), byte(len(b)-text+2), byte(len(b)-text)
+		// Each 0 is a length that is filled in below. An entry is so short that every length fits in one byte.
+		b = append(b, f.tag(delimited), 0)
+		entryStart := len(b)
+		b = append(b, entryKey.tag(delimited), byte(len(q.name)))
+		b = append(b, q.name...)
+		b = append(b, entryValue.tag(delimited), 0, wrappedValue.tag(delimited), 0)
+		textStart := len(b)
+		valueStart := textStart - 2
+		b = q.appendTo(b)
+		b[entryStart-1] = byte(len(b) - entryStart)
+		b[valueStart-1] = byte(len(b) - valueStart)
+		b[textStart-1] = byte(len(b) - textStart)
 	}
 	return b
 }
@@ -105,6 +122,7 @@ func (f field) text(b []byte, text string) []byte {
 	return protowire.AppendString(append(b, f.tag(protowire.BytesType)), text)
 }
 
+// wrapped appends a message whose only field is a number, such as a time or a duration.
 func (f field) wrapped(b []byte, value int64) []byte {
 	b, start := f.open(b)
 	return closeField(protowire.AppendVarint(append(b, wrappedValue.tag(protowire.VarintType)), uint64(value)), start)

@@ -1,10 +1,3 @@
-// Package wire writes lists as JSON, YAML and protobuf straight from usage.Item.
-//
-// The library's codec needs a map of quantities for every container, and takes
-// over ten times as long (see the benchmarks). Every other object and format goes
-// through it, and tests hold these encoders to its results.
-//
-// serializer.go plugs json.go, yaml.go and protobuf.go into the library, and compress.go compresses their output.
 package wire
 
 import (
@@ -17,8 +10,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// flushAt is just over 128 KiB, because the library compresses a response only if its
-// first write is.
+// flushAt is just over 128 KiB, because the library compresses a response only if its first write is over that size.
 const flushAt = 129 << 10
 
 type listWriter func(out *output, list *usage.List, kind schema.GroupVersionKind)
@@ -29,7 +21,7 @@ type serializer struct {
 	buffers sync.Pool
 }
 
-// Serializer returns library with the added ability to encode a *usage.List.
+// Serializer wraps the library's serializer, so that it can also encode a *usage.List.
 func Serializer(library runtime.NegotiatedSerializer) runtime.NegotiatedSerializer {
 	s := &serializer{NegotiatedSerializer: library, writers: map[runtime.Identifier]listWriter{}}
 	// A buffer grows as needed, so that many small responses at once hold little.
@@ -81,7 +73,7 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 	return out.err
 }
 
-// output gathers small writes.
+// output collects small writes into large ones. After an error, it writes nothing more.
 type output struct {
 	to     io.Writer
 	buffer []byte
@@ -96,10 +88,8 @@ func (o *output) flush() {
 	o.buffer = o.buffer[:0]
 }
 
-// proceed flushes a full buffer, and reports whether the client is still there.
-func (o *output) proceed() bool {
+func (o *output) flushIfFull() {
 	if len(o.buffer) >= flushAt {
 		o.flush()
 	}
-	return o.err == nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// labelCache keeps the last label set's encoding: neighbours mostly share theirs.
+// labelCache keeps the encoding of the last set of labels. The next item in a list often has the same labels.
 type labelCache struct {
 	labels  inventory.Labels
 	encoded []byte

@@ -73,8 +73,9 @@ func randomList(random *rand.Rand, items int) *usage.List {
 			Time:   sample.Time(1000 + random.Int64N(4e12)),
 			Window: time.Duration(5000+random.Int64N(1e6)) * time.Millisecond,
 		}
+		item.Name = text()
 		containers := 1
-		if item.Name = text(); !list.OfNodes {
+		if !list.OfNodes {
 			item.Namespace, containers = text(), 1+random.IntN(1+random.IntN(2)*120)
 		}
 		for range containers {
@@ -87,7 +88,7 @@ func randomList(random *rand.Rand, items int) *usage.List {
 	return list
 }
 
-func TestListsAreThoseOfTheLibrary(t *testing.T) {
+func TestListsAreEncodedAsByTheLibrary(t *testing.T) {
 	factory := library()
 	ours := Serializer(factory)
 	for seed := range uint64(60) {
@@ -95,8 +96,8 @@ func TestListsAreThoseOfTheLibrary(t *testing.T) {
 		list := randomList(random, []int{0, 1, 3, 3, 40}[seed%5])
 		version := []schema.GroupVersion{metricsv1.SchemeGroupVersion, v1beta1.SchemeGroupVersion}[seed%2]
 		for name, format := range formats(factory) {
-			got, want := runtime.EncodeOrDie(ours.EncoderForVersion(format, version),
-				list), runtime.EncodeOrDie(factory.EncoderForVersion(format, version), list.Object())
+			got := runtime.EncodeOrDie(ours.EncoderForVersion(format, version), list)
+			want := runtime.EncodeOrDie(factory.EncoderForVersion(format, version), list.Object())
 			if name == protobuf {
 				// Ours leaves empty fields out, so the bytes differ and the objects must not.
 				if diff := cmp.Diff(decode(t, format, want), decode(t, format, got)); diff != "" {
@@ -109,7 +110,7 @@ func TestListsAreThoseOfTheLibrary(t *testing.T) {
 	}
 }
 
-func TestAListOfManyWritesIsTheLibrarysToo(t *testing.T) {
+func TestAListThatNeedsSeveralWritesIsEncodedAsByTheLibrary(t *testing.T) {
 	factory, list := library(), typicalList(flushAt/50)
 	format := formats(factory)[protobuf]
 	got := runtime.EncodeOrDie(Serializer(factory).EncoderForVersion(format, v1beta1.SchemeGroupVersion), list)
@@ -173,11 +174,12 @@ func TestEncodingDoesNotAllocatePerItem(t *testing.T) {
 	factory, list := library(), typicalList(3000)
 	for _, name := range []string{"json", protobuf} {
 		encoder := Serializer(factory).EncoderForVersion(formats(factory)[name], v1beta1.SchemeGroupVersion)
-		if allocations := testing.AllocsPerRun(5, func() {
+		allocations := testing.AllocsPerRun(5, func() {
 			if err := encoder.Encode(list, io.Discard); err != nil {
 				t.Fatal(err)
 			}
-		}); allocations > 30 {
+		})
+		if allocations > 30 {
 			t.Errorf("%s takes %.0f allocations", name, allocations)
 		}
 	}
@@ -185,7 +187,7 @@ func TestEncodingDoesNotAllocatePerItem(t *testing.T) {
 
 func BenchmarkEncode(b *testing.B) {
 	factory, list := library(), typicalList(3000)
-	for _, name := range []string{"json", protobuf} {
+	for _, name := range []string{"json", "indented", "yaml", protobuf} {
 		encoder := Serializer(factory).EncoderForVersion(formats(factory)[name], v1beta1.SchemeGroupVersion)
 		for path, object := range map[string]func() runtime.Object{
 			"ours": func() runtime.Object { return list }, "library": list.Object,

@@ -12,15 +12,16 @@ import (
 	"github.com/metricsserver/metrics-server/internal/usage"
 )
 
-// writeYAML has its keys in alphabetical order, as the library does. That takes about
-// 45 KiB a pod, since it parses the whole list's JSON into a tree.
+// writeYAML writes keys in alphabetical order, as the library does. The library needs about 40 KiB for each pod,
+// because it parses the JSON of the whole list into a tree.
 func writeYAML(out *output, list *usage.List, kind schema.GroupVersionKind) {
 	out.buffer = append(append(append(out.buffer, "apiVersion: "...), kind.GroupVersion().String()...), "\nitems:"...)
 	if len(list.Items) == 0 {
 		out.buffer = append(out.buffer, " []"...)
 	}
-	for i := 0; i < len(list.Items) && out.proceed(); i++ {
+	for i := 0; i < len(list.Items) && out.err == nil; i++ {
 		out.buffer = appendYAMLItem(out.buffer, list.Items[i], &out.labels)
+		out.flushIfFull()
 	}
 	tail := headOf(kind, &list.ListMeta)
 	tail.APIVersion = ""
@@ -55,14 +56,15 @@ func appendYAMLItem(b []byte, item *usage.Item, labels *labelCache) []byte {
 }
 
 func appendYAMLUsage(b []byte, u *usage.Usage, newLine string) []byte {
-	var room [24]byte
+	var scratch [24]byte
 	for _, q := range quantitiesOf(u) {
 		if q.absent() {
 			continue
 		}
 		b = append(append(append(b, newLine...), q.name...), ": "...)
-		// Without a suffix, it would be read as a number.
-		if text := q.appendTo(room[:0]); text[len(text)-1] <= '9' {
+		text := q.appendTo(scratch[:0])
+		// Without a suffix or quotes, YAML would read the quantity as a number.
+		if endsInDigit := text[len(text)-1] <= '9'; endsInDigit {
 			b = append(append(append(b, '"'), text...), '"')
 		} else {
 			b = append(b, text...)
@@ -80,7 +82,7 @@ func appendYAMLLabels(b []byte, labels inventory.Labels) []byte {
 	return appendAsYAML(b, append(field, '}'), "\n    ")
 }
 
-// appendAsYAML has the library convert JSON, and begins each line with newLine.
+// appendAsYAML converts JSON to YAML with the library, and begins each line with newLine.
 func appendAsYAML(b, compact []byte, newLine string) []byte {
 	converted, _ := yaml.JSONToYAML(compact) // our own JSON is valid
 	for line := range bytes.Lines(converted) {
@@ -89,7 +91,7 @@ func appendAsYAML(b, compact []byte, newLine string) []byte {
 	return b
 }
 
-// appendYAMLString leaves to the library any text that might be read as something else.
+// appendYAMLString writes a simple name directly. It quotes text that YAML could read as a boolean, a number or a date.
 func appendYAMLString(b []byte, text string) []byte {
 	switch text {
 	case "", "y", "n", "yes", "no", "on", "off", "true", "false", "null":
