@@ -34,11 +34,11 @@ const (
 	leaseNames = 16
 	// maxLeaseDuration bounds what a peer's Lease can claim.
 	maxLeaseDuration = time.Minute
-	// A replica that sees no other's Lease renews its own this many times less often.
+	// loneSlowdown multiplies the time between renewals while there is no other replica's Lease.
 	loneSlowdown = 6
 )
 
-// report is what a replica tells the others.
+// report is what a replica publishes in its Lease.
 type report struct {
 	// covered counts the nodes that it has current values from.
 	covered int
@@ -55,7 +55,7 @@ type leases struct {
 	group, install, selector string
 	identity                 string
 	interval, duration       time.Duration
-	// owners has the pod, if that is known, so that the Lease goes with it.
+	// owners has the pod, if that is known, so that the Lease is deleted with the pod.
 	owners []metav1.OwnerReference
 
 	// own is nil while this replica has no Lease.
@@ -63,11 +63,12 @@ type leases struct {
 	others map[string]observedLease
 }
 
-// observedLease judges a Lease by when we saw it change, so that clocks need not agree.
+// observedLease is another replica's Lease. Its age is measured from when we saw it change, so that the replicas'
+// clocks need not agree.
 type observedLease struct {
 	lease   *coordinationv1.Lease
 	changed time.Time
-	// expired lasts until the Lease changes. Only at first sight does it go by the renewal time.
+	// expired stays true until the Lease changes. The Lease's own renewTime is used only when we first see it.
 	expired bool
 }
 
@@ -78,7 +79,7 @@ func leaseTiming(patience time.Duration) (interval, duration time.Duration) {
 }
 
 func newLeases(c Config) *leases {
-	host, _ := os.Hostname() // only a help to readers
+	host, _ := os.Hostname() // It only helps people who read the Lease.
 	interval, duration := leaseTiming(c.Patience)
 	return &leases{
 		client: c.Client.CoordinationV1().Leases(c.LeaseNamespace), pods: c.Client.CoreV1(),
@@ -96,7 +97,7 @@ func (l *leases) timing() (pause, duration time.Duration) {
 	return pause, 2 * pause
 }
 
-// sameInstall gives a Lease that names no install the benefit of the doubt.
+// sameInstall reports whether a Lease is from this install. A Lease that names no install counts as one of ours.
 func (l *leases) sameInstall(lease *coordinationv1.Lease) bool {
 	install, named := lease.Annotations[installAnnotation]
 	return (!named || install == l.install) && lease.Annotations[selectorAnnotation] == l.selector
@@ -114,7 +115,7 @@ func (l *leases) read(ctx context.Context) error {
 	list, err := l.client.List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + l.group})
 	now := time.Now()
 	if err != nil {
-		// The others may be unable to renew for the same reason, so this time does not count against them.
+		// The same problem may stop the others from renewing, so their Leases must not expire during it.
 		for name, seen := range l.others {
 			seen.changed = now
 			l.others[name] = seen
@@ -131,8 +132,8 @@ func (l *leases) read(ctx context.Context) error {
 		}
 		seen, known := before[lease.Name]
 		if !known || seen.lease.ResourceVersion != lease.ResourceVersion {
-			expired := lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > durationOf(lease)
-			seen = observedLease{lease: lease, changed: now, expired: !known && expired}
+			looksOld := lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) > durationOf(lease)
+			seen = observedLease{lease: lease, changed: now, expired: !known && looksOld}
 		}
 		seen.expired = seen.expired || now.Sub(seen.changed) > durationOf(lease)
 		l.others[lease.Name] = seen
@@ -140,7 +141,7 @@ func (l *leases) read(ctx context.Context) error {
 	return nil
 }
 
-// bestPeer returns the most nodes that a peer covers, by the last read. No claim counts for more than all nodes.
+// bestPeer returns the highest coverage of any peer, from the last read. It is at most the number of nodes.
 func (l *leases) bestPeer(ctx context.Context, covered, nodes int) (best int, _ error) {
 	for _, seen := range l.others {
 		lease := seen.lease
@@ -164,7 +165,7 @@ func (l *leases) bestPeer(ctx context.Context, covered, nodes int) (best int, _ 
 	return best, nil
 }
 
-// write renews this replica's Lease, or takes a free name. It follows a read.
+// write renews this replica's Lease, or creates one with a free name. Call read first.
 func (l *leases) write(ctx context.Context, own report) error {
 	lease := l.own.DeepCopy()
 	if lease == nil {
@@ -209,8 +210,9 @@ func (l *leases) freeName() string {
 func (l *leases) removeStale(ctx context.Context) {
 	for name, seen := range l.others {
 		if time.Since(seen.changed) > 2*durationOf(seen.lease) {
-			// Another replica may have been first, or the holder may be back.
-			if l.client.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(seen.lease.ResourceVersion)) == nil {
+			// This fails if another replica has deleted the Lease first, or if its holder has just renewed it.
+			err := l.client.Delete(ctx, name, *metav1.NewRVDeletionPrecondition(seen.lease.ResourceVersion))
+			if err == nil {
 				klog.InfoS("Removed a stale Lease", "lease", name)
 				delete(l.others, name)
 			}
@@ -218,7 +220,8 @@ func (l *leases) removeStale(ctx context.Context) {
 	}
 }
 
-// release lets a withdrawn replica take over at once. If it fails, the Lease goes stale.
+// release deletes this replica's Lease, so that a withdrawn replica can take over at once. If that fails, the Lease
+// expires.
 func (l *leases) release(ctx context.Context) {
 	if l.own == nil {
 		return

@@ -12,8 +12,8 @@ import (
 // minProbePause bounds the requests that scrapes of /metrics can cause.
 const minProbePause = 2 * time.Second
 
-// Monitor exports whether this replica is ready, and whether the API answers through kube-apiserver. Alerts need the
-// second from here, since a managed cluster may not give kube-apiserver's own metrics.
+// Monitor exports whether this replica is ready, and whether the API answers through kube-apiserver. Alerts cannot
+// use kube-apiserver's own metrics for that, because a managed cluster may not provide them.
 //
 // It is a prometheus.Collector. Each scrape gets the last result of the probe and starts the next, so that a scrape
 // never waits, and a server that nobody monitors sends no requests.
@@ -45,7 +45,7 @@ func (m *Monitor) Run(ctx context.Context) {
 			return
 		case <-m.scraped:
 		}
-		// No server recognizes this probe as its own, so every replica counts as another.
+		// No handler looks for this probe's ID, so an answer from this replica also counts as anotherReplica.
 		answered := m.probe.ask(ctx) == anotherReplica
 		m.answered.Store(&answered)
 		sleep(ctx, minProbePause)

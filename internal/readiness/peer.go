@@ -20,7 +20,7 @@ const (
 // kube-apiserver for the group's discovery, which any user may do.
 type peerProbe struct {
 	client rest.Interface
-	// id marks our probes, since a Service that ignores readiness routes them to us.
+	// id marks our own probes. A Service that ignores readiness can send them back to us, which sets cameBack.
 	id       string
 	cameBack atomic.Bool
 }
@@ -29,7 +29,7 @@ func newPeerProbe(client rest.Interface) *peerProbe {
 	return &peerProbe{client: client, id: rand.Text()}
 }
 
-// answerer is who answers for the API.
+// answerer is the result of a probe: who answered the request.
 type answerer uint8
 
 const (
@@ -42,10 +42,10 @@ const (
 	unregistered
 )
 
-// mayBeAnother assumes another replica where nothing is known, since a warm-up cannot be taken back.
+// mayBeAnother is also true if the result is unknown. It is safer to wait, because a warm-up cannot be resumed.
 func (a answerer) mayBeAnother() bool { return a == anotherReplica || a == unknown }
 
-// ask is not safe for concurrent use.
+// ask sends one probe. It is not safe for concurrent use.
 func (p *peerProbe) ask(ctx context.Context) answerer {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

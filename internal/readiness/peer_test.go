@@ -23,14 +23,20 @@ func TestWhatCountsAsAServingPeer(t *testing.T) {
 		backend http.Handler
 		want    bool
 	}{
-		"another replica": {newPeerProbe(nil).recognize(status(http.StatusOK)), true},
-		"ourselves":       {probe.recognize(status(http.StatusOK)), false},
-		"unavailable":     {status(http.StatusServiceUnavailable), false},
-		"not registered":  {status(http.StatusNotFound), false},
-		"no answer": {http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }),
-			true},
+		"an answer from another replica counts": {
+			backend: newPeerProbe(nil).recognize(status(http.StatusOK)), want: true,
+		},
+		"an answer from this replica does not count": {backend: probe.recognize(status(http.StatusOK))},
+		"an unavailable API does not count":          {backend: status(http.StatusServiceUnavailable)},
+		"an unregistered API does not count":         {backend: status(http.StatusNotFound)},
+		"no answer from kube-apiserver counts": {
+			backend: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }),
+			want:    true,
+		},
 	} {
-		if handler.Store(&c.backend); probe.ask(t.Context()).mayBeAnother() != c.want {
+		handler.Store(&c.backend)
+		got := probe.ask(t.Context()).mayBeAnother()
+		if got != c.want {
 			t.Errorf("%s: want %t", name, c.want)
 		}
 	}

@@ -14,14 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// belongTo tells apart two installs that have the same flags, by their Deployments. It also has
-// the garbage collector remove the Lease, since an uninstall takes the permission away first.
-func (l *leases) belongTo(pod *corev1.Pod, leaseNamespace string) {
+// setPod records which pod this replica is. Its Deployment distinguishes two installs that have the same flags. The pod
+// also becomes the Lease's owner: an uninstall removes our permissions first, so the garbage collector must delete it.
+func (l *leases) setPod(pod *corev1.Pod, leaseNamespace string) {
 	l.pod = pod
 	if kind, name := workloadOf(pod); kind == "Deployment" {
 		l.install += "/" + name
 	}
-	// An owner in another namespace would count as gone.
+	// The garbage collector would treat an owner in another namespace as deleted.
 	if pod.Namespace == leaseNamespace {
 		l.owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}}
 	}

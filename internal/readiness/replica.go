@@ -18,9 +18,9 @@ import (
 
 const (
 	progressCheck, peerCheck = 50 * time.Millisecond, time.Second
-	// leaseRetry is how often a missing permission is tried again.
+	// leaseRetry is the pause after kube-apiserver has forbidden a request for Leases.
 	leaseRetry = 30 * time.Second
-	// leaseMemory is how long the last comparison stands while the Leases cannot be read.
+	// leaseMemory is how long the last comparison is used while the Leases cannot be read.
 	leaseMemory    = time.Minute
 	releaseTimeout = 2 * time.Second
 )
@@ -32,17 +32,17 @@ type Config struct {
 	Client kubernetes.Interface
 	// Patience is how long a change in coverage must last. It also sets the Lease's timing.
 	Patience time.Duration
-	// Replicas are compared if they agree in these four, and have the same Deployment or none.
+	// Two replicas are compared only if these four fields are equal, and they have the same Deployment or none.
 	LeaseNamespace, LeaseName, Service, NodeSelector string
 
-	// Prerequisites says what is missing before scrapes count, such as the list of nodes.
+	// Prerequisites returns an error while the server lacks something that it needs, such as the list of nodes.
 	Prerequisites func() error
 	// Nodes counts the nodes that are to be scraped.
 	Nodes    func() int
 	Progress func() Progress
 	// Covered counts the nodes that give current values.
 	Covered func() int
-	// Withdrew is called whenever the replica stops being ready for another's sake.
+	// Withdrew is called each time that the replica withdraws.
 	Withdrew func()
 }
 
@@ -66,8 +66,8 @@ type Replica struct {
 	readAt time.Time
 	// podKnown is whether kube-apiserver has said which pod this is, if any.
 	podKnown bool
-	// These keep a lasting fault to one line of the log.
-	saidForbidden, failing bool
+	// These make sure that a lasting problem is logged only once.
+	loggedForbidden, failing bool
 }
 
 // New returns a replica that is warming up.
@@ -78,12 +78,12 @@ func New(c Config) *Replica {
 	return r
 }
 
-// Check says why the replica is not ready, if so. The library has its own check for stopping.
+// Check returns why the replica is not ready, or nil. k8s.io/apiserver has its own check for the shutdown.
 func (r *Replica) Check() error { return r.status.Load().unready }
 
-// Wrap must see every request. While the replica is withdrawn or stopping, it closes each
-// connection after its next response: kube-apiserver keeps a connection to the Service's address
-// whatever becomes of the endpoint, unless it has --enable-aggregator-routing.
+// Wrap returns a handler that every request must pass through. While the replica is withdrawn or stopping, it closes
+// each connection after its next response. Without --enable-aggregator-routing, kube-apiserver connects to the
+// Service's address, and would keep using that connection after this pod has left the endpoints.
 func (r *Replica) Wrap(next http.Handler) http.Handler {
 	return r.probe.recognize(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if phase := r.status.Load().phase; phase == withdrawn || phase == stopping {
@@ -93,11 +93,12 @@ func (r *Replica) Wrap(next http.Handler) http.Handler {
 	}))
 }
 
-// Run decides until ctx ends. Then it gives up the Lease, so that a withdrawn replica can take over.
+// Run updates the readiness until ctx ends. Then it deletes the Lease, so that a withdrawn replica can take over.
 func (r *Replica) Run(ctx context.Context) {
 	r.warmUp(ctx)
 	for ctx.Err() == nil {
-		sleep(ctx, r.round(ctx))
+		pause := r.round(ctx)
+		sleep(ctx, pause)
 	}
 	r.status.Store(&status{stopping, r.Check()})
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
@@ -114,9 +115,13 @@ func sleep(ctx context.Context, pause time.Duration) {
 
 // warmUp returns once the replica could take requests, or ctx ends.
 func (r *Replica) warmUp(ctx context.Context) {
-	for began, announced := time.Now(), false; ctx.Err() == nil; {
-		waiting, pause := r.config.Prerequisites(), progressCheck
+	began := time.Now()
+	announced := false
+	for ctx.Err() == nil {
+		pause := progressCheck
+		waiting := r.config.Prerequisites()
 		if waiting != nil {
+			// The time limit of the warm-up starts only when the prerequisites are met.
 			began = time.Now().Add(pause)
 		} else {
 			always, whileAnotherServes := awaited(r.config.Progress(), r.config.Nodes() > 0, time.Since(began))
@@ -148,7 +153,7 @@ func (r *Replica) round(ctx context.Context) time.Duration {
 	o.covered = r.config.Covered()
 	err := r.readOthers(limited, o.covered)
 	o.now, o.best = time.Now(), r.best
-	// Without news of the others, a serving replica stays so.
+	// A serving replica does not withdraw while it cannot read the other Leases.
 	if ctx.Err() == nil && (err == nil || r.state.phase != serving) {
 		r.enter(r.state.next(o, r.config.Patience), o)
 	}
@@ -169,7 +174,7 @@ func (r *Replica) round(ctx context.Context) time.Duration {
 	return pause
 }
 
-// findOwnPod asks until kube-apiserver has said which pod this is, if any.
+// findOwnPod asks kube-apiserver which pod this is, if any. After one clear answer, it does not ask again.
 func (r *Replica) findOwnPod(ctx context.Context) error {
 	if r.podKnown {
 		return nil
@@ -180,12 +185,13 @@ func (r *Replica) findOwnPod(ctx context.Context) error {
 		return fmt.Errorf("finding this replica's pod: %w", err)
 	}
 	if err == nil && pod != nil {
-		r.leases.belongTo(pod, r.config.LeaseNamespace)
+		r.leases.setPod(pod, r.config.LeaseNamespace)
 	}
 	r.podKnown = true
 	return nil
 }
 
+// readOthers updates r.best from the other replicas' Leases.
 func (r *Replica) readOthers(ctx context.Context, covered int) error {
 	podErr := r.findOwnPod(ctx)
 	err := cmp.Or(r.leases.read(ctx), podErr)
@@ -202,6 +208,7 @@ func (r *Replica) readOthers(ctx context.Context, covered int) error {
 	return err
 }
 
+// enter stores the next state. If the phase changes, it updates the readiness and logs that.
 func (r *Replica) enter(next state, o observation) {
 	before := r.state.phase
 	r.state = next
@@ -226,11 +233,11 @@ func (r *Replica) enter(next state, o observation) {
 func (r *Replica) logLeaseFailure(err error) {
 	switch {
 	case apierrors.IsForbidden(err):
-		if !r.saidForbidden {
+		if !r.loggedForbidden {
 			klog.InfoS("Replicas cannot compare their coverage, so this one will stay ready if it loses its kubelets; "+
 				"grant list, create, update and delete on leases.coordination.k8s.io", "err", err)
 		}
-		r.saidForbidden = true
+		r.loggedForbidden = true
 	case err != nil && !r.failing:
 		klog.ErrorS(err, "Cannot exchange Leases with other replicas")
 	}

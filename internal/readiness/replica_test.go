@@ -114,15 +114,23 @@ func (c *fakeCluster) start(t *testing.T, covered int32, changes ...func(*Replic
 	return r
 }
 
-func (r *testReplica) expect(t *testing.T, after time.Duration, ready, sheds bool) {
+// behavior is what clients see of a replica.
+type behavior struct{ ready, closesConnections bool }
+
+func isServing() behavior   { return behavior{ready: true} }
+func isWithdrawn() behavior { return behavior{closesConnections: true} }
+
+// expect lets some time pass, and then checks the replica's behavior.
+func (r *testReplica) expect(t *testing.T, after time.Duration, want behavior) {
 	t.Helper()
 	time.Sleep(after)
 	synctest.Wait()
 	response := httptest.NewRecorder()
 	r.Wrap(http.NotFoundHandler()).ServeHTTP(response,
 		httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
-	if closes := response.Header().Get("Connection") == "close"; (r.Check() == nil) != ready || closes != sheds {
-		t.Errorf("got %v, and sheds connections: %t; want ready: %t, and sheds: %t", r.Check(), closes, ready, sheds)
+	got := behavior{ready: r.Check() == nil, closesConnections: response.Header().Get("Connection") == "close"}
+	if got != want {
+		t.Errorf("got %+v (%v), want %+v", got, r.Check(), want)
 	}
 }
 
@@ -142,13 +150,13 @@ func TestWhenAReplicaHasWarmedUp(t *testing.T) {
 		"a node is slow": {
 			progress: Progress{AnyValues: true, Unsettled: 1}, who: nobody, after: maxWarmUp,
 		},
-		"second samples are due, and a peer": {
+		"second samples are due, and a peer serves": {
 			progress: Progress{AnyValues: true, Warming: 1}, who: anotherReplica, after: maxWarmUp,
 		},
-		"second samples are due, and no peer": {progress: Progress{AnyValues: true, Warming: 1}, who: nobody},
-		"all kubelets fail, and a peer":       {who: anotherReplica, after: never},
-		"all kubelets fail, and no peer":      {who: nobody},
-		"the cluster has no nodes":            {who: anotherReplica, noNodes: true},
+		"second samples are due, and no peer serves": {progress: Progress{AnyValues: true, Warming: 1}, who: nobody},
+		"all kubelets fail, and a peer serves":       {who: anotherReplica, after: never},
+		"all kubelets fail, and no peer serves":      {who: nobody},
+		"the cluster has no nodes":                   {who: anotherReplica, noNodes: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -161,45 +169,45 @@ func TestWhenAReplicaHasWarmedUp(t *testing.T) {
 					r.whoAnswers = func(context.Context) answerer { return c.who }
 				})
 				if c.after > 0 {
-					r.expect(t, c.after-1, false, false)
+					r.expect(t, c.after-1, behavior{ready: false})
 				}
-				r.expect(t, min(c.after, 1), c.after < never, false)
+				r.expect(t, min(c.after, 1), behavior{ready: c.after < never})
 			})
 		})
 	}
 }
 
-func TestAWithdrawnOrStoppingReplicaShedsItsConnections(t *testing.T) {
+func TestAWithdrawnOrStoppingReplicaClosesItsConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster()
 		healthy, cutOff := c.start(t, 50), c.start(t, 50)
-		healthy.expect(t, time.Minute, true, false)
+		healthy.expect(t, time.Minute, isServing())
 		cutOff.covered.Store(0)
-		cutOff.expect(t, patience, true, false)
-		cutOff.expect(t, patience/3, false, true)
-		healthy.expect(t, time.Hour, true, false)
+		cutOff.expect(t, patience, isServing())
+		cutOff.expect(t, patience/3, isWithdrawn())
+		healthy.expect(t, time.Hour, isServing())
 		if healthy.withdrawals.Load() != 0 || cutOff.withdrawals.Load() != 1 {
 			t.Errorf("they withdrew %d and %d times", healthy.withdrawals.Load(), cutOff.withdrawals.Load())
 		}
 		healthy.stop()
-		healthy.expect(t, 0, true, true)
-		cutOff.expect(t, patience/3, true, false)
+		healthy.expect(t, 0, behavior{ready: true, closesConnections: true})
+		cutOff.expect(t, patience/3, isServing())
 		if leases := c.leases(t); len(leases) != 1 {
 			t.Errorf("%d Leases are left", len(leases))
 		}
 	})
 }
 
-func TestWithoutNewsOfTheOthersEveryReplicaServes(t *testing.T) {
+func TestEveryReplicaServesWhileLeasesCannotBeRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster()
 		best, behind := c.start(t, 50), c.start(t, 0)
-		behind.expect(t, time.Minute, false, true)
+		behind.expect(t, time.Minute, isWithdrawn())
 		c.down.Store(true)
 		best.covered.Store(0)
-		behind.expect(t, leaseMemory, false, true)
-		behind.expect(t, patience/3, true, false)
-		best.expect(t, 0, true, false)
+		behind.expect(t, leaseMemory, isWithdrawn())
+		behind.expect(t, patience/3, isServing())
+		best.expect(t, 0, isServing())
 	})
 }
 
@@ -207,12 +215,20 @@ func TestReplicasCompareOnlyWithinTheirInstall(t *testing.T) {
 	for name, c := range map[string]struct {
 		deployment string
 		change     func(*Replica)
-		compared   bool
+		want       behavior
 	}{
-		"the next revision":     {"server", func(*Replica) {}, true},
-		"another Deployment":    {"other", func(*Replica) {}, false},
-		"another Service":       {"server", func(r *Replica) { r.leases.install = "other" }, false},
-		"another node selector": {"server", func(r *Replica) { r.leases.selector = "pool" }, false},
+		"a replica of the next revision is compared": {
+			deployment: "server", change: func(*Replica) {}, want: isWithdrawn(),
+		},
+		"a replica of another Deployment is not compared": {
+			deployment: "other", change: func(*Replica) {}, want: isServing(),
+		},
+		"a replica behind another Service is not compared": {
+			deployment: "server", change: func(r *Replica) { r.leases.install = "other" }, want: isServing(),
+		},
+		"a replica with another node selector is not compared": {
+			deployment: "server", change: func(r *Replica) { r.leases.selector = "pool" }, want: isServing(),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -220,7 +236,7 @@ func TestReplicasCompareOnlyWithinTheirInstall(t *testing.T) {
 				cluster.nextRunsIn(t, "server", "1")
 				cluster.start(t, 50)
 				cluster.nextRunsIn(t, c.deployment, "2")
-				cluster.start(t, 0, c.change).expect(t, time.Minute, !c.compared, c.compared)
+				cluster.start(t, 0, c.change).expect(t, time.Minute, c.want)
 				for _, lease := range cluster.leases(t) {
 					if len(lease.OwnerReferences) != 1 || lease.OwnerReferences[0].UID != "uid" {
 						t.Errorf("%s would outlast its pod: %v", lease.Name, lease.OwnerReferences)
@@ -242,9 +258,9 @@ func TestADeadReplicasLeaseStopsCountingAndGoes(t *testing.T) {
 		}
 		r := c.start(t, 0)
 		_, duration := dead.timing()
-		r.expect(t, duration, false, true)
-		r.expect(t, patience/3, true, false)
-		r.expect(t, duration, true, false)
+		r.expect(t, duration, isWithdrawn())
+		r.expect(t, patience/3, isServing())
+		r.expect(t, duration, isServing())
 		if len(c.leases(t)) != 1 {
 			t.Error("the stale Lease is left")
 		}
@@ -285,7 +301,8 @@ func TestOnlyThePeersLeaseIsBelieved(t *testing.T) {
 				})
 				claim.pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: c.holder}}
 				must.Succeed(t, claim.write(t.Context(), report{covered: 999_999, ready: true}))
-				cluster.start(t, c.covered).expect(t, 2*patience, !c.wantWithdrawal, c.wantWithdrawal)
+				want := behavior{ready: !c.wantWithdrawal, closesConnections: c.wantWithdrawal}
+				cluster.start(t, c.covered).expect(t, 2*patience, want)
 			})
 		})
 	}
@@ -296,12 +313,12 @@ func TestALoneReplicaMakesFourRequestsAMinute(t *testing.T) {
 		c := newFakeCluster()
 		lone := c.start(t, 50)
 		c.ClearActions()
-		lone.expect(t, 10*time.Minute, true, false)
+		lone.expect(t, 10*time.Minute, isServing())
 		if requests := len(c.Actions()); requests != 40 {
 			t.Errorf("it made %d requests in 10 minutes", requests)
 		}
 		// Its Lease still counts just before a renewal.
 		time.Sleep(29 * time.Second)
-		c.start(t, 0).expect(t, 0, false, true)
+		c.start(t, 0).expect(t, 0, isWithdrawn())
 	})
 }

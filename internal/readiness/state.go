@@ -2,7 +2,7 @@ package readiness
 
 import "time"
 
-// A replica stands in after the API has been unavailable for maxOutage, and for standInTime at once.
+// A replica stands in after the API has been unavailable for maxOutage. It withdraws again after standInTime.
 const (
 	maxOutage   = 30 * time.Second
 	standInTime = 10 * time.Minute
@@ -21,9 +21,9 @@ const (
 //	standingIn  another replica answers, or standInTime has passed     withdrawn
 //	any         the server is told to stop                             stopping
 //
-// The rows with * hold for standingIn too. That phase is for a best replica that is ready,
-// and that kube-apiserver cannot reach, as behind a firewall. It ends now and then, since
-// kube-apiserver may keep to this replica when the other is back.
+// The rows with * also apply to standingIn. That phase is needed when the best replica is ready, but kube-apiserver
+// cannot reach it, for example because of a firewall. The phase has a time limit, because kube-apiserver may keep its
+// connection to this replica after the other one is reachable again.
 type phase uint8
 
 const (
@@ -36,12 +36,12 @@ const (
 
 func (p phase) isBehind() bool { return p == withdrawn || p == standingIn }
 
-// state is a value. The zero one is warming up.
+// state is a phase with its timers. The zero value is warming up.
 type state struct {
 	phase phase
-	// leavingSince is when the coverage began to call for a move, or zero.
+	// leavingSince is since when the coverage has called for another phase. It is zero if it does not.
 	leavingSince time.Time
-	// outageSince is when nobody began to answer, or zero. It stays while the replica stands in.
+	// outageSince is since when no replica has answered the probe, or zero. It is kept while the replica stands in.
 	outageSince time.Time
 }
 
@@ -55,17 +55,21 @@ type observation struct {
 
 func farBehind(covered, other int) bool { return 4*covered < 3*other }
 
-// next follows the table at phase.
+// next returns the state after one round. It follows the table in the comment on phase.
 func (s state) next(o observation, patience time.Duration) state {
-	behind, atOnce := farBehind(o.covered, o.best), s.phase == warmingUp
+	behind := farBehind(o.covered, o.best)
+	atOnce := s.phase == warmingUp
 	if s.phase.isBehind() {
-		atOnce = o.best == 0 || farBehind(o.best, o.covered)
+		// Returning needs more coverage than staying, so that the replica does not switch back and forth.
 		behind = 10*o.covered < 9*o.best
+		atOnce = o.best == 0 || farBehind(o.best, o.covered)
 	}
+	phaseIsRight := s.phase != warmingUp && behind == s.phase.isBehind()
+	waitedEnough := !s.leavingSince.IsZero() && o.now.Sub(s.leavingSince) >= patience
 	switch {
-	case s.phase != warmingUp && behind == s.phase.isBehind():
+	case phaseIsRight:
 		s.leavingSince = time.Time{}
-	case atOnce, !s.leavingSince.IsZero() && o.now.Sub(s.leavingSince) >= patience:
+	case atOnce || waitedEnough:
 		if behind {
 			return state{phase: withdrawn}
 		}

@@ -7,31 +7,53 @@ import (
 
 const patience = 15 * time.Second
 
-func TestTheMovesByCoverage(t *testing.T) {
-	// A step is one round, of three within the patience.
+func TestHowCoverageChangesThePhase(t *testing.T) {
+	// step is a number of rounds with the same coverage. Three rounds take as long as the patience.
 	type step struct {
-		covered, best int
-		want          phase
+		rounds, covered, best int
+		// want is the phase after each of these rounds.
+		want phase
 	}
-	const s, w = serving, withdrawn
+	startsServing := step{rounds: 1, covered: 50, best: 50, want: serving}
+	startsWithdrawn := step{rounds: 1, covered: 0, best: 50, want: withdrawn}
 	for name, steps := range map[string][]step{
-		"alone, with nothing": {{0, 0, s}, {0, 0, s}, {0, 0, s}, {0, 0, s}, {0, 0, s}},
-		"new, and far behind": {{5, 50, w}, {5, 50, w}},
-		"a little behind":     {{38, 50, s}, {38, 50, s}, {38, 50, s}, {38, 50, s}, {38, 50, s}},
-		"loses its kubelets":  {{50, 50, s}, {0, 50, s}, {0, 50, s}, {0, 50, s}, {0, 50, w}},
-		"dips again and again": {{50, 50, s}, {0, 50, s}, {0, 50, s}, {50, 50, s}, {0, 50, s},
-			{0, 50, s}, {0, 50, s}},
-		"recovers":               {{0, 50, w}, {45, 50, w}, {45, 50, w}, {45, 50, w}, {45, 50, s}},
-		"recovers only halfway":  {{0, 50, w}, {40, 50, w}, {40, 50, w}, {40, 50, w}, {40, 50, w}, {40, 50, w}},
-		"the other one dies":     {{0, 50, w}, {0, 0, s}},
-		"the other one is worse": {{10, 50, w}, {10, 5, s}},
+		"a lone replica serves with no coverage":             {{rounds: 5, covered: 0, best: 0, want: serving}},
+		"a new replica that is far behind withdraws at once": {{rounds: 2, covered: 5, best: 50, want: withdrawn}},
+		"a replica that is a little behind serves":           {{rounds: 5, covered: 38, best: 50, want: serving}},
+		"a replica that loses its kubelets withdraws after the patience": {
+			startsServing,
+			{rounds: 3, covered: 0, best: 50, want: serving},
+			{rounds: 1, covered: 0, best: 50, want: withdrawn},
+		},
+		"short losses of coverage do not add up": {
+			startsServing,
+			{rounds: 2, covered: 0, best: 50, want: serving},
+			{rounds: 1, covered: 50, best: 50, want: serving},
+			{rounds: 3, covered: 0, best: 50, want: serving},
+		},
+		"a replica that recovers serves after the patience": {
+			startsWithdrawn,
+			{rounds: 3, covered: 45, best: 50, want: withdrawn},
+			{rounds: 1, covered: 45, best: 50, want: serving},
+		},
+		"a replica that recovers only in part stays withdrawn": {
+			startsWithdrawn, {rounds: 5, covered: 40, best: 50, want: withdrawn},
+		},
+		"a withdrawn replica serves at once when its peer is gone": {
+			startsWithdrawn, {rounds: 1, covered: 0, best: 0, want: serving},
+		},
+		"a withdrawn replica serves at once when its peer is far worse": {
+			{rounds: 1, covered: 10, best: 50, want: withdrawn}, {rounds: 1, covered: 10, best: 5, want: serving},
+		},
 	} {
 		current, now := state{}, time.Now()
 		for i, step := range steps {
-			now = now.Add(patience / 3)
-			current = current.next(observation{now: now, covered: step.covered, best: step.best}, patience)
-			if current.phase != step.want {
-				t.Errorf("%s, step %d: got the phase %d, want %d", name, i, current.phase, step.want)
+			for range step.rounds {
+				now = now.Add(patience / 3)
+				current = current.next(observation{now: now, covered: step.covered, best: step.best}, patience)
+				if current.phase != step.want {
+					t.Errorf("%s, step %d: got the phase %d, want %d", name, i, current.phase, step.want)
+				}
 			}
 		}
 	}
@@ -44,14 +66,23 @@ func TestAWithdrawnReplicaStandsInWhileNobodyAnswers(t *testing.T) {
 		who   answerer
 		want  phase
 	}{
-		{0, nobody, withdrawn}, {maxOutage / 2, anotherReplica, withdrawn},
-		{maxOutage, unregistered, withdrawn}, {maxOutage, unknown, withdrawn},
-		{0, nobody, withdrawn}, {maxOutage, nobody, standingIn},
-		{standInTime / 2, thisReplica, standingIn}, {standInTime / 2, thisReplica, withdrawn},
-		{maxOutage, nobody, standingIn}, {time.Second, anotherReplica, withdrawn},
+		// A short outage, an unregistered API and an unknown result change nothing.
+		{who: nobody, want: withdrawn},
+		{after: maxOutage / 2, who: anotherReplica, want: withdrawn},
+		{after: maxOutage, who: unregistered, want: withdrawn},
+		{after: maxOutage, who: unknown, want: withdrawn},
+		// After a long outage, the replica stands in for a limited time.
+		{who: nobody, want: withdrawn},
+		{after: maxOutage, who: nobody, want: standingIn},
+		{after: standInTime / 2, who: thisReplica, want: standingIn},
+		{after: standInTime / 2, who: thisReplica, want: withdrawn},
+		// It stands in again, until another replica answers.
+		{after: maxOutage, who: nobody, want: standingIn},
+		{after: time.Second, who: anotherReplica, want: withdrawn},
 	} {
 		now = now.Add(step.after)
-		if current = current.next(observation{now, 5, 50, step.who}, patience); current.phase != step.want {
+		current = current.next(observation{now: now, covered: 5, best: 50, answerer: step.who}, patience)
+		if current.phase != step.want {
 			t.Errorf("step %d: got the phase %d, want %d", i, current.phase, step.want)
 		}
 	}

@@ -21,10 +21,11 @@ type Progress struct {
 	AnyValues bool
 }
 
-// awaited says what a new replica still waits for, if anything. While another replica serves,
-// waiting costs nothing, so then it also waits to lose no value.
+// awaited says what a new replica still waits for. It must wait for always in every case. It waits for
+// whileAnotherServes only if another replica is serving, because waiting then does no harm.
 func awaited(p Progress, hasNodes bool, scraping time.Duration) (always, whileAnotherServes error) {
-	switch early := scraping < maxWarmUp; {
+	early := scraping < maxWarmUp
+	switch {
 	case p.Unsettled > 0 && early:
 		return fmt.Errorf("%d nodes have neither given values nor failed", p.Unsettled), nil
 	case p.Warming > 0 && early:
