@@ -14,7 +14,7 @@ import (
 const (
 	description = `Check why a cluster lacks metrics, and say how to fix it. Nothing is changed.
 
-It exits with 0 only if it has seen values served, and has found no fault. With --namespace,
+It exits with 0 only if some node or pod has metrics, and there is no fault. With --namespace,
 it checks the pods and HPAs of that namespace only.`
 
 	retryPause = time.Second
@@ -41,7 +41,7 @@ func NewCommand(version string, streams genericiooptions.IOStreams) *cobra.Comma
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(overrides, command.Flags(), names)
-	// The server's own help lists the server's flags.
+	// Without this, the doctor would inherit the server's help, which lists the server's flags.
 	plain := new(cobra.Command)
 	command.SetHelpFunc(plain.HelpFunc())
 	command.SetUsageFunc(plain.UsageFunc())
@@ -60,7 +60,8 @@ func NewSubcommand(
 			if err := o.validate(args); err != nil {
 				return err
 			}
-			if err := o.complete(command, kubeconfig()); err != nil {
+			err := o.complete(command, kubeconfig())
+			if err != nil {
 				return err
 			}
 			return o.run(command.Context())
@@ -81,7 +82,7 @@ func NewSubcommand(
 func (o *options) validate(args []string) error {
 	switch {
 	case len(args) > 0:
-		return fmt.Errorf("doctor takes no argument, such as %q", args[0])
+		return fmt.Errorf("doctor takes no arguments, but got %q", args[0])
 	case o.format != "text" && o.format != "json":
 		return fmt.Errorf("--output is %q, and must be text or json", o.format)
 	}
@@ -99,7 +100,8 @@ func (o *options) complete(command *cobra.Command, kubeconfig clientcmd.ClientCo
 
 func (o *options) run(ctx context.Context) error {
 	result := o.cluster.Examine(ctx, o.afterInstall)
-	for end := time.Now().Add(o.wait); !result.Healthy && time.Now().Before(end) && ctx.Err() == nil; {
+	end := time.Now().Add(o.wait)
+	for !result.Healthy && time.Now().Before(end) && ctx.Err() == nil {
 		if o.afterInstall && result.Final {
 			break
 		}
@@ -113,7 +115,8 @@ func (o *options) run(ctx context.Context) error {
 	if o.format == "json" {
 		write = result.writeJSON
 	}
-	switch err := write(o.Out); {
+	err := write(o.Out)
+	switch {
 	case err != nil || result.Healthy:
 		return err
 	case result.hasFault():

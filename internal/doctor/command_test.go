@@ -30,8 +30,8 @@ import (
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
-// fakeCluster serves the objects of some facts, and Helm's Secrets. The server may do all but what concerns the
-// resource denied.
+// fakeCluster serves the objects of some facts, and Helm's Secrets. The server has every permission, except on the
+// resource that denied names.
 func fakeCluster(f *facts, denied string, secrets ...metav1.PartialObjectMetadata) (Cluster, *fake.Clientset) {
 	s := &f.server
 	meta := func(name string) metav1.ObjectMeta {
@@ -67,20 +67,21 @@ func fakeCluster(f *facts, denied string, secrets ...metav1.PartialObjectMetadat
 
 func TestWhatIsObserved(t *testing.T) {
 	for name, c := range map[string]struct {
-		denied string
-		change func(*fake.Clientset) error
-		want   string
+		denied    string
+		change    func(*fake.Clientset) error
+		want      string
+		wantFault bool
 	}{
-		"all is well": {want: "ok Ready: 1 of 1 pod"},
-		"no Leases":   {denied: "leases", want: "warning The server lacks permissions: list leases"},
-		"no account": {change: func(c *fake.Clientset) error {
+		"all is well":                   {want: "ok Ready: 1 of 1 pod"},
+		"the server may not use Leases": {denied: "leases", want: "warning The server lacks permissions: list leases"},
+		"the kubelet account is deleted": {wantFault: true, change: func(c *fake.Clientset) error {
 			return c.CoreV1().ServiceAccounts("kube-system").Delete(t.Context(),
 				"metrics-server-kubelet", metav1.DeleteOptions{})
 		}, want: "missing: ServiceAccount kube-system/metrics-server-kubelet\n"},
-		"no Service": {change: func(c *fake.Clientset) error {
+		"the Service is deleted": {wantFault: true, change: func(c *fake.Clientset) error {
 			return c.CoreV1().Services("kube-system").Delete(t.Context(), "metrics-server", metav1.DeleteOptions{})
 		}, want: "missing: Service kube-system/metrics-server\n"},
-		"a user who may read little": {change: func(c *fake.Clientset) error {
+		"the user may not list pods": {change: func(c *fake.Clientset) error {
 			c.PrependReactor("*", "pods", func(a clienttesting.Action) (bool, runtime.Object, error) {
 				return true, nil, apierrors.NewForbidden(a.GetResource().GroupResource(), "", io.EOF)
 			})
@@ -89,13 +90,11 @@ func TestWhatIsObserved(t *testing.T) {
 	} {
 		cluster, client := fakeCluster(healthy(), c.denied)
 		if c.change != nil {
-			if err := c.change(client); err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, c.change(client))
 		}
 		d := cluster.Examine(t.Context(), false)
-		if text := textOf(t, d); !strings.Contains(text, c.want) ||
-			d.Healthy == (name == "no account" || name == "no Service") {
+		text := textOf(t, d)
+		if !strings.Contains(text, c.want) || d.Healthy == c.wantFault {
 			t.Errorf("%s: healthy is %t:\n%s", name, d.Healthy, text)
 		}
 	}
@@ -172,9 +171,9 @@ func TestHowLongItWaits(t *testing.T) {
 		lasting      int
 		want         time.Duration
 	}{
-		"for a fix":                   {false, 2, time.Minute},
-		"for first values":            {true, 0, time.Minute},
-		"for an install that is sure": {true, 2, 0},
+		"it waits for someone to fix a lasting gap":            {lasting: 2, want: time.Minute},
+		"after an install, it waits for the first values":      {afterInstall: true, lasting: 0, want: time.Minute},
+		"after an install, it stops at once for a lasting gap": {afterInstall: true, lasting: 2, want: 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := healthy()
@@ -185,7 +184,8 @@ func TestHowLongItWaits(t *testing.T) {
 			o.Out = &out
 			o.cluster, _ = fakeCluster(f, "")
 			start := time.Now()
-			if err := o.run(t.Context()); err == nil || time.Since(start) != c.want ||
+			err := o.run(t.Context())
+			if err == nil || time.Since(start) != c.want ||
 				strings.Count(out.String(), `"healthy": false`) != 1 {
 				t.Errorf("%s: got %v after %s:\n%s", name, err, time.Since(start), &out)
 			}
@@ -200,13 +200,14 @@ func TestBadCommandLines(t *testing.T) {
 	} {
 		command := NewCommand("test", genericiooptions.NewTestIOStreamsDiscard())
 		command.SetArgs(strings.Fields(args))
-		if err := command.Execute(); err == nil || !strings.Contains(err.Error(), want) {
+		err := command.Execute()
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", args, err)
 		}
 	}
 }
 
-func TestTheTextIsShortAndOnlyText(t *testing.T) {
+func TestTextFromTheClusterIsShortenedAndMadePrintable(t *testing.T) {
 	f := finding{Status: fault, Summary: "Nodes", Cause: strings.Repeat("\x1b[2J\n", 1e5), remedy: remedy{
 		Command: quote("kubectl", "a\nb"), See: quote("kubectl", "a'; rm -rf $HOME"),
 	}}

@@ -13,7 +13,7 @@ const (
 	ok      status = "ok"
 	warning status = "warning"
 	fault   status = "fault"
-	// unchecked is for a check that could not be made. It is no fault.
+	// unchecked is for a check that could not be made. It does not count as a fault.
 	unchecked status = "unchecked"
 )
 
@@ -50,10 +50,10 @@ const (
 // gapOf is the symptom of objects that lack metrics for a reason.
 func gapOf(why reason.Reason) symptom { return symptom(why.String()) }
 
-// noProvider is the symptom of a client that needs an API group.
+// noProvider is the symptom of an HPA that needs an API group which no server provides.
 func noProvider(group string) symptom { return symptom(group) }
 
-// outage is what follows from a server that cannot work at all.
+// outage returns the symptoms of a server that cannot work at all, with any others that are given.
 func outage(more ...symptom) []symptom { return append(more, podUnready, notRouted, notAnswered) }
 
 type finding struct {
@@ -70,16 +70,17 @@ type finding struct {
 	Effects []finding `json:"effects,omitempty"`
 	remedy
 
-	is       symptom
+	// symptom lets an earlier finding explain this one. explains has the symptoms that this one can cause.
+	symptom  symptom
 	explains []symptom
-	// mayPass is set for a fault that a healthy server shows too, as it starts.
-	mayPass bool
+	// temporary is set for a fault that may end by itself, such as one that a healthy server shows while it starts.
+	temporary bool
 }
 
 type remedy struct {
 	// Fix says what to do, or what to decide.
 	Fix string `json:"fix,omitempty"`
-	// Command does it when pasted. Only reapply sets it.
+	// Command applies the fix when it is pasted. Only reapply sets it.
 	Command string `json:"command,omitempty"`
 	// See is a command that only shows more.
 	See string `json:"see,omitempty"`
@@ -87,10 +88,10 @@ type remedy struct {
 
 // Diagnosis is the result of one look at a cluster.
 type Diagnosis struct {
-	// Healthy is whether values were seen, and no fault.
+	// Healthy is true if some node or pod has metrics, and there is no fault.
 	Healthy  bool      `json:"healthy"`
 	Findings []finding `json:"findings"`
-	// Final is whether there is a fault that waiting will not end.
+	// Final is true if there is a fault that waiting will not fix.
 	Final bool `json:"-"`
 	// Nodes and Pods are zero unless this project's server has answered.
 	Nodes, Pods Count `json:"-"`
@@ -128,7 +129,7 @@ func diagnose(f *facts) (d Diagnosis) {
 	if !seen && !d.hasFault() {
 		d.add(finding{
 			Check: checkCluster, Status: unchecked, Summary: "No values were seen",
-			Cause:  "no node or pod whose metrics this user may list has any",
+			Cause:  "there are no metrics among the nodes and pods that this user may list",
 			remedy: remedy{Fix: "run the doctor as a user who may list the nodes or pods of " + metricsGroup},
 		})
 	}
@@ -137,25 +138,27 @@ func diagnose(f *facts) (d Diagnosis) {
 	slices.SortStableFunc(d.Findings, func(a, b finding) int {
 		return slices.Index(order, a.Status) - slices.Index(order, b.Status)
 	})
-	d.Final = slices.ContainsFunc(d.Findings, func(f finding) bool { return f.Status == fault && !f.mayPass })
+	d.Final = slices.ContainsFunc(d.Findings, func(f finding) bool { return f.Status == fault && !f.temporary })
 	if f.nodes.givesReasons() {
 		d.Nodes, d.Pods = Count{f.nodes.Served, f.nodes.total()}, Count{f.pods.Served, f.pods.total()}
 	}
 	return d
 }
 
-// add puts a finding beneath the first that explains it, which is then as grave, and explains what it does.
+// add appends a finding, or makes it an effect of the first finding that explains it. A cause of a fault becomes a
+// fault too, and also explains everything that its effect explains.
 func (d *Diagnosis) add(found finding) {
-	at := slices.IndexFunc(d.Findings, func(f finding) bool { return slices.Contains(f.explains, found.is) })
+	at := slices.IndexFunc(d.Findings, func(f finding) bool { return slices.Contains(f.explains, found.symptom) })
 	if at < 0 {
 		d.Findings = append(d.Findings, found)
 		return
 	}
 	cause := &d.Findings[at]
 	found.remedy = remedy{}
-	cause.Effects, cause.explains = append(cause.Effects, found), slices.Concat(cause.explains, found.explains)
+	cause.Effects = append(cause.Effects, found)
+	cause.explains = slices.Concat(cause.explains, found.explains)
 	if found.Status == fault && cause.Status != fault {
-		cause.Status, cause.mayPass = fault, found.mayPass
+		cause.Status, cause.temporary = fault, found.temporary
 	}
 }
 

@@ -149,7 +149,7 @@ func TestMissingPermissions(t *testing.T) {
 			f.addFlags("--kubelet-insecure-tls")
 			f.server.kubeletsMayListPods = true
 		},
-		want: []string{"warning Whoever answers"},
+		want: []string{"warning An attacker who impersonates a kubelet"},
 	}})
 }
 
@@ -260,7 +260,7 @@ func TestTheServersFaults(t *testing.T) {
 			f.takeDown("MissingEndpoints", "none")
 			f.server.noEndpoints, f.server.service.Spec.Ports[0].TargetPort = true, intstr.FromString("web")
 		},
-		want: []string{"names no port of theirs"},
+		want: []string{"no port with the name in the Service's targetPort"},
 	}})
 }
 
@@ -318,7 +318,7 @@ func TestTheAPIsFaults(t *testing.T) {
 		name:   "upstream has no v1, whatever its shutdown delay",
 		change: func(f *facts) { f.runUpstream(); f.addFlags("--shutdown-delay-duration=10s") },
 	}, {
-		name: "a swap was left at its first step",
+		name: "a migration was left at its first step",
 		change: func(f *facts) {
 			f.apis = f.apis[:1]
 			f.apis[0].object.Spec.InsecureSkipTLSVerify = true
@@ -559,7 +559,7 @@ func TestTheAutoscalersFaults(t *testing.T) {
 	}, {
 		name:   "an HPA's target is gone",
 		change: func(f *facts) { f.addHPA("a", "gone", "FailedGetScale") },
-		want:   []string{"for FailedGetScale", "describe hpa a"},
+		want:   []string{"with the reason FailedGetScale", "describe hpa a"},
 	}})
 }
 
@@ -573,27 +573,29 @@ func TestTwoFaultsAreTwoFindings(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatWaitingCannotEndIsFinal(t *testing.T) {
+func TestAFaultIsFinalOnlyIfWaitingCannotFixIt(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*facts)
-		want   bool
+		change    func(*facts)
+		wantFinal bool
 	}{
-		"a lasting gap": {func(f *facts) { f.failNodes(reason.CertificateNotTrusted, "a", "b") }, true},
-		"the same in a rollout": {func(f *facts) {
+		"a lasting gap is final": {
+			change: func(f *facts) { f.failNodes(reason.CertificateNotTrusted, "a", "b") }, wantFinal: true,
+		},
+		"a lasting gap during a rollout is not final": {change: func(f *facts) {
 			f.failNodes(reason.CertificateNotTrusted, "a", "b")
 			f.server.deployment.Generation++
-		}, false},
-		"a crash that a rollout is fixing": {func(f *facts) {
+		}},
+		"a crash is final": {change: func(f *facts) { f.stopPod(ended("Error", "")) }, wantFinal: true},
+		"a crash of an image that a rollout replaces is not final": {change: func(f *facts) {
 			f.stopPod(ended("Error", ""))
 			f.server.pods[0].Spec.Containers = []corev1.Container{{Image: "example/ms:0"}}
 			f.server.deployment.Generation++
-		}, false},
-		"a starting pod": {func(f *facts) { f.stopPod(corev1.ContainerState{}) }, false},
-		"a crash":        {func(f *facts) { f.stopPod(ended("Error", "")) }, true},
+		}},
+		"a pod that is starting is not final": {change: func(f *facts) { f.stopPod(corev1.ContainerState{}) }},
 	} {
 		f := healthy()
 		c.change(f)
-		if d := diagnose(f); d.Healthy || d.Final != c.want {
+		if d := diagnose(f); d.Healthy || d.Final != c.wantFinal {
 			t.Errorf("%s: got %+v", name, d)
 		}
 	}

@@ -4,7 +4,9 @@
 //
 //   - The server is the workload behind the Service that the APIService of metrics.k8s.io names. Only an administrator
 //     can write an APIService, so the doctor finds the server in no other way.
-//   - A finding is one result of a rule. If an earlier finding explains it, it is listed as that one's effect.
+//   - A rule is a method of facts that looks for one kind of problem.
+//   - A finding is one result of a rule. If an earlier finding explains it, it is listed as an effect of that one.
+//   - A symptom links the two: a finding has at most one symptom, and lists the symptoms that it can cause.
 //   - The installer is the tool that owns the server's objects, such as Helm or Argo CD.
 //   - A remedy says what to do. Administrators paste its command, so that is never made from what the doctor has
 //     read in the server's objects: see [facts.reapply].

@@ -23,13 +23,13 @@ const (
 	metricsGroup  = "metrics.k8s.io"
 	customGroup   = "custom.metrics.k8s.io"
 	externalGroup = "external.metrics.k8s.io"
-	// mainAPI is the one that the HPA, the VPA and kubectl top all use.
+	// mainAPI is the APIService that the HPA, the VPA and kubectl top all use.
 	mainAPI     = "v1beta1." + metricsGroup
 	v1API       = "v1." + metricsGroup
 	metricsPath = "/apis/" + metricsGroup + "/v1beta1"
 )
 
-// facts is what was seen of a cluster. A zero field means that nothing was, and no rule takes that for a fault.
+// facts is what the doctor has read from a cluster. A zero field was not read, so no rule may treat it as a fault.
 type facts struct {
 	now          time.Time
 	afterInstall bool
@@ -48,21 +48,22 @@ type facts struct {
 	// nodeObjects has the nodes by name. It is nil if they were not needed, or may not be listed.
 	nodeObjects map[string]*corev1.Node
 	hpas        []autoscaler
-	// helmRevision is the current one of the server's Helm release, or zero if there is none to apply again.
+	// helmRevision is the current revision of the server's Helm release. It is zero if a rollback to it is not safe.
 	helmRevision int
 }
 
 // api is one version of a metrics API.
 type api struct {
-	// name is that of its APIService, which is zero if it may not be read.
+	// name is the name of its APIService.
 	name, group string
-	object      apiService
+	// object is zero if the user may not read APIServices.
+	object apiService
 	// failure is why it does not answer.
 	failure          error
 	blocksNamespaces bool
 }
 
-// apiService is the part that is read. The real type would bring in all of kube-aggregator.
+// apiService has the fields of an APIService that the doctor needs. The real type would import all of kube-aggregator.
 type apiService struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
@@ -77,7 +78,7 @@ type apiService struct {
 	} `json:"status"`
 }
 
-// unavailability is the zero Condition if kube-apiserver finds no fault.
+// unavailability returns the condition that says why the API is not available, or the zero Condition.
 func (a apiService) unavailability() metav1.Condition {
 	for _, c := range a.Status.Conditions {
 		if c.Type == "Available" && c.Status != metav1.ConditionTrue {
@@ -113,7 +114,7 @@ func (f *facts) isThisProject() bool {
 func (a api) registered() bool { return a.name != "" }
 func (a api) answers() bool    { return a.registered() && a.failure == nil }
 
-// leadsToServer goes by the group where the APIService may not be read.
+// leadsToServer reports whether an API is routed to the server. If its APIService was not read, the group decides.
 func (f *facts) leadsToServer(a api) bool {
 	if a.object.Spec.Service.Name == "" {
 		return a.group == metricsGroup
@@ -121,17 +122,17 @@ func (f *facts) leadsToServer(a api) bool {
 	return a.object.Spec.Service == f.server.NamespacedName
 }
 
-// server is what is behind metrics.k8s.io. Its name is that of the Service.
+// server is the workload that serves metrics.k8s.io. Its name is the name of its Service.
 type server struct {
 	types.NamespacedName
 	service    *corev1.Service
 	deployment *appsv1.Deployment
-	// missing names what it needs and is known not to exist.
+	// missing has the objects that the server needs, and that do not exist.
 	missing []object
-	// pods leaves out those that are ending.
+	// pods leaves out those that are terminating or have finished.
 	pods       []corev1.Pod
 	podsListed bool
-	// logs has the ends of some pods' logs, by their names.
+	// logs has the last lines of some pods' logs, by pod name.
 	logs        map[string]string
 	noEndpoints bool
 	leases      []coordinationv1.Lease
@@ -139,7 +140,7 @@ type server struct {
 
 	permissionsChecked bool
 	denied             []permission
-	// kubeletsMayListPods is about the token that they get.
+	// kubeletsMayListPods is true if the token that the server sends to kubelets can list all pods.
 	kubeletsMayListPods bool
 }
 
@@ -154,7 +155,7 @@ func (s *server) lacks(kind string) bool {
 	return slices.ContainsFunc(s.missing, func(o object) bool { return o.kind == kind })
 }
 
-// podSpec is that of the pods to come, or else of one that is there.
+// podSpec returns the Deployment's template. Without a Deployment, it returns the spec of a running pod.
 func (s *server) podSpec() corev1.PodSpec {
 	switch {
 	case s.deployment != nil:
@@ -165,13 +166,18 @@ func (s *server) podSpec() corev1.PodSpec {
 	return corev1.PodSpec{}
 }
 
-// container passes over sidecars that come first. Its name is empty if there is none.
+// container returns the one named metrics-server, or else the first. The result has no name if there is none.
 func (s *server) container() corev1.Container {
 	all := s.podSpec().Containers
 	if len(all) == 0 {
 		return corev1.Container{}
 	}
-	return all[max(0, slices.IndexFunc(all, func(c corev1.Container) bool { return c.Name == "metrics-server" }))]
+	for _, c := range all {
+		if c.Name == "metrics-server" {
+			return c
+		}
+	}
+	return all[0]
 }
 
 func (s *server) flags() flags {
@@ -192,7 +198,7 @@ func (s *server) named(flag string) types.NamespacedName {
 	return types.NamespacedName{Namespace: s.Namespace, Name: value}
 }
 
-// kubeletAccount is the one whose tokens kubelets get.
+// kubeletAccount returns the ServiceAccount whose tokens the server sends to kubelets.
 func (s *server) kubeletAccount() types.NamespacedName {
 	if account := s.named("kubelet-service-account"); account.Name != "" {
 		return account
@@ -200,17 +206,18 @@ func (s *server) kubeletAccount() types.NamespacedName {
 	return s.account()
 }
 
-func (s *server) keepsCertificate() bool {
+// managesCertificate reports whether the server makes and renews its own certificate, in a Secret.
+func (s *server) managesCertificate() bool {
 	return s.flags().value("tls-secret") != "" && s.flags().value("tls-cert-file") == ""
 }
 
-// rollingOut is whether older pods may be answering.
+// rollingOut reports whether pods of an older revision may still be answering.
 func (s *server) rollingOut() bool {
 	d := s.deployment
 	return d != nil && (d.Status.ObservedGeneration < d.Generation || d.Status.UpdatedReplicas < d.Status.Replicas)
 }
 
-// isReplacing reports whether a rollout is bringing pods that differ from this one in what can stop it.
+// isReplacing reports whether a rollout may fix this pod: the new pods have another image, arguments or memory limit.
 func (s *server) isReplacing(pod *corev1.Pod) bool {
 	next := s.container()
 	return s.rollingOut() && !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
@@ -219,7 +226,7 @@ func (s *server) isReplacing(pod *corev1.Pod) bool {
 	})
 }
 
-// replicas is the number that is wanted, which a rollout does not change.
+// replicas returns the desired number of pods. A rollout does not change it.
 func (s *server) replicas() int {
 	if s.deployment == nil || s.deployment.Spec.Replicas == nil {
 		return len(s.pods)
@@ -242,12 +249,12 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-func isEnding(pod corev1.Pod) bool {
+func isTerminatingOrDone(pod corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed ||
 		pod.Status.Phase == corev1.PodSucceeded
 }
 
-// workloadOf returns a pod's controller, or its Deployment. It is the pod itself if it has none.
+// workloadOf returns a pod's controller, or its Deployment. A pod with no controller is its own workload.
 func workloadOf(pod *corev1.Pod) (kind, name string) {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil {
@@ -263,7 +270,7 @@ func workloadOf(pod *corev1.Pod) (kind, name string) {
 // flags is a command line.
 type flags []string
 
-// nameOf is empty for an argument that is no long flag.
+// nameOf returns "name" for "--name=value". It is empty if the argument is not a long flag.
 func nameOf(arg string) string {
 	if name, isFlag := strings.CutPrefix(arg, "--"); isFlag {
 		name, _, _ = strings.Cut(name, "=")
@@ -275,8 +282,9 @@ func nameOf(arg string) string {
 // joined writes "--name value" as "--name=value".
 func (f flags) joined() (joined flags) {
 	for _, arg := range f {
-		if last := len(joined) - 1; last >= 0 && !strings.HasPrefix(arg, "-") &&
-			nameOf(joined[last]) != "" && !strings.Contains(joined[last], "=") {
+		last := len(joined) - 1
+		lastNeedsValue := last >= 0 && nameOf(joined[last]) != "" && !strings.Contains(joined[last], "=")
+		if lastNeedsValue && !strings.HasPrefix(arg, "-") {
 			joined[last] += "=" + arg
 		} else {
 			joined = append(joined, arg)
@@ -285,7 +293,7 @@ func (f flags) joined() (joined flags) {
 	return joined
 }
 
-// value returns a flag's last, which is "true" if it stands alone.
+// value returns the last value that a flag is given. A flag with no value, such as --name, gives "true".
 func (f flags) value(name string) string {
 	for _, arg := range slices.Backward(f.joined()) {
 		if nameOf(arg) == name {
@@ -305,11 +313,11 @@ func (f flags) isOn(name string) bool {
 
 // coverage is which nodes, or which pods, have metrics.
 type coverage struct {
-	// read is whether there is a report. Where the server gives none, it is made by comparing lists, and its one gap
-	// has no reason.
+	// read is true if there is a report. If the server gives none, the doctor makes one by comparing lists. That report
+	// has one gap, with no reason.
 	read bool
 	reason.Report
-	// failure is the server's, and never the user's lack of permission.
+	// failure is the server's error. The user's lack of permission does not count as one.
 	failure error
 }
 
@@ -323,7 +331,7 @@ func (c coverage) total() int {
 	return total
 }
 
-// autoscaler is an HPA, and what its target's selector selects if that was read.
+// autoscaler is an HPA, with the pods that its target selects and their gaps, if those were read.
 type autoscaler struct {
 	*autoscalingv2.HorizontalPodAutoscaler
 	pods []corev1.Pod
@@ -343,7 +351,7 @@ func (a autoscaler) condition(
 	return autoscalingv2.HorizontalPodAutoscalerCondition{}
 }
 
-// works is also true for a target that someone has scaled to zero.
+// works reports whether the HPA is active. It is also true if someone has scaled the target to zero.
 func (a autoscaler) works() bool {
 	active := a.condition(autoscalingv2.ScalingActive)
 	return active.Status == corev1.ConditionTrue || active.Reason == "ScalingDisabled"

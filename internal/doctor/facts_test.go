@@ -106,7 +106,8 @@ func (f *facts) addNode(name string) *corev1.Node {
 func (f *facts) takeDown(why, message string) {
 	f.nodes, f.pods = coverage{}, coverage{}
 	for i := range f.apis {
-		if f.apis[i].failure = errors.New(message); why != "" {
+		f.apis[i].failure = errors.New(message)
+		if why != "" {
 			f.apis[i].object.Status.Conditions = []metav1.Condition{{Type: "Available", Reason: why, Message: message}}
 		}
 	}
@@ -121,7 +122,7 @@ func (f *facts) stopPod(state corev1.ContainerState) {
 	}
 }
 
-// failNodes takes the values of some nodes, each with one pod.
+// failNodes removes the metrics of some nodes, and of one pod on each.
 func (f *facts) failNodes(why reason.Reason, nodes ...string) {
 	gap := reason.Gap{Reason: why.String(), Advice: why.Advice(), Count: len(nodes), Lasting: len(nodes)}
 	pods := gap
@@ -137,7 +138,7 @@ func (f *facts) deny(resources ...string) {
 		func(p permission) bool { return !slices.Contains(resources, p.resource) })
 }
 
-// addHPA adds one on CPU utilization. It works unless there is a reason why not.
+// addHPA adds an HPA on CPU utilization. why is the reason for which it does not scale, or empty if it works.
 func (f *facts) addHPA(name, target, why string, pods ...corev1.Pod) *autoscaler {
 	hpa := &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}}
 	hpa.Spec.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: target}

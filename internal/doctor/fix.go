@@ -67,8 +67,8 @@ func (f *facts) reconfigure(what string) remedy {
 	case !known:
 		return remedy{Fix: what + ", in the way that the server was installed"}
 	case installer.Tool == Distribution:
-		return remedy{Fix: what + ". Only " + installer.String() + " can do that: ask its provider, or turn its " +
-			"server off and install this one"}
+		return remedy{Fix: what + ". Only " + installer.String() + " can do that: ask its provider, or turn off " +
+			"the distribution's metrics-server and install this one"}
 	case installer.Tool == Kubectl:
 		return remedy{Fix: what + ", in your manifests or kustomization, and apply them again"}
 	case installer.Tool == Helm:

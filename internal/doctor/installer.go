@@ -10,7 +10,7 @@ import (
 	"github.com/metricsserver/metrics-server/charts"
 )
 
-// Tool is what keeps an object, and would undo a change made beside it.
+// Tool is the program that manages an object. It may undo a change that is made in any other way.
 type Tool int
 
 // The tools. A Template is a chart's output that Helm itself did not apply.
@@ -30,13 +30,14 @@ type Installer struct {
 	Tool Tool
 	// Name and Namespace are those of the release, Application, Kustomization or HelmRelease, where known.
 	Name, Namespace string
-	// Mark is the label or annotation that tells a Distribution or Fleet.
+	// Mark is the label or annotation that identifies a Distribution or Fleet.
 	Mark string
 	// TurnOff says how to turn off the server of a Distribution.
 	TurnOff string
 }
 
-// InstallerOf reads an object's marks. Tools that drive Helm leave its marks too, so they come first.
+// InstallerOf finds the installer from an object's labels and annotations. Tools that run Helm also leave Helm's
+// annotations, so they are checked first.
 func InstallerOf(object metav1.Object) Installer {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	release := annotations["meta.helm.sh/release-name"]
@@ -68,7 +69,7 @@ func InstallerOf(object metav1.Object) Installer {
 	return Installer{}
 }
 
-// managedBy takes an empty operation for any.
+// managedBy reports whether a field manager has written the object. An empty operation matches every operation.
 func managedBy(object metav1.Object, manager string, operation metav1.ManagedFieldsOperationType) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == manager && (operation == "" || entry.Operation == operation)

@@ -36,13 +36,13 @@ type Cluster struct {
 	Installed types.NamespacedName
 	// raw reads the APIs that Client has no types for.
 	raw rest.Interface
-	// namespace is the user's own. Unless onlyNamespace is set, it is used where all namespaces are forbidden.
+	// namespace is the user's default. It is used if onlyNamespace is set, or if the user may not list all namespaces.
 	namespace     string
 	onlyNamespace bool
 	shell         shell
 }
 
-// Connect sends no request yet.
+// Connect makes the clients for a cluster. It sends no request.
 func Connect(kubeconfig clientcmd.ClientConfig, version string) (c Cluster, err error) {
 	config, err := kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
@@ -57,15 +57,16 @@ func Connect(kubeconfig clientcmd.ClientConfig, version string) (c Cluster, err 
 	config.Timeout = cmp.Or(config.Timeout, defaultRequestTimeout)
 	config.UserAgent, config.WarningHandler = "metrics-server-doctor/"+version, rest.NoWarnings{}
 	config.QPS, config.Burst = 50, 100
-	if c.Client, err = kubernetes.NewForConfig(config); err != nil {
+	c.Client, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return c, err
 	}
 	c.raw = c.Client.Discovery().RESTClient()
 	return c, nil
 }
 
-// Examine looks at the cluster once. With afterInstall it asks whether an install of this server has worked, not
-// whether all is well. It then reads no HPA, log or Secret, so that the pod of helm test needs no right to.
+// Examine looks at the cluster once. With afterInstall, it checks only whether an install of this server has worked.
+// It then reads no HPA, log or Secret, so that the pod of helm test needs no permission for them.
 func (c Cluster) Examine(ctx context.Context, afterInstall bool) Diagnosis {
 	o := &observer{Cluster: c, facts: &facts{now: time.Now(), afterInstall: afterInstall, shell: c.shell}}
 	o.observeAPIs(ctx)
@@ -99,7 +100,7 @@ func (o *observer) get(path ...string) *rest.Request {
 	return o.raw.Get().AbsPath(path...).SetHeader("Accept", "application/json").MaxRetries(1)
 }
 
-// list takes an empty namespace or selector for all.
+// list builds a list request. An empty namespace means all namespaces, and an empty selector means all objects.
 func (o *observer) list(api, resource, namespace, selector string) *rest.Request {
 	request := o.get(api).NamespaceIfScoped(namespace, namespace != "").Resource(resource)
 	if selector != "" {
@@ -123,16 +124,20 @@ func (o *observer) inWidestScope(c check, what string, try func(namespace string
 		return try(o.namespace)
 	}
 	err := try(metav1.NamespaceAll)
-	if !apierrors.IsForbidden(err) || try(o.namespace) != nil {
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	ownErr := try(o.namespace)
+	if ownErr != nil {
 		return err
 	}
 	o.couldNotCheck(c, what+" outside the namespace "+o.namespace, err)
 	return nil
 }
 
-// observeAPIs goes by discovery, which any user may read, and adds what the APIServices say.
+// observeAPIs finds the metrics APIs. It starts from discovery, which any user may read, and adds the APIServices.
 func (o *observer) observeAPIs(ctx context.Context) {
-	// The namespace controller makes this same call, and deletes nothing for good while a part of it fails.
+	// The namespace controller makes this same call, and cannot finish deleting a namespace while any part fails.
 	groups, _, err := o.Client.Discovery().ServerGroupsAndResources()
 	stale, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {
@@ -150,9 +155,9 @@ func (o *observer) observeAPIs(ctx context.Context) {
 	}
 	list, err := fetch[struct{ Items []apiService }](ctx, o.get("/apis/apiregistration.k8s.io/v1/apiservices"))
 	if err != nil {
-		o.couldNotCheck(checkAPIServices, "the APIServices, nor the pods behind them", err)
+		o.couldNotCheck(checkAPIServices, "the APIServices and the pods behind them", err)
 	} else {
-		clear(objects) // Discovery lags behind them.
+		clear(objects) // The APIServices are more up to date than discovery.
 	}
 	for _, a := range list.Items {
 		objects[schema.GroupVersion{Group: a.Spec.Group, Version: a.Spec.Version}] = a
@@ -221,7 +226,7 @@ func (o *observer) observeHelmRelease(ctx context.Context) {
 	if err != nil || release.Namespace == "" {
 		return
 	}
-	// A failure costs only the command.
+	// If this fails, the finding only lacks its Run line.
 	list, _ := fetch[metav1.PartialObjectMetadataList](ctx,
 		o.list("/api/v1", "secrets", release.Namespace, selector.String()).SetHeader("Accept", asMetadata))
 	newest, status := 0, ""

@@ -24,7 +24,8 @@ func (o *observer) observeServer(ctx context.Context) {
 		return
 	}
 	service, err := o.Client.CoreV1().Services(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
-	if o.exists(object{"Service", s.NamespacedName}, err) {
+	o.noteFailedGet(object{"Service", s.NamespacedName}, err)
+	if err == nil {
 		s.service = service
 		if len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
 			o.couldNotCheck(checkServer, "the server's pods and permissions",
@@ -40,14 +41,20 @@ func (o *observer) observeServer(ctx context.Context) {
 	o.observeNamedObjects(ctx)
 	o.observePermissions(ctx)
 	if s.readyPods() < len(s.pods) {
-		// Without them, a withdrawn replica is reported as any unready one.
-		if list, err := o.Client.CoordinationV1().Leases(s.leaseNamespace()).List(ctx,
-			metav1.ListOptions{LabelSelector: leaseGroupLabel + "=" + s.leaseName()}); err == nil {
-			s.leases = list.Items
-		}
+		o.observeLeases(ctx)
 	}
 	if !o.api(mainAPI).answers() {
 		o.observePolicies(ctx)
+	}
+}
+
+func (o *observer) observeLeases(ctx context.Context) {
+	s := &o.server
+	list, err := o.Client.CoordinationV1().Leases(s.leaseNamespace()).List(ctx,
+		metav1.ListOptions{LabelSelector: leaseGroupLabel + "=" + s.leaseName()})
+	// Without the Leases, a withdrawn replica is still reported, as a pod that is not ready.
+	if err == nil {
+		s.leases = list.Items
 	}
 }
 
@@ -60,14 +67,13 @@ func (o *observer) observePolicies(ctx context.Context) {
 	o.server.policies = list.Items
 }
 
-// exists notes why an object could not be got.
-func (o *observer) exists(what object, err error) bool {
+// noteFailedGet records an object as missing or as unchecked, if the request for it has failed.
+func (o *observer) noteFailedGet(what object, err error) {
 	if apierrors.IsNotFound(err) {
 		o.server.missing = append(o.server.missing, what)
 	} else if err != nil {
 		o.couldNotCheck(checkServer, "the "+what.String(), err)
 	}
-	return err == nil
 }
 
 // observeWorkload finds the Deployment by the Service's pods, or else by its name.
@@ -80,7 +86,7 @@ func (o *observer) observeWorkload(ctx context.Context) {
 			o.couldNotCheck(checkServer, "the server's pods", err)
 			return
 		}
-		s.pods = slices.DeleteFunc(pods.Items, isEnding)
+		s.pods = slices.DeleteFunc(pods.Items, isTerminatingOrDone)
 	}
 	kind, name := "Deployment", s.NamespacedName
 	if s.service != nil {
@@ -93,7 +99,8 @@ func (o *observer) observeWorkload(ctx context.Context) {
 		return
 	}
 	deployment, err := o.Client.AppsV1().Deployments(s.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if !o.exists(object{kind, name}, err) {
+	if err != nil {
+		o.noteFailedGet(object{kind, name}, err)
 		return
 	}
 	s.deployment = deployment
@@ -116,25 +123,26 @@ func (o *observer) observeEndpoints(ctx context.Context) {
 	})
 }
 
-// observeNamedObjects looks for those that the pods name.
+// observeNamedObjects checks that the ServiceAccounts and the Secret which the pods name exist.
 func (o *observer) observeNamedObjects(ctx context.Context) {
 	s := &o.server
 	for _, name := range slices.Compact([]types.NamespacedName{s.account(), s.kubeletAccount()}) {
 		_, err := o.Client.CoreV1().ServiceAccounts(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-		o.exists(object{"ServiceAccount", name}, err)
+		o.noteFailedGet(object{"ServiceAccount", name}, err)
 	}
-	if name := s.named("tls-secret"); s.keepsCertificate() && !o.afterInstall {
-		// Only its metadata, so that the keys stay in the cluster.
-		o.exists(object{"Secret", name}, o.list("/api/v1", "secrets", name.Namespace, "").Name(name.Name).
-			SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Error())
+	if name := s.named("tls-secret"); s.managesCertificate() && !o.afterInstall {
+		// Read only its metadata, so that the keys stay in the cluster.
+		err := o.list("/api/v1", "secrets", name.Namespace, "").Name(name.Name).
+			SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Error()
+		o.noteFailedGet(object{"Secret", name}, err)
 	}
 }
 
-// observePermissions asks by SubjectAccessReviews, which store nothing.
+// observePermissions finds the permissions that the server lacks. Its SubjectAccessReviews are not stored.
 func (o *observer) observePermissions(ctx context.Context) {
 	s := &o.server
 	if s.flags().value("kubeconfig") != "" {
-		return // It is then not its ServiceAccount.
+		return // The server then does not log in as its ServiceAccount.
 	}
 	var failure error
 	may := func(account types.NamespacedName, what authorizationv1.ResourceAttributes) bool {
@@ -167,8 +175,8 @@ func (o *observer) observePermissions(ctx context.Context) {
 	s.permissionsChecked, s.denied = true, denied
 }
 
-// observeLogs reads those of unready pods, and of a server that has gaps and gives no reasons. A log
-// comes from the pod's kubelet, so a node that is not ready would only make the doctor wait.
+// observeLogs reads the logs of unready pods, and of a server that has gaps but gives no reasons. It skips a pod whose
+// node is not ready: the log comes from that node's kubelet, so the request would only time out.
 func (o *observer) observeLogs(ctx context.Context) {
 	s := &o.server
 	container := s.container()
@@ -176,7 +184,7 @@ func (o *observer) observeLogs(ctx context.Context) {
 	unexplained := len(o.nodes.Gaps) > 0 && !o.nodes.givesReasons()
 	for i := 0; i < len(s.pods) && len(s.logs) < maxLogs; i++ {
 		if pod := &s.pods[i]; (unexplained || !isReady(pod)) && o.nodeProblem(pod) == "" {
-			// A log that cannot be read costs only a hint.
+			// If this fails, the finding only lacks a hint.
 			log, _ := o.Client.CoreV1().Pods(s.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{
 				Container: container.Name, TailLines: new(int64(200)), LimitBytes: new(int64(256 << 10)),
 			}).DoRaw(ctx)

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxInspected bounds the HPAs whose pods are read, at two or three requests each.
+	// maxInspected limits how many HPAs have their pods read. Each needs two or three requests.
 	maxInspected, maxPodsOfHPA = 100, 100
 
 	asMetadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
@@ -43,10 +43,11 @@ func (o *observer) observeCoverage(ctx context.Context) {
 	var err error
 	o.nodes.Report, err = o.reportOrCompare(ctx, "nodes", "")
 	note(&o.nodes, checkNodes, err)
-	note(&o.pods, checkPods, o.inWidestScope(checkPods, "pods", func(namespace string) (err error) {
+	err = o.inWidestScope(checkPods, "pods", func(namespace string) (err error) {
 		o.pods.Report, err = o.reportOrCompare(ctx, "pods", namespace)
 		return err
-	}))
+	})
+	note(&o.pods, checkPods, err)
 }
 
 // report asks the server what a list lacks.
@@ -75,7 +76,8 @@ func (o *observer) reportOrCompare(ctx context.Context, resource, namespace stri
 	}
 	all, err := names(ctx, objects)
 	if err != nil {
-		o.couldNotCheck(check(resource), fmt.Sprintf("whether %d %s with metrics are all", len(served), resource), err)
+		what := fmt.Sprintf("whether all %s have metrics (%d have)", resource, len(served))
+		o.couldNotCheck(check(resource), what, err)
 		return reason.Report{Served: len(served)}, nil
 	}
 	total, isServed := len(all), sets.New(served...).Has
@@ -85,10 +87,10 @@ func (o *observer) reportOrCompare(ctx context.Context, resource, namespace stri
 		return report, nil
 	}
 	gap := reason.Gap{
-		Cause: "the installed server gives no reasons, as kubernetes-sigs/metrics-server does not",
+		Cause: "the installed server gives no reasons; it may be kubernetes-sigs/metrics-server",
 		Count: len(missing), Examples: missing,
 	}
-	// Some pods are always new.
+	// New pods always lack metrics for a while. So a gap in pods is lasting only if no pod in the cluster has metrics.
 	if resource == "nodes" || report.Served == 0 && namespace == metav1.NamespaceAll {
 		gap.Lasting = gap.Count
 	}
@@ -112,11 +114,12 @@ func names(ctx context.Context, request *rest.Request) (names []reason.Example, 
 
 func (o *observer) observeAutoscalers(ctx context.Context) {
 	var list *autoscalingv2.HorizontalPodAutoscalerList
-	if err := o.inWidestScope(checkAutoscalers, "HPAs", func(namespace string) (err error) {
+	err := o.inWidestScope(checkAutoscalers, "HPAs", func(namespace string) (err error) {
 		list, err = o.Client.AutoscalingV2().HorizontalPodAutoscalers(namespace).List(ctx,
 			metav1.ListOptions{ResourceVersion: "0"})
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		o.couldNotCheck(checkAutoscalers, "HPAs", err)
 		return
 	}
@@ -131,8 +134,9 @@ func (o *observer) observeAutoscalers(ctx context.Context) {
 	o.hpas = append(o.hpas, working...)
 	var forbidden error
 	for i := range min(len(o.hpas), maxInspected) {
-		// The controller's own message tells of any other error.
-		if err := o.observeTarget(ctx, &o.hpas[i]); apierrors.IsForbidden(err) {
+		err := o.observeTarget(ctx, &o.hpas[i])
+		// Any other error also shows in the HPA's conditions.
+		if apierrors.IsForbidden(err) {
 			forbidden = err
 		}
 	}
@@ -141,7 +145,8 @@ func (o *observer) observeAutoscalers(ctx context.Context) {
 	}
 	if more := len(o.hpas) - maxInspected; more > 0 {
 		o.couldNotCheck(checkAutoscalers, "the pods of "+count(more, "HPA"),
-			fmt.Errorf("those of %d are read, the failing first; name a namespace with -n", maxInspected))
+			fmt.Errorf("the doctor reads the pods of %d HPAs, failing ones first; choose a namespace with -n",
+				maxInspected))
 	}
 }
 
@@ -163,7 +168,7 @@ func (o *observer) observeTarget(ctx context.Context, hpa *autoscaler) error {
 	if err != nil {
 		return err
 	}
-	hpa.pods = slices.DeleteFunc(pods.Items, isEnding)
+	hpa.pods = slices.DeleteFunc(pods.Items, isTerminatingOrDone)
 	if hpa.works() || !o.pods.givesReasons() {
 		return nil
 	}

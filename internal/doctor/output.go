@@ -22,7 +22,7 @@ func (d Diagnosis) writeJSON(out io.Writer) error {
 	return encoder.Encode(d)
 }
 
-// WriteText prints much that the cluster said, so every line is made printable.
+// WriteText prints the findings for a terminal. Much text comes from the cluster, so each line is made printable.
 func (d Diagnosis) WriteText(out io.Writer) error {
 	var text strings.Builder
 	detail := func(label, line string) {

@@ -12,9 +12,10 @@ func flagOf(group string) string {
 
 func isCertificateError(text string) bool { return strings.Contains(text, "x509:") }
 
-// midSwap is whether a swap or an upgrade was left at its first step, which holds back verification and v1.
-func (f *facts) midSwap() bool {
-	return f.server.keepsCertificate() && f.api(mainAPI).object.Spec.InsecureSkipTLSVerify
+// midMigration reports whether a migration from another server has done only its first step. That step turns on
+// neither verification nor the v1 API.
+func (f *facts) midMigration() bool {
+	return f.server.managesCertificate() && f.api(mainAPI).object.Spec.InsecureSkipTLSVerify
 }
 
 // expectedAPIs names the APIServices that the server should have.
@@ -24,7 +25,7 @@ func (f *facts) expectedAPIs() []string {
 	if f.server.deployment == nil || !f.isThisProject() || f.server.rollingOut() {
 		return names
 	}
-	if !f.midSwap() {
+	if !f.midMigration() {
 		names = append(names, v1API)
 	}
 	for _, name := range []string{"v1beta1." + customGroup, "v1beta2." + customGroup, "v1beta1." + externalGroup} {
@@ -53,27 +54,28 @@ func (f *facts) missingAPIs() []finding {
 	}
 	switch {
 	case slices.Contains(missing, mainAPI):
-		found.Status, found.is = fault, notRouted
+		found.Status, found.symptom = fault, notRouted
 	case !slices.Contains(missing, v1API):
 		found.remedy = f.reconfigure("turn them on with the chart's customMetrics.enabled or " +
 			"externalMetrics.enabled, or with the component of that name")
-	// An install that skips verification may be between the two steps of a swap.
+	// An install that skips verification may be between the two steps of a migration.
 	case !f.api(mainAPI).object.Spec.InsecureSkipTLSVerify:
 		found.Status = fault
 	}
-	if f.server.Name == "" && found.is == notRouted {
+	if f.server.Name == "" && found.symptom == notRouted {
 		found.Cause = "no metrics server is registered, so kubectl top and the HPA have no source"
-		found.remedy = remedy{Fix: "install one. If you have, apply that install again"}
+		found.remedy = remedy{Fix: "install one. If you already have, apply that install again"}
 	}
 	return []finding{found}
 }
 
-// signsAtEachStart reports whether the server's pods are known to have no lasting certificate.
+// signsAtEachStart reports whether each pod makes a new self-signed certificate when it starts.
 func (s *server) signsAtEachStart() bool {
-	return s.container().Name != "" && !s.keepsCertificate() && s.flags().value("tls-cert-file") == ""
+	return s.container().Name != "" && !s.managesCertificate() && s.flags().value("tls-cert-file") == ""
 }
 
-// wrongCABundle goes by real requests: kube-apiserver's own probe may skip verification, and call the API Available.
+// wrongCABundle uses the errors of real requests. kube-apiserver's own probe may skip verification, and then reports
+// the API as Available.
 func (f *facts) wrongCABundle() (all []finding) {
 	for _, a := range f.apis {
 		if a.failure == nil || !f.leadsToServer(a) || !isCertificateError(a.failure.Error()) {
@@ -81,22 +83,24 @@ func (f *facts) wrongCABundle() (all []finding) {
 		}
 		found := finding{
 			Check: checkCertificates, Status: fault, Summary: "The caBundle does not fit the server's certificate",
-			Cause: a.failure.Error(), is: notTrusted, explains: []symptom{notAnswered},
+			Cause: a.failure.Error(), symptom: notTrusted, explains: []symptom{notAnswered},
 		}
 		injectedFrom := a.object.Metadata.Annotations["cert-manager.io/inject-ca-from"]
 		switch {
 		case f.server.signsAtEachStart():
-			found.mayPass = f.server.rollingOut()
+			found.temporary = f.server.rollingOut()
 			found.Cause = "the pods have neither --tls-secret nor --tls-cert-file, so each makes a new certificate, " +
-				"which no caBundle can fit: " + found.Cause
+				"which no caBundle can match: " + found.Cause
 			found.Fix = "remove spec.caBundle from these APIServices. Then decide whether to give the pods a " +
 				"certificate, or to set insecureSkipTLSVerify, as kubernetes-sigs/metrics-server's install does"
 		case injectedFrom != "":
-			found.mayPass = true
+			found.temporary = true
 			found.Fix = "see why cert-manager's cainjector does not copy the CA of " + injectedFrom
-		case f.server.keepsCertificate():
-			found.mayPass = true
-			found.remedy = remedy{Fix: "the server sets it again; if it does not, see its log", See: f.showLog()}
+		case f.server.managesCertificate():
+			found.temporary = true
+			found.remedy = remedy{
+				Fix: "wait for the server to set the caBundle again; if it does not, see its log", See: f.showLog(),
+			}
 		case strings.Contains(found.Cause, "has expired"):
 			found.Fix = renewCertificate
 		default:
@@ -146,17 +150,19 @@ func (f *facts) whyUnavailable(a api) finding {
 	}
 	found := finding{
 		Check: checkAPIServices, Status: fault, Summary: subject + " are unavailable", Cause: a.failure.Error(),
-		mayPass: true,
+		temporary: true,
 		remedy: remedy{
-			Fix: "get the server behind them to answer", See: f.shell.kubectl("describe", "apiservice", a.name),
+			Fix: "find out why the server behind them does not answer",
+			See: f.shell.kubectl("describe", "apiservice", a.name),
 		},
 	}
 	if f.leadsToServer(a) {
-		found.is = notAnswered
+		found.symptom = notAnswered
 	}
-	switch why := a.object.unavailability(); {
+	why := a.object.unavailability()
+	switch {
 	case why.Reason == "ServiceNotFound" && (!f.leadsToServer(a) || f.server.deployment == nil):
-		found.Cause, found.mayPass = "their Service is gone", false
+		found.Cause, found.temporary = "their Service is gone", false
 	case f.api(mainAPI).answers() && f.leadsToServer(a) && !f.server.rollingOut() && !f.serves(a) &&
 		!isCertificateError(found.Cause):
 		found.Cause = "the server answers, but does not serve them: " + found.Cause
@@ -171,7 +177,7 @@ func (f *facts) whyUnavailable(a api) finding {
 	return found
 }
 
-// serves reports whether the server has an API, or may have.
+// serves reports whether the server provides an API. It is also true if that is not known.
 func (f *facts) serves(a api) bool {
 	if a.group == metricsGroup {
 		return !f.nodes.read || f.nodes.givesReasons()
@@ -180,7 +186,7 @@ func (f *facts) serves(a api) bool {
 }
 
 func (f *facts) skippedVerification() []finding {
-	if !f.midSwap() {
+	if !f.midMigration() {
 		return nil
 	}
 	found := finding{
@@ -195,7 +201,7 @@ func (f *facts) skippedVerification() []finding {
 	return []finding{found}
 }
 
-// takenAPIs tells of what cannot be installed beside the server, since a cluster has one provider of each API.
+// takenAPIs warns of adapters that cannot be installed beside the server, because each API can have only one provider.
 func (f *facts) takenAPIs() (all []finding) {
 	for _, extra := range []struct{ group, rivals, value string }{
 		{customGroup, "the Prometheus adapter", "customMetrics"},
@@ -208,7 +214,7 @@ func (f *facts) takenAPIs() (all []finding) {
 				Check: checkAPIServices, Status: warning,
 				Summary: "This server provides " + extra.group + ", so " + extra.rivals + " cannot be installed",
 				Cause:   "an API has one provider: Helm refuses a second, and kubectl apply replaces the first",
-				remedy: remedy{Fix: "decide whether you need theirs. To give way, unset the chart's " +
+				remedy: remedy{Fix: "decide whether you need that other provider. If so, unset the chart's " +
 					extra.value + ".enabled, or drop the component " + component},
 			})
 		}

@@ -29,8 +29,8 @@ func (f *facts) autoscalers() (all []finding) {
 	return all
 }
 
-// whyNotScaling returns the first cause that holds, or the zero finding. The selector comes before the pods, since
-// their faults may be another workload's.
+// whyNotScaling returns the first cause that applies, or the zero finding. It checks the selector before the pods,
+// because a pod with a problem may belong to another workload.
 func (f *facts) whyNotScaling(hpa autoscaler) finding {
 	for _, rule := range []func(autoscaler) finding{
 		f.sharedPods, f.foreignPods, f.missingProvider, f.missingRequest, f.withheldPods, f.controllersReason,
@@ -45,8 +45,8 @@ func (f *facts) whyNotScaling(hpa autoscaler) finding {
 func (f *facts) sharedPods(hpa autoscaler) finding {
 	found := finding{
 		Status: fault, Summary: "HPAs select the same pods, so none of them scales",
-		remedy: remedy{Fix: "decide which is to stay: merge the metrics of HPAs that share a target into one, " +
-			"and give different targets selectors that do not overlap"},
+		remedy: remedy{Fix: "decide which HPA to keep. If they have the same target, merge their metrics into " +
+			"one HPA. If they have different targets, give those selectors that do not overlap"},
 	}
 	target := hpa.Spec.ScaleTargetRef
 	for _, other := range f.hpas {
@@ -72,7 +72,7 @@ func (f *facts) sharedPods(hpa autoscaler) finding {
 	return finding{}
 }
 
-// foreignPods knows only the kinds whose pods name them as their owner.
+// foreignPods checks only Deployments and StatefulSets, because their pods show which workload owns them.
 func (f *facts) foreignPods(hpa autoscaler) finding {
 	target := hpa.Spec.ScaleTargetRef
 	if target.Kind != "Deployment" && target.Kind != "StatefulSet" {
@@ -85,10 +85,10 @@ func (f *facts) foreignPods(hpa autoscaler) finding {
 		}
 		found := finding{
 			Status: fault, Summary: "HPAs count the pods of another workload",
-			Cause: fmt.Sprintf("an HPA goes by its target's selector, and that of the %s %s also selects the %s %s",
+			Cause: fmt.Sprintf("an HPA counts every pod that its target selects, and the %s %s also selects the %s %s",
 				target.Kind, target.Name, kind, name),
-			remedy: remedy{Fix: "decide whether to take the shared labels off those pods, or to make the " +
-				"target again with a narrower selector, which cannot be changed in place"},
+			remedy: remedy{Fix: "decide whether to remove the shared labels from those pods, or to recreate the " +
+				"target with a narrower selector. A selector cannot be changed in place"},
 		}
 		if hpa.works() {
 			found.Status = warning
@@ -107,14 +107,14 @@ func (f *facts) missingProvider(hpa autoscaler) finding {
 				"and volume metrics, with the component custom-metrics or the chart's customMetrics.enabled"
 		case autoscalingv2.ExternalMetricSourceType:
 			group, fix = externalGroup, "decide on an adapter that has the metric, such as KEDA; metrics-server has "+
-				"those of nodes, with the component external-metrics or the chart's externalMetrics.enabled"
+				"metrics of nodes, with the component external-metrics or the chart's externalMetrics.enabled"
 		default:
 		}
 		if !slices.ContainsFunc(f.apis, func(a api) bool { return a.group == group && a.answers() }) {
 			return finding{
 				Status: fault, Summary: "HPAs have no provider of " + group,
 				Cause:  "no APIService of that group answers",
-				remedy: remedy{Fix: fix}, is: noProvider(group),
+				remedy: remedy{Fix: fix}, symptom: noProvider(group),
 			}
 		}
 	}
@@ -167,7 +167,7 @@ func (f *facts) withheldPods(hpa autoscaler) finding {
 	}
 	gap := hpa.gaps[0]
 	found := finding{
-		Status: fault, Summary: "HPAs lack the metrics of their pods", Reason: gap.Reason, is: symptom(gap.Reason),
+		Status: fault, Summary: "HPAs lack the metrics of their pods", Reason: gap.Reason, symptom: symptom(gap.Reason),
 		Cause: "the pod " + gap.Examples[0].Name + ": " + gap.Cause, remedy: remedy{Fix: gap.Advice},
 	}
 	if gap.Lasting == 0 {
@@ -185,7 +185,7 @@ func (f *facts) controllersReason(hpa autoscaler) finding {
 	} {
 		if c := hpa.condition(kind); c.Status == corev1.ConditionFalse {
 			found := finding{
-				Status: fault, Summary: "HPAs do not scale, for " + c.Reason, Cause: c.Message,
+				Status: fault, Summary: "HPAs do not scale, with the reason " + c.Reason, Cause: c.Message,
 				remedy: remedy{
 					Fix: "decide from the HPA's Events what to change",
 					See: f.shell.kubectl("--namespace", hpa.Namespace, "describe", "hpa", hpa.Name),
@@ -193,7 +193,7 @@ func (f *facts) controllersReason(hpa autoscaler) finding {
 			}
 			// Where the server gives reasons, withheldPods would have found one.
 			if c.Reason == "FailedGetResourceMetric" && !f.pods.givesReasons() {
-				found.is = noValues
+				found.symptom = noValues
 			}
 			return found
 		}

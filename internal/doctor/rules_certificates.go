@@ -23,7 +23,7 @@ const nodeUser = "system:node:"
 const renewCertificate = "renew it where it was issued; with the chart's tls.type=helm, delete the Secret and " +
 	"upgrade the release"
 
-// newestCSRs has one for each user, in their order: a kubelet that waits asks again every 15 minutes.
+// newestCSRs returns each user's newest CSR, sorted by user. A kubelet that waits sends a new one every 15 minutes.
 func (f *facts) newestCSRs() (all []*certificatesv1.CertificateSigningRequest) {
 	if f.csrs == nil {
 		return nil
@@ -66,7 +66,7 @@ func (f *facts) pendingCSRs() []finding {
 	found := finding{
 		Check: checkCertificates, Status: fault, Summary: "Waiting for approval: " + count(len(waiting), "kubelet CSR"),
 		Cause: "Kubernetes does not approve requests for serving certificates, " +
-			"and a kubelet without one answers nobody",
+			"and a kubelet without one refuses every connection",
 		remedy: remedy{
 			Fix: "decide for each whether to approve it, since its holder can then impersonate every name in it. " +
 				"A kubelet writes its Node's addresses itself, so compare them with your own records",
@@ -91,7 +91,7 @@ func (f *facts) pendingCSRs() []finding {
 		found.explains = []symptom{gapOf(reason.NoServingCertificate)}
 	}
 	if f.afterInstall {
-		found.Status = warning // unless it costs values
+		found.Status = warning // It becomes a fault again if it explains missing metrics.
 	}
 	return []finding{found}
 }
@@ -142,7 +142,7 @@ func parseRequest(encoded []byte) (*x509.CertificateRequest, error) {
 func (f *facts) expiry() []finding {
 	var authorities, issued []reason.Certificate
 	for _, a := range f.apis {
-		// During a rotation the bundle has two, of which the later counts.
+		// During a rotation the bundle has two CAs. The one that expires later counts.
 		if bundle, err := cert.ParseCertsPEM(a.object.Spec.CABundle); err == nil {
 			last := slices.MaxFunc(bundle, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 			authorities = append(authorities,
@@ -165,7 +165,8 @@ func (f *facts) expiry() []finding {
 			"let the kubelets renew them, and check the signer's duration"))
 }
 
-// nearExpiry finds a fault only past 90% of a certificate's life: by then, whatever renews it would have.
+// nearExpiry warns of certificates that expire soon. After 90% of a certificate's life, that is a fault, because an
+// automatic renewal would have happened by then.
 func (f *facts) nearExpiry(noun string, all []reason.Certificate, fix string) []finding {
 	near := slices.DeleteFunc(slices.Clone(all),
 		func(c reason.Certificate) bool { return c.NotAfter.Sub(f.now) > reason.NearExpiry })

@@ -11,9 +11,9 @@ import (
 
 const (
 	secondsPerMonth = 30 * 24 * 3600
-	// costlyGigabytes a month between zones are worth a warning.
+	// costlyGigabytes is the monthly traffic between zones above which the doctor warns.
 	costlyGigabytes = 100
-	// minTrafficSeconds keeps a server's first round of scrapes from passing for its rate.
+	// minTrafficSeconds is the shortest time over which traffic is judged. The first scrapes all come at once.
 	minTrafficSeconds = 60
 
 	addressTypesFlag = "kubelet-preferred-address-types"
@@ -35,7 +35,7 @@ func (f *facts) nodeGaps() []finding {
 		}
 		if gap.Reason == "" && len(f.server.pods) > 0 {
 			if why, line := reasonInLog(f.server.logs[f.server.pods[0].Name]); why != reason.None {
-				found.Reason, found.Cause, found.is = why.String(), why.Cause()+". Its log says: "+line, gapOf(why)
+				found.Reason, found.Cause, found.symptom = why.String(), why.Cause()+". Its log says: "+line, gapOf(why)
 				gap.Reason, gap.Advice = why.String(), why.Advice()
 			}
 		}
@@ -45,15 +45,15 @@ func (f *facts) nodeGaps() []finding {
 
 func (f *facts) podGaps() []finding {
 	return f.gaps(checkPods, "pod", f.pods, func(found *finding, gap reason.Gap) {
-		// Pods can have a reason of their own that some other node has too.
+		// A node's finding explains the pods' gap only if all the pods are on nodes that have the same reason.
 		nodes := f.nodes.gap(gap.Reason)
 		if nodes.Count > 0 && slices.ContainsFunc(gap.Examples, func(pod reason.Example) bool {
 			return pod.Node != "" &&
 				!slices.ContainsFunc(nodes.Examples, func(node reason.Example) bool { return node.Name == pod.Node })
 		}) {
-			found.is = ""
+			found.symptom = ""
 		}
-		found.remedy = remedy{Fix: cmp.Or(gap.Advice, "see its log"), See: f.showLog()}
+		found.remedy = remedy{Fix: cmp.Or(gap.Advice, "see the server's log"), See: f.showLog()}
 		if gap.Reason != "" && len(gap.Examples) > 0 {
 			pod := gap.Examples[0]
 			found.See = f.shell.kubectl("--namespace", pod.Namespace, "describe", "pod", pod.Name)
@@ -65,8 +65,8 @@ func (f *facts) gaps(subject check, noun string, c coverage, refine func(*findin
 	if c.failure != nil {
 		return []finding{{
 			Check: subject, Status: fault, Summary: "The server does not list " + noun + "s", Cause: c.failure.Error(),
-			remedy: remedy{Fix: "unless it has only just started, see its log", See: f.showLog()},
-			is:     notAnswered, explains: []symptom{notAnswered, noValues}, mayPass: true,
+			remedy:  remedy{Fix: "unless it has only just started, see its log", See: f.showLog()},
+			symptom: notAnswered, explains: []symptom{notAnswered, noValues}, temporary: true,
 		}}
 	}
 	total := count(c.total(), noun)
@@ -80,8 +80,8 @@ func (f *facts) gaps(subject check, noun string, c coverage, refine func(*findin
 		shows := cmp.Or(symptom(gap.Reason), noValues)
 		found := finding{
 			Check: subject, Status: fault, Summary: fmt.Sprintf("No current metrics for %d of %s", gap.Count, total),
-			Reason: gap.Reason, Cause: gap.Cause, is: shows, explains: []symptom{shows, noValues},
-			mayPass: gap.Lasting == 0 || f.server.rollingOut(),
+			Reason: gap.Reason, Cause: gap.Cause, symptom: shows, explains: []symptom{shows, noValues},
+			temporary: gap.Lasting == 0 || f.server.rollingOut(),
 		}
 		if gap.Lasting == 0 {
 			found.Status = warning
@@ -98,9 +98,10 @@ func (f *facts) gaps(subject check, noun string, c coverage, refine func(*findin
 	return all
 }
 
-// fixFor adds to the server's advice for nodes what its present flags allow.
+// fixFor returns the remedy for a gap in nodes. It adapts the server's advice to the flags that the server has now.
 func (f *facts) fixFor(gap reason.Gap) remedy {
-	r, present := remedy{Fix: cmp.Or(gap.Advice, "see its log"), See: f.showLog()}, f.server.flags()
+	r := remedy{Fix: cmp.Or(gap.Advice, "see the server's log"), See: f.showLog()}
+	present := f.server.flags()
 	switch gap.Reason {
 	case reason.CertificateNotTrusted.String():
 		const sign = "have the cluster sign the kubelets' certificates " +
@@ -112,11 +113,11 @@ func (f *facts) fixFor(gap reason.Gap) remedy {
 		case present.isOn("kubelet-insecure-tls"):
 			return remedy{Fix: "wait for the rollout: the new pods do not verify kubelets"}
 		case f.nodes.Served > 0 && (gap.Count > 0 || !f.server.rollingOut()):
-			return remedy{Fix: sign + ". Some are trusted, so do not turn verification off for all"}
+			return remedy{Fix: sign + ". Other kubelets are trusted, so do not turn verification off for all"}
 		}
 		return remedy{Fix: "decide whether to " + sign + ", or to trust their CA with " +
-			"--kubelet-certificate-authority. Without verification, whoever answers at a node's address could " +
-			"report false usage and take the token. docs/kubelet-certificates.md has the steps for each choice"}
+			"--kubelet-certificate-authority. Without verification, an attacker on the network could " +
+			"report false usage and steal the token. docs/kubelet-certificates.md has the steps for each choice"}
 	case reason.NoAddress.String():
 		if present.value(addressTypesFlag) != everyAddressType {
 			flag := "--" + addressTypesFlag + "=" + everyAddressType
@@ -135,17 +136,19 @@ func (f *facts) fixFor(gap reason.Gap) remedy {
 	return r
 }
 
-// unseenInstall is for an older server that answers in place of new pods, and for a cluster without nodes.
+// unseenInstall fails a check after an install if an older server still answers, or if no node has metrics.
 func (f *facts) unseenInstall() []finding {
 	if !f.afterInstall || !f.api(mainAPI).answers() || f.nodes.givesReasons() && f.nodes.Served > 0 {
 		return nil
 	}
 	found := finding{
 		Check: checkServer, Status: fault, Summary: "The installed server has not been seen to serve a node",
-		Cause: "no node has metrics", is: noValues, mayPass: true, remedy: remedy{Fix: "see its log", See: f.showLog()},
+		Cause: "no node has metrics", symptom: noValues, temporary: true,
+		remedy: remedy{Fix: "see its log", See: f.showLog()},
 	}
 	if !f.nodes.givesReasons() {
-		found.Cause, found.remedy = "another server answers, or the nodes' metrics may not be read",
+		found.Cause = "another server answers, or this user may not read the nodes' metrics"
+		found.remedy =
 			remedy{Fix: "see whether its rollout has ended", See: f.kubectl("get", "deployments")}
 	}
 	return []finding{found}

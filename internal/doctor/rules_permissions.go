@@ -23,7 +23,7 @@ type permission struct {
 	resource, namespace string
 	// name is empty for all objects.
 	name string
-	// loss is what goes without it, if the server still works.
+	// loss says what stops working without this permission. It is empty if the server cannot work at all.
 	loss     string
 	explains []symptom
 }
@@ -61,7 +61,7 @@ func (f *facts) neededPermissions() (needed []permission) {
 			explains: []symptom{gapOf(reason.NoKubeletToken), podUnready},
 		})
 	}
-	if secret := s.named("tls-secret"); s.keepsCertificate() {
+	if secret := s.named("tls-secret"); s.managesCertificate() {
 		need("get list watch update", permission{
 			resource: "secrets", namespace: secret.Namespace, name: secret.Name,
 			explains: outage(notTrusted),
@@ -110,7 +110,7 @@ func (f *facts) mayReadNoKubelet() bool {
 	return isDenied(resourceEndpoint) && (isDenied(summaryEndpoint) || !f.isThisProject())
 }
 
-// deniedPermissions is one finding, since one lost binding takes many.
+// deniedPermissions gives one finding for all of them, because one deleted binding removes many permissions.
 func (f *facts) deniedPermissions() []finding {
 	s := &f.server
 	if !s.permissionsChecked {
@@ -124,8 +124,10 @@ func (f *facts) deniedPermissions() []finding {
 	found := finding{Check: checkPermissions, Status: warning, Summary: "The server lacks permissions"}
 	var accounts, losses []string
 	for _, p := range s.denied {
-		found.Objects, found.explains = append(found.Objects, p.String()), append(found.explains, p.explains...)
-		accounts, losses = append(accounts, p.account.String()), append(losses, p.loss)
+		found.Objects = append(found.Objects, p.String())
+		found.explains = append(found.explains, p.explains...)
+		accounts = append(accounts, p.account.String())
+		losses = append(losses, p.loss)
 	}
 	slices.Sort(accounts)
 	found.Cause = "no RBAC rule grants them to the ServiceAccount " + strings.Join(slices.Compact(accounts), " or ")
@@ -149,10 +151,10 @@ func (f *facts) exposedToken() []finding {
 	}
 	return []finding{{
 		Check: checkPermissions, Status: warning,
-		Summary: "Whoever answers at a node's address gets a token that lists all pods",
+		Summary: "An attacker who impersonates a kubelet gets a token that can list all pods",
 		Cause: "--kubelet-insecure-tls is set, and kubelets get tokens of the ServiceAccount " +
 			f.server.kubeletAccount().String(),
-		remedy: remedy{Fix: "decide between verifying the kubelets, and a least-privilege token " +
+		remedy: remedy{Fix: "decide whether to verify the kubelets, or to send them a least-privilege token " +
 			"(--kubelet-service-account), which this project's manifests and chart set up"},
 	}}
 }

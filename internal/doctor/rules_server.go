@@ -49,7 +49,7 @@ func (f *facts) missingObjects() []finding {
 		default:
 			found.explains = append(found.explains,
 				outage(noPods, podCrashes, gapOf(reason.Unauthorized), gapOf(reason.StaleInventory))...)
-			found.Fix += ". Then delete the server's pods, since their tokens ended with their account"
+			found.Fix += ". Then delete the server's pods, because their tokens belong to the deleted ServiceAccount"
 		}
 	}
 	return []finding{found}
@@ -61,21 +61,21 @@ func (f *facts) missingPods() []finding {
 		return nil
 	}
 	found := finding{
-		Check: checkServer, Status: fault, Summary: "The server has no pods", is: noPods, explains: outage(),
+		Check: checkServer, Status: fault, Summary: "The server has no pods", symptom: noPods, explains: outage(),
 	}
 	if s.replicas() == 0 {
 		found.Cause = "its Deployment is scaled to zero"
 		found.remedy = f.reapply("unless you meant that, restore the number of replicas")
 		return []finding{found}
 	}
-	found.Cause, found.mayPass = "its Deployment has made none yet", true
+	found.Cause, found.temporary = "its Deployment has made none yet", true
 	for _, c := range s.deployment.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-			found.Cause, found.mayPass = c.Message, false
+			found.Cause, found.temporary = c.Message, false
 		}
 	}
 	found.remedy = remedy{
-		Fix: "if a quota or a policy refuses the pods, decide whether it or the pods are to change",
+		Fix: "if a quota or a policy refuses the pods, decide whether to change that rule or the pods",
 		See: f.kubectl("describe", "deployment/"+s.deployment.Name),
 	}
 	return []finding{found}
@@ -91,18 +91,19 @@ func (f *facts) unreadyPods() (all []finding) {
 			if s.readyPods() == 0 {
 				found.Status, found.explains = fault, []symptom{notRouted, notAnswered}
 			}
-			found.mayPass = found.mayPass || s.isReplacing(pod)
+			found.temporary = found.temporary || s.isReplacing(pod)
 			all = addTo(all, found, pod.Name)
 		}
 	}
 	return all
 }
 
-// addTo adds an object to the finding that has the same summary and reason, which is this one if none has.
+// addTo adds an object to the finding in all that has the same summary and reason. If there is none, it appends found.
 func addTo(all []finding, found finding, object string) []finding {
 	at := slices.IndexFunc(all, func(f finding) bool { return f.Summary == found.Summary && f.Reason == found.Reason })
 	if at < 0 {
-		at, all = len(all), append(all, found)
+		at = len(all)
+		all = append(all, found)
 	}
 	all[at].Objects = append(all[at].Objects, object)
 	if found.Status == fault {
@@ -125,11 +126,11 @@ func (f *facts) nodeProblem(pod *corev1.Pod) string {
 	return ""
 }
 
-// whyUnready gives the status that holds while another pod serves.
+// whyUnready explains one unready pod. Its status assumes that another pod is ready.
 func (f *facts) whyUnready(pod *corev1.Pod) finding {
 	if problem := f.nodeProblem(pod); problem != "" {
 		return finding{
-			Status: warning, Summary: "The node of the server's pod is not ready", Cause: problem, mayPass: true,
+			Status: warning, Summary: "The node of the server's pod is not ready", Cause: problem, temporary: true,
 			remedy: remedy{
 				Fix: "repair the node, or delete the pod so that another node runs it",
 				See: f.shell.kubectl("describe", "node", pod.Spec.NodeName),
@@ -142,13 +143,13 @@ func (f *facts) whyUnready(pod *corev1.Pod) finding {
 			return finding{
 				Status: fault, Summary: "The server's pod cannot be scheduled", Cause: c.Reason + ": " + c.Message,
 				remedy: remedy{Fix: "decide whether to make room for it, or to change its placement", See: describe},
-				// A node may be on its way.
-				mayPass: true,
+				// A cluster autoscaler may be adding a node.
+				temporary: true,
 			}
 		}
 	}
 	found := finding{
-		Status: warning, Summary: "The server's pod is not ready", is: podUnready, mayPass: true,
+		Status: warning, Summary: "The server's pod is not ready", symptom: podUnready, temporary: true,
 		Cause:  "it is " + string(pod.Status.Phase) + ", and has not passed its readiness probe",
 		remedy: remedy{Fix: "unless it has only just started, see its log", See: f.kubectl("logs", pod.Name)},
 	}
@@ -160,20 +161,20 @@ func (f *facts) whyUnready(pod *corev1.Pod) finding {
 				Status: fault, Summary: "The server's image cannot be pulled",
 				Cause: waiting.Reason + ": " + waiting.Message,
 				remedy: remedy{
-					Fix: "decide whether to push " + c.Image + ", to give the nodes access, or to name another",
+					Fix: "decide whether to push " + c.Image + ", to let the nodes pull it, or to use another image",
 				},
 			}
 		case ended != nil && c.State.Running == nil:
 			return f.whyEnded(pod, c.Name, ended)
 		case waiting != nil:
 			found.Cause = waiting.Reason + ": " + waiting.Message
-			found.remedy = remedy{Fix: "if it lasts, see its Events", See: describe}
+			found.remedy = remedy{Fix: "if this continues, see the pod's Events", See: describe}
 			return found
 		}
 	}
 	if covered, best := f.server.coverageOf(pod); covered < best {
 		return finding{
-			Status: warning, Summary: "A replica has withdrawn", is: podUnready,
+			Status: warning, Summary: "A replica has withdrawn", symptom: podUnready,
 			Cause: fmt.Sprintf("from the node %s it has values for %s, where another replica has %d",
 				pod.Spec.NodeName, count(covered, "node"), best),
 			remedy: remedy{
@@ -189,7 +190,8 @@ func (f *facts) whyUnready(pod *corev1.Pod) finding {
 	return found
 }
 
-// coverageOf returns the nodes that a pod covers and the most that a ready one does, if its Lease says it is unready.
+// coverageOf returns how many nodes a withdrawn pod covers, and the most that a ready pod covers. Both are zero if the
+// pod has not withdrawn, and during a rollout.
 func (s *server) coverageOf(pod *corev1.Pod) (covered, best int) {
 	withdrawn := false
 	for _, lease := range s.leases {
@@ -209,10 +211,10 @@ func (s *server) coverageOf(pod *corev1.Pod) (covered, best int) {
 
 func (f *facts) whyEnded(pod *corev1.Pod, container string, ended *corev1.ContainerStateTerminated) finding {
 	found := finding{
-		Status: fault, Summary: "The server's pod crashes", is: podCrashes,
+		Status: fault, Summary: "The server's pod crashes", symptom: podCrashes,
 		Cause: fmt.Sprintf("it exited with %d (%s): %s", ended.ExitCode, ended.Reason, ended.Message),
 		remedy: remedy{
-			Fix: "decide from its last lines what to change",
+			Fix: "decide from the last lines of its log what to change",
 			See: f.kubectl("logs", pod.Name, "--container", container, "--previous"),
 		},
 	}
@@ -221,16 +223,16 @@ func (f *facts) whyEnded(pod *corev1.Pod, container string, ended *corev1.Contai
 		return found
 	}
 	if limit := own.Resources.Limits.Memory(); ended.Reason == "OOMKilled" && !limit.IsZero() {
-		found.is, found.Cause = "", "OOMKilled: it went over its memory limit of "+limit.String()
+		found.symptom, found.Cause = "", "OOMKilled: it went over its memory limit of "+limit.String()
 		found.remedy = f.reconfigure("raise resources.limits.memory as docs/performance.md advises")
 	} else if refused := refusedFlags(ended.Message, f.server.flags()); len(refused) > 0 {
-		found.is, found.Summary = "", "The server refuses its flags"
+		found.symptom, found.Summary = "", "The server refuses its flags"
 		found.remedy = f.reconfigure("correct or remove --" + strings.Join(refused, " and --"))
 	}
 	return found
 }
 
-// refusedFlags returns the names of those that the server's last words blame, each first on its line.
+// refusedFlags returns the flags that the server's termination message rejects. Each is the first flag on its line.
 func refusedFlags(message string, present flags) (names []string) {
 	_, problems, found := strings.Cut(message, "invalid flags")
 	if !found {
@@ -246,7 +248,8 @@ func refusedFlags(message string, present flags) (names []string) {
 	return names
 }
 
-// reasonInLog knows this server's codes, and the errors of Go's TLS and HTTP clients, which any server passes on.
+// reasonInLog finds the last failed scrape in a log. It recognizes this project's reason codes, and the errors of Go's
+// TLS and HTTP clients, which other servers log too.
 func reasonInLog(log string) (_ reason.Reason, line string) {
 	type sign struct {
 		text string
@@ -278,21 +281,22 @@ func (f *facts) routing() []finding {
 	}
 	found := finding{
 		Check: checkServer, Status: fault, Summary: "The Service " + s.Name + " does not lead to the server's pods",
-		is: notRouted, explains: []symptom{notAnswered},
+		symptom: notRouted, explains: []symptom{notAnswered},
 		remedy: f.reapply("put the Service's selector and ports back"),
 	}
 	selector := labels.Set(s.service.Spec.Selector).AsSelector()
-	switch why := f.api(mainAPI).object.unavailability(); {
+	why := f.api(mainAPI).object.unavailability()
+	switch {
 	case s.deployment != nil && !selector.Matches(labels.Set(s.pods[0].Labels)):
-		found.Cause = "they do not match its selector, " + selector.String()
+		found.Cause = "the pods do not match the Service's selector, " + selector.String()
 	case s.noEndpoints && s.port() == (corev1.ContainerPort{}):
-		found.Cause = "its targetPort names no port of theirs"
+		found.Cause = "the pods have no port with the name in the Service's targetPort"
 	case s.noEndpoints:
-		found.Cause, found.mayPass = "they are ready, but it has no endpoints yet", true
-		found.remedy = remedy{Fix: "if it lasts, see whether kube-controller-manager runs"}
+		found.Cause, found.temporary = "the pods are ready, but the Service has no endpoints yet", true
+		found.remedy = remedy{Fix: "if this continues, check that kube-controller-manager is running"}
 	case why.Reason == "FailedDiscoveryCheck" && !strings.Contains(why.Message, "bad status") &&
 		!isCertificateError(why.Message):
-		found.Summary, found.Cause, found.mayPass = "kube-apiserver cannot reach the server's pods", why.Message, true
+		found.Summary, found.Cause, found.temporary = "kube-apiserver cannot reach the server's pods", why.Message, true
 		port := s.port()
 		found.remedy = remedy{Fix: fmt.Sprintf("decide whether to open the pods' port %d to the control plane in your "+
 			"firewalls, or to put the pods on the host network (the chart's hostNetwork.enabled)", port.ContainerPort)}

@@ -23,7 +23,7 @@ func (s shell) command(program, contextFlag string, args []string) string {
 	return quote(append(words, args...)...)
 }
 
-// quote joins words. Many come from the cluster, and some may hold anything.
+// quote joins words into a shell command. Many words come from the cluster, and may contain any character.
 func quote(words ...string) string {
 	plain := regexp.MustCompile(`^[\w.,:/=@-]+$`)
 	quoted := slices.Clone(words)

@@ -77,11 +77,11 @@ func (l liveInstall) lostObjects() []breakage {
 	}, {
 		name:   "the Service has a wrong targetPort",
 		script: `k patch service metrics-server --patch='{"spec": {"ports": [{"port": 443, "targetPort": "web"}]}}'`,
-		want:   []string{"names no port", "Effect: APIServices"},
+		want:   []string{"no port with the name", "Effect: APIServices"},
 	}, {
 		name:   "the Service has a wrong selector",
 		script: "k set selector service metrics-server app=other",
-		want:   []string{"do not match its selector", "Effect: APIServices"},
+		want:   []string{"do not match the Service's selector", "Effect: APIServices"},
 	}, {
 		name:   "the kubelet account's binding is deleted",
 		script: "k delete clusterrolebinding system:metrics-server-kubelet",
