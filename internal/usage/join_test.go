@@ -50,7 +50,7 @@ func TestANodeIsServedOrHasAReason(t *testing.T) {
 			for _, scrape := range c.scrapes {
 				scrape(s)
 			}
-			item, absence := only(t, s.Nodes, Query{})
+			item, absence := only(t, s.Nodes)
 			if absence != c.wantAbsence || item.ScrapeFailure != c.wantFailure {
 				t.Fatalf("got the absence %+v and the failure %s", absence, item.ScrapeFailure)
 			}

@@ -41,7 +41,7 @@ func (c podCase) check(t *testing.T) {
 	c.arrange(s)
 	s.updatePod()
 
-	item, absence := only(t, s.Pods, Query{})
+	item, absence := only(t, s.Pods)
 	if absence.Reason != c.wantReason || c.wantDetail != "" && absence.Detail != c.wantDetail {
 		t.Fatalf("got the absence %+v, want %s %s", absence, c.wantReason, c.wantDetail)
 	}
@@ -496,7 +496,7 @@ func TestAPodHasTheEarliestTimeAndLongestWindowOfItsContainers(t *testing.T) {
 	s.updatePod()
 	s.scrape(s.app(), young)
 
-	item, absence := only(t, s.Pods, Query{})
+	item, absence := only(t, s.Pods)
 	if absence.Reason != reason.None || item.Time != sampleTime || item.Window != 45*time.Second {
 		t.Errorf("got %+v and the absence %+v", item, absence)
 	}
@@ -517,7 +517,7 @@ func TestSwapIsServedForAllContainersOrForNone(t *testing.T) {
 		s.updatePod()
 		s.scrape(app, side)
 
-		item, _ := only(t, s.Pods, Query{})
+		item, _ := only(t, s.Pods)
 		if len(item.Usages) != 2 || item.Usages[1].Swap != c.wantSide {
 			t.Errorf("%s: got %+v", c.name, item.Usages)
 		}

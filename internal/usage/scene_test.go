@@ -133,11 +133,11 @@ func withoutUID(s sample.Sample) sample.Sample {
 	return s
 }
 
-// only returns the one node or pod that a source yields for a query.
-func only(t *testing.T, source Source, query Query) (item *Item, absence Absence) {
+// only returns the one node or pod that a source yields.
+func only(t *testing.T, source Source) (item *Item, absence Absence) {
 	t.Helper()
 	count := 0
-	for yielded, why := range source(query) {
+	for yielded, why := range source(Query{}) {
 		item, absence = yielded.Clone(), why
 		count++
 	}
