@@ -210,7 +210,7 @@ serviceMonitor:
   # Rules for the target.
   relabelings: []
   # Replaces the endpoint's `tlsConfig`. Empty means that Prometheus verifies the server against the
-  # CA of `tls.type`.
+  # CA of `tls.type`, if it sends a token.
   tlsConfig: {}
 prometheusRule:
   # Makes alerts for the Prometheus Operator. They need the ServiceMonitor, and imply `withToken`.
