@@ -115,7 +115,8 @@ func (e *environment) withoutReports(t *testing.T) string {
 	target, err := url.Parse(e.Config.Host)
 	must.Succeed(t, err)
 	proxy := httptest.NewServer(&httputil.ReverseProxy{Transport: transport, Rewrite: func(r *httputil.ProxyRequest) {
-		if r.SetURL(target); r.In.Method != http.MethodGet {
+		r.SetURL(target)
+		if r.In.Method != http.MethodGet {
 			t.Errorf("the doctor sent a %s", r.In.Method)
 		}
 		r.Out.URL.RawQuery = strings.Replace(r.Out.URL.RawQuery, "report", "unknown", 1)
