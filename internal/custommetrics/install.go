@@ -26,7 +26,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/endpoints/discovery"
 	genericapiserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/metrics/pkg/apis/custom_metrics"
 	"k8s.io/metrics/pkg/apis/custom_metrics/install"
 	"k8s.io/metrics/pkg/apis/custom_metrics/v1beta1"
 	"k8s.io/metrics/pkg/apis/custom_metrics/v1beta2"
@@ -37,9 +36,6 @@ import (
 	registry "sigs.k8s.io/custom-metrics-apiserver/pkg/registry/custom_metrics"
 	externalregistry "sigs.k8s.io/custom-metrics-apiserver/pkg/registry/external_metrics"
 )
-
-// PathPrefix begins every route of the custom metrics.
-const PathPrefix = "/apis/" + custom_metrics.GroupName
 
 // NewScheme returns a scheme with the types of both API groups.
 func NewScheme() *runtime.Scheme {

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 )
 
 func TestANodeIsAwaitedOnlyForAWhile(t *testing.T) {
@@ -18,7 +19,7 @@ func TestANodeIsAwaitedOnlyForAWhile(t *testing.T) {
 		},
 	}
 	node.Name = "old"
-	nodes.Load([]*corev1.Node{node}, nil)
+	fill.Inventory(nodes, []*corev1.Node{node}, nil)
 	node.Name = "new"
 	nodes.SetNode(node)
 	if m.isJoining("old", "network") || m.isJoining("new", "cpu") || !m.isJoining("new", "network") {

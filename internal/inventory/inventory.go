@@ -132,19 +132,3 @@ func (inv *Inventory) Run(ctx context.Context, config *rest.Config) error {
 
 // Lister calls add for every object of a complete list. It may use an object's memory again once add has returned.
 type Lister[Object any] func(add func(*Object)) error
-
-// Load is ReplaceNodes and ReplacePods for objects that are already in memory.
-func (inv *Inventory) Load(nodes []*corev1.Node, pods []*corev1.Pod) {
-	// These listers cannot fail.
-	_ = inv.ReplaceNodes(listerOf(nodes))
-	_ = inv.ReplacePods(listerOf(pods))
-}
-
-func listerOf[Object any](objects []*Object) Lister[Object] {
-	return func(add func(*Object)) error {
-		for _, object := range objects {
-			add(object)
-		}
-		return nil
-	}
-}

@@ -29,7 +29,7 @@ func TestQueriesAgreeWithAPlainScanUnderChurn(t *testing.T) {
 		"!tier", "tier=", "app=none",
 	}
 	inv, model := New(Options{}), map[Position]*corev1.Pod{}
-	inv.Load(nil, nil)
+	listPods(inv)
 
 	for round := range 6000 {
 		at := Position{pick("ns", 3), pick("pod", 700)}
@@ -37,7 +37,7 @@ func TestQueriesAgreeWithAPlainScanUnderChurn(t *testing.T) {
 		case round%2000 == 1999:
 			// A new list, as after a long outage, in which a third of the pods are gone.
 			maps.DeleteFunc(model, func(at Position, _ *corev1.Pod) bool { return at.Name[len(at.Name)-1]%3 == 0 })
-			inv.Load(nil, slices.Collect(maps.Values(model)))
+			listPods(inv, slices.Collect(maps.Values(model))...)
 		case random.IntN(6) == 0:
 			delete(model, at)
 			inv.DeletePod(at.Namespace, at.Name)
@@ -70,7 +70,7 @@ func TestQueriesAgreeWithAPlainScanUnderChurn(t *testing.T) {
 		}
 	}
 
-	inv.Load(nil, nil)
+	listPods(inv)
 	if len(inv.pods.namespaces)+len(inv.pods.byNode) != 0 {
 		t.Errorf("with no pods left, the index holds %+v", inv.pods)
 	}
@@ -91,7 +91,7 @@ func scan(pods map[Position]*corev1.Pod, q PodQuery) (found []Position) {
 func TestOnlyChangesThatMatterAreAnnounced(t *testing.T) {
 	inv, announced, pod := New(Options{}), 0, recordedPod(t)
 	inv.OnPod(func(string, string) { announced++ })
-	inv.Load(nil, []*corev1.Pod{&pod})
+	listPods(inv, &pod)
 	pod.Annotations["note"], pod.Status.Conditions = "changed", nil
 	inv.SetPod(&pod)
 	pod.Labels["tier"] = "changed"
@@ -146,4 +146,16 @@ func TestAPodThatCannotHaveMetricsKeepsNoLabels(t *testing.T) {
 			t.Errorf("of the labels %v, %d bytes are kept", pod.Labels, size)
 		}
 	}
+}
+
+// listPods gives the inventory a complete list of pods, and no nodes.
+func listPods(inv *Inventory, pods ...*corev1.Pod) {
+	// These lists cannot fail.
+	_ = inv.ReplaceNodes(func(func(*corev1.Node)) error { return nil })
+	_ = inv.ReplacePods(func(add func(*corev1.Pod)) error {
+		for _, pod := range pods {
+			add(pod)
+		}
+		return nil
+	})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 )
 
 const (
@@ -68,7 +69,7 @@ func clusterWith(t *testing.T, spec, started string) (*inventory.Inventory, *inv
 	}
 	nodes, inv := []*corev1.Node{{}, {}}, inventory.New(inventory.Options{})
 	nodes[0].Name, nodes[1].Name = "a", "empty"
-	inv.Load(nodes, []*corev1.Pod{&pod})
+	fill.Inventory(inv, nodes, []*corev1.Pod{&pod})
 	for record := range inv.Pods(inventory.PodQuery{}) {
 		return inv, record
 	}

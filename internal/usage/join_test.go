@@ -13,6 +13,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -102,6 +103,6 @@ func TestTheJoinIsUnavailableUntilTheFirstLists(t *testing.T) {
 	if err := join.Synced(); !apierrors.IsServiceUnavailable(err) {
 		t.Errorf("before the lists, got %v", err)
 	}
-	join.Inventory.Load(nil, nil)
+	fill.Inventory(join.Inventory, nil, nil)
 	must.Succeed(t, join.Synced())
 }

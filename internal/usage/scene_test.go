@@ -13,6 +13,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/match"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -55,7 +56,7 @@ func newScene() *scene {
 	}
 	s.setState("app", runningSince(startTime))
 	s.setState("side", runningSince(startTime))
-	s.Inventory.Load(nil, nil)
+	fill.Inventory(s.Inventory, nil, nil)
 	s.addNode("a", nil)
 	return s
 }

@@ -25,34 +25,10 @@ const (
 	batchSize = 256
 )
 
-// Objects makes the API objects that watch events carry.
-type Objects struct {
-	Of func(*usage.Item) runtime.Object
-	// Blank returns an empty object, for a bookmark.
-	Blank func() runtime.Object
-}
-
-// Initial tells the caller when a watch holds its initial items in memory. Its functions are called only if
-// [SendsInitialItems] is true.
-type Initial struct {
-	// Found is called with the items, before they are sent.
-	Found func([]*usage.Item)
-	// Sent is called after they are sent, or when the watch ends before that.
-	Sent func()
-}
-
-// SendsInitialItems reports whether a watch begins with the objects that exist.
-func SendsInitialItems(options *internalversion.ListOptions) bool {
-	if options.SendInitialEvents != nil {
-		return *options.SendInitialEvents
-	}
-	return options.ResourceVersion == "" || options.ResourceVersion == "0"
-}
-
 type watcher struct {
 	log       *Log
 	query     usage.Query
-	objects   Objects
+	objects   usage.WatchObjects
 	bookmarks bool
 
 	// initial has the first items, until they are sent.
@@ -70,7 +46,8 @@ func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
 
 // Watch streams the changes that a query selects.
 func (l *Log) Watch(
-	ctx context.Context, query usage.Query, options *internalversion.ListOptions, objects Objects, initial Initial,
+	ctx context.Context, query usage.Query, options *internalversion.ListOptions,
+	objects usage.WatchObjects, initial usage.InitialItems,
 ) (watch.Interface, error) {
 	var from uint64
 	if version := options.ResourceVersion; version != "" {
@@ -81,7 +58,7 @@ func (l *Log) Watch(
 				fmt.Sprintf("resourceVersion %q is not a number", reason.Printable(version, 64)))
 		}
 	}
-	sendInitial := SendsInitialItems(options)
+	sendInitial := usage.SendsInitialItems(options)
 
 	ctx, stop := context.WithCancel(ctx)
 	w := &watcher{

@@ -67,11 +67,15 @@ func (w *world) set(name, app string, cpu int64) {
 	synctest.Wait()
 }
 
-func unlimited() Initial { return Initial{Found: func([]*usage.Item) {}, Sent: func() {}} }
+func unlimited() usage.InitialItems {
+	return usage.InitialItems{Found: func([]*usage.Item) {}, Sent: func() {}}
+}
 
 func (w *world) watch(options internalversion.ListOptions) watch.Interface {
 	watcher, err := w.Watch(w.t.Context(), usage.Query{PodQuery: inventory.PodQuery{Labels: options.LabelSelector}},
-		&options, Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { return &metrics.PodMetrics{} }},
+		&options, usage.WatchObjects{
+			Of: (*usage.Item).Object, Blank: func() runtime.Object { return &metrics.PodMetrics{} },
+		},
 		unlimited())
 	if err != nil {
 		w.t.Fatal(err)
@@ -153,7 +157,7 @@ func TestWhereAWatchBegins(t *testing.T) {
 				"ERROR 410", "closed")
 		}
 		if _, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{ResourceVersion: "x"},
-			Objects{}, unlimited()); !apierrors.IsBadRequest(err) {
+			usage.WatchObjects{}, unlimited()); !apierrors.IsBadRequest(err) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -190,7 +194,8 @@ func TestAPanicLosesOnlyOneChangeOrOneWatch(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		watcher := w.watch(internalversion.ListOptions{})
 		broken, err := w.Watch(t.Context(), usage.Query{}, &internalversion.ListOptions{AllowWatchBookmarks: true},
-			Objects{Of: (*usage.Item).Object, Blank: func() runtime.Object { panic("no bookmark") }}, unlimited())
+			usage.WatchObjects{Of: (*usage.Item).Object, Blank: func() runtime.Object { panic("no bookmark") }},
+			unlimited())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -88,7 +89,7 @@ func TestTheHPAGetsTheReasonOnlyInPlaceOfAnEmptyList(t *testing.T) {
 func TestAPodThatStartedJustBeforeTheServerIsNew(t *testing.T) {
 	f, old, young := newUnsyncedFixture(t, extras{}), podOn("a", "old", "p", "app"), podOn("a", "young", "p", "app")
 	young.Status.ContainerStatuses[0].State = running(sample.TimeOf(time.Now()))
-	f.inventory.Load(nil, []*corev1.Pod{old, young})
+	fill.Inventory(f.inventory, nil, []*corev1.Pod{old, young})
 	f.addNode("a", nil)
 	f.report("a", using(nil, "", 1))
 	if got := f.get(v1Path+"/pods", "").header.Get("Warning"); !strings.Contains(got, "1 of 1 pods [not_reported]") {

@@ -32,7 +32,9 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/watchlog"
 	"github.com/metricsserver/metrics-server/pkg/storage"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -64,7 +66,7 @@ func newUnsyncedFixture(t testing.TB, on extras) *fixture {
 
 	var running sync.WaitGroup
 	if on.Watch {
-		feedWatches := f.EnableWatch(f.inventory)
+		feedWatches := f.EnableWatch(f.inventory, newWatchLog)
 		running.Go(func() { feedWatches(t.Context()) })
 	}
 	listener := httptest.NewServer(f.newServer(func(*genericapiserver.Config) {}).Handler)
@@ -132,7 +134,7 @@ func (f *fixture) newServer(configure func(*genericapiserver.Config)) *genericap
 func newFixture(t testing.TB, on extras) *fixture {
 	t.Helper()
 	f := newUnsyncedFixture(t, on)
-	f.inventory.Load(nil, nil)
+	fill.Inventory(f.inventory, nil, nil)
 	f.addNode("a", nil)
 	return f
 }
@@ -246,4 +248,8 @@ func (f *fixture) expect(path string, status int, parts ...string) response {
 		}
 	}
 	return got
+}
+
+func newWatchLog(source usage.Source, onPanic func()) usage.WatchLog {
+	return watchlog.New(source, onPanic)
 }

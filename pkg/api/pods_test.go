@@ -16,6 +16,7 @@ import (
 
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 	"github.com/metricsserver/metrics-server/test/harness/recordings"
 )
@@ -61,7 +62,7 @@ func TestOnlyANewContainerIsSaidToHaveJustStarted(t *testing.T) {
 	plain := podOn("a", "ns", "plain", "app")
 	fresh := podOn("a", "ns", "fresh", "app")
 	sandboxed.Spec.RuntimeClassName, fresh.Spec.RuntimeClassName = new("gvisor"), new("gvisor")
-	f.inventory.Load(nil, []*corev1.Pod{sandboxed, plain})
+	fill.Inventory(f.inventory, nil, []*corev1.Pod{sandboxed, plain})
 	f.addNode("a", nil)
 	f.inventory.SetPod(fresh)
 	empty := []sample.Hash{using(sandboxed, "", 0).Key.Pod, using(fresh, "", 0).Key.Pod}

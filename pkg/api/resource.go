@@ -17,7 +17,6 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
-	"github.com/metricsserver/metrics-server/internal/watchlog"
 )
 
 // maxName is the longest name that Kubernetes allows.
@@ -32,7 +31,7 @@ type resource struct {
 	gate     *gate
 	metrics  *ownMetrics
 	// log is nil unless watches are on.
-	log *watchlog.Log
+	log usage.WatchLog
 	// reports has the reports that are on. version and status go into them, and status may be nil.
 	reports Reports
 	version string

@@ -15,7 +15,6 @@ import (
 	"github.com/metricsserver/metrics-server/internal/panics"
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/usage"
-	"github.com/metricsserver/metrics-server/internal/watchlog"
 )
 
 // watchable is a resource that can be watched. It is a separate type because discovery lists the verb watch for every
@@ -37,16 +36,16 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 	if err != nil {
 		return nil, err
 	}
-	objects := watchlog.Objects{Of: presenter(ctx), Blank: w.New}
-	if !watchlog.SendsInitialItems(options) {
-		return w.log.Watch(ctx, query, options, objects, watchlog.Initial{})
+	objects := usage.WatchObjects{Of: presenter(ctx), Blank: w.New}
+	if !usage.SendsInitialItems(options) {
+		return w.log.Watch(ctx, query, options, objects, usage.InitialItems{})
 	}
 	// Even a watch of one pod goes through all pods to find its first items.
 	reserved, err := w.gate.reserve(ctx, listReserve)
 	if err != nil {
 		return nil, err
 	}
-	return w.log.Watch(ctx, query, options, objects, watchlog.Initial{
+	return w.log.Watch(ctx, query, options, objects, usage.InitialItems{
 		Found: func(items []*usage.Item) {
 			size := 0
 			for _, item := range items {
@@ -60,9 +59,11 @@ func (w watchable) Watch(ctx context.Context, options *internalversion.ListOptio
 
 // EnableWatch allows watches, and returns the loop that sends them their events. It must be called before Install, and
 // before the inventory runs.
-func (a *API) EnableWatch(inv *inventory.Inventory) (loop func(context.Context)) {
+func (a *API) EnableWatch(
+	inv *inventory.Inventory, newLog func(source usage.Source, onPanic func()) usage.WatchLog,
+) (loop func(context.Context)) {
 	for _, r := range []*resource{a.nodes, a.pods} {
-		r.log = watchlog.New(r.source, a.metrics.panics.Inc)
+		r.log = newLog(r.source, a.metrics.panics.Inc)
 		r.source = r.log.Select
 	}
 	inv.OnNode(func(name string) { a.nodes.log.Touch("", name) })

@@ -15,6 +15,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 )
 
 // fakeCluster has the main path, from a fake kubelet to what the API would serve, on synctest's clock. Its node is
@@ -63,7 +64,7 @@ func (c *fakeCluster) start(configure ...func(*Config)) {
 	for _, pod := range c.pods {
 		pods = append(pods, pod)
 	}
-	c.config.Inventory.Load([]*corev1.Node{c.nodeObject, own}, pods)
+	fill.Inventory(c.config.Inventory, []*corev1.Node{c.nodeObject, own}, pods)
 	go c.Run(c.t.Context())
 	synctest.Wait()
 }
@@ -168,7 +169,7 @@ func startFakeNodes(t *testing.T, count int, answers func(fakePath) answer) (*Sc
 		pods = append(pods, runningPod(node.Name, node.Name, node.Name))
 	}
 	s := newOffline(network)
-	s.config.Inventory.Load(nodes, pods)
+	fill.Inventory(s.config.Inventory, nodes, pods)
 	go s.Run(t.Context())
 	return s, kubelets
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -37,7 +38,7 @@ func TestAServerShortOfCPUStartsNoMoreScrapesThanItCanFinish(t *testing.T) {
 			}
 			s := newOffline(must.Get(kubelet.NewClient(kubelet.Config{REST: &rest.Config{Dial: dial}})))
 			if s.runQueue = func() uint64 { return uint64(sharing.Load()) }; podsListed {
-				s.config.Inventory.Load(nil, nil)
+				fill.Inventory(s.config.Inventory, nil, nil)
 			}
 			for i := range nodes {
 				s.config.Inventory.SetNode(nodeAt(i, addressOf(i)))

@@ -20,6 +20,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/inventory"
 	"github.com/metricsserver/metrics-server/internal/kubelet"
 	"github.com/metricsserver/metrics-server/pkg/storage"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
@@ -243,7 +244,7 @@ func TestSecondScrapesWaitOnlyWhilePodsAreBeingListed(t *testing.T) {
 		if got := inHalfACycle(); got != nodes {
 			t.Errorf("while listing, got %d scrapes", got)
 		}
-		s.config.Inventory.Load(nil, nil)
+		fill.Inventory(s.config.Inventory, nil, nil)
 		for i := range nodes {
 			s.config.Inventory.SetNode(nodeAt(nodes+i, addressOf(i)))
 		}

@@ -28,6 +28,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 	"github.com/metricsserver/metrics-server/test/harness/simkubelet"
 )
@@ -73,7 +74,7 @@ func newRig(t *testing.T, configure func(*Config)) *rig {
 	configure(&config)
 	config.Store = storage.New(Patience(config.Resolution))
 	r.Scraper = withSpareCPU(config)
-	config.Inventory.Load(nil, nil)
+	fill.Inventory(config.Inventory, nil, nil)
 	var running sync.WaitGroup
 	running.Go(func() { r.Run(t.Context()) })
 	t.Cleanup(running.Wait)

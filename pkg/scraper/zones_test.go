@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 	"github.com/metricsserver/metrics-server/test/harness/simkubelet"
 )
 
@@ -143,7 +144,7 @@ func TestTheServerFindsItsZone(t *testing.T) {
 			nodes = append(nodes, nodeAt(i, addressOf(i)))
 			nodes[i].Labels = map[string]string{corev1.LabelTopologyZone: string(zone)}
 		}
-		s.config.Inventory.Load(nodes, []*corev1.Pod{runningPod("server", "u", "node-1")})
+		fill.Inventory(s.config.Inventory, nodes, []*corev1.Pod{runningPod("server", "u", "node-1")})
 		got := ""
 		for _, node := range s.config.Inventory.Nodes() {
 			where, crosses := s.zones.locate(node)

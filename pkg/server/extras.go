@@ -13,6 +13,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/throttling"
 	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/watchlog"
 	"github.com/metricsserver/metrics-server/pkg/api"
 )
 
@@ -49,7 +50,8 @@ func (s *Server) addExtras(c *Config) {
 }
 
 func (s *Server) addWatch() {
-	feedWatches := s.api.EnableWatch(s.inventory)
+	newLog := func(source usage.Source, onPanic func()) usage.WatchLog { return watchlog.New(source, onPanic) }
+	feedWatches := s.api.EnableWatch(s.inventory, newLog)
 	s.untilExit = append(s.untilExit, feedWatches)
 }
 

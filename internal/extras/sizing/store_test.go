@@ -17,6 +17,7 @@ import (
 	"github.com/metricsserver/metrics-server/internal/reason"
 	"github.com/metricsserver/metrics-server/internal/sample"
 	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/test/harness/fill"
 )
 
 const resolution = 15 * time.Second
@@ -41,7 +42,7 @@ type cluster struct {
 
 func newCluster(pods ...*corev1.Pod) *cluster {
 	c := &cluster{inventory: inventory.New(inventory.Options{}), hasNode: true}
-	c.inventory.Load(nil, pods)
+	fill.Inventory(c.inventory, nil, pods)
 	stored := func(inventory.Name) usage.NodeValues {
 		if c.hasNode {
 			return &c.values
@@ -99,11 +100,11 @@ func TestARecordOutlastsARestart(t *testing.T) {
 	crashed.Status.ContainerStatuses = []corev1.ContainerStatus{
 		{Name: "app", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}},
 	}
-	c.inventory.Load(nil, []*corev1.Pod{crashed})
+	fill.Inventory(c.inventory, nil, []*corev1.Pod{crashed})
 	c.scrape(resolution, 900)
 	c.expect(t, "web", remembered{container: "app", seconds: 15, peakMebibytes: 300})
 
-	c.inventory.Load(nil, []*corev1.Pod{running})
+	fill.Inventory(c.inventory, nil, []*corev1.Pod{running})
 	c.scrape(resolution, 50)
 	c.expect(t, "web", remembered{container: "app", seconds: 30, peakMebibytes: 300})
 }
@@ -115,7 +116,7 @@ func TestARecordGoesWithItsPod(t *testing.T) {
 
 	successor := podOn("a", "db-0", "app")
 	successor.UID = "another"
-	c.inventory.Load(nil, []*corev1.Pod{stays, successor})
+	fill.Inventory(c.inventory, nil, []*corev1.Pod{stays, successor})
 	c.expect(t, "db-0")
 	c.scrape(resolution, 50)
 	c.expect(t, "db-0", remembered{container: "app", seconds: 0, peakMebibytes: 50})
