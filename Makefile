@@ -62,9 +62,9 @@ FUZZTIME ?= 1m
 # Shrinking each new input, some as large as a recording, would take most of the time.
 FUZZ = go test -run '^$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 0 -fuzz
 fuzz:
-	$(FUZZ) FuzzSummary ./internal/decode
-	$(FUZZ) FuzzResource ./internal/decode
-	$(FUZZ) FuzzPodList ./internal/inventory
+	$(FUZZ) FuzzSummary ./internal/mainpath/decode
+	$(FUZZ) FuzzResource ./internal/mainpath/decode
+	$(FUZZ) FuzzPodList ./internal/mainpath/inventory
 
 # golangci-lint caches findings by a file's content, but with its absolute path. In a cache that
 # checkouts share, findings point into another one, and lose their exclusions once it is gone.
@@ -76,7 +76,7 @@ lint:
 	$(HASTE) golangci-lint run
 
 generate:
-	go generate ./internal/openapi
+	go generate ./internal/operation/openapi
 	go test ./pkg/server -run TestTheFlagReferenceIsCurrent -update
 	go test ./test/install -run TestTheChartsREADMEIsCurrent -update
 

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/metricsserver/metrics-server/internal/plugin"
+	"github.com/metricsserver/metrics-server/internal/clients/plugin"
 )
 
 // version is set by the linker. `go install` leaves it empty.

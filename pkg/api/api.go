@@ -12,13 +12,13 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/metrics/pkg/apis/metrics"
 
-	"github.com/metricsserver/metrics-server/internal/connections"
-	"github.com/metricsserver/metrics-server/internal/gaps"
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/report"
-	"github.com/metricsserver/metrics-server/internal/usage"
-	"github.com/metricsserver/metrics-server/internal/wire"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/common/report"
+	"github.com/metricsserver/metrics-server/internal/mainpath/gaps"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
+	"github.com/metricsserver/metrics-server/internal/mainpath/wire"
+	"github.com/metricsserver/metrics-server/internal/operation/connections"
 )
 
 // Config has all that the API needs.

@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 
-	"github.com/metricsserver/metrics-server/internal/gaps"
-	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/mainpath/gaps"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 

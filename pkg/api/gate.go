@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/metricsserver/metrics-server/internal/connections"
+	"github.com/metricsserver/metrics-server/internal/operation/connections"
 )
 
 // These are estimated bytes of memory.

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/metricsserver/metrics-server/internal/gaps"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/gaps"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 // maxConvertedYAML is the most rows of a Table that are sent as YAML. A longer Table is sent as JSON.

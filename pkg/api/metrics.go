@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/metricsserver/metrics-server/internal/gaps"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/mainpath/gaps"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 // ownMetrics is what the API says about itself on /metrics.

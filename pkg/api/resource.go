@@ -13,10 +13,10 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/metrics/pkg/apis/metrics"
 
-	"github.com/metricsserver/metrics-server/internal/gaps"
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/gaps"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 // maxName is the longest name that Kubernetes allows.

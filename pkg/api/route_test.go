@@ -21,8 +21,8 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	auditfake "k8s.io/apiserver/plugin/pkg/audit/fake"
 
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 

@@ -17,10 +17,10 @@ import (
 	"k8s.io/metrics/pkg/apis/metrics"
 	"k8s.io/metrics/pkg/apis/metrics/install"
 
-	"github.com/metricsserver/metrics-server/internal/openapi"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/usage"
-	"github.com/metricsserver/metrics-server/internal/wire"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
+	"github.com/metricsserver/metrics-server/internal/mainpath/wire"
+	"github.com/metricsserver/metrics-server/internal/operation/openapi"
 )
 
 // newScheme knows the group's types in each version, and the fields that select them.

@@ -21,7 +21,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metricsserver/metrics-server/internal/connections"
+	"github.com/metricsserver/metrics-server/internal/operation/connections"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 

@@ -3,8 +3,8 @@ package scraper
 import (
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
 )
 
 // maxAddresses bounds the connections that one node can make us attempt.

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
 )
 
 // The extras reach a kubelet at the address that scrapes have found, but on connections of their own.

@@ -3,7 +3,7 @@ package scraper
 import (
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
 )
 
 // Source is the value of --kubelet-source.

@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/metricsserver/metrics-server/internal/common/reason"
 	"github.com/metricsserver/metrics-server/internal/extras/fullsummary"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 	"github.com/metricsserver/metrics-server/test/harness/simkubelet"
 )
 

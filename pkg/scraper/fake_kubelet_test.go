@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // This file has a kubelet for synctest's clock. It uses no network, so that an hour takes milliseconds.

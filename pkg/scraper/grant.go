@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
 )
 
 // probeInterval is how often one node, of all that have forbidden the Summary, is asked for it again.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/match"
-	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mainpath/match"
 )
 
 // problem is the set of what was wrong with an endpoint's response. A higher number is worse.

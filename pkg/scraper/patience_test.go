@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
 )
 
 // losses is how many seconds into a fault a node lost its value and its coverage.

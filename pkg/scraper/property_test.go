@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
 )
 
 // Each test of a property runs this many random stories, half of them in the server's zone.

@@ -3,7 +3,7 @@ package scraper
 import (
 	"container/heap"
 
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // queue is a heap of targets, with the one that is due first on top. Its user locks it.

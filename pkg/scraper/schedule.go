@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 const (

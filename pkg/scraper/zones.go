@@ -1,8 +1,8 @@
 package scraper
 
 import (
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/match"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/match"
 )
 
 // Self is what the server knows of where it runs.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/metricsserver/metrics-server/internal/servingcert"
+	"github.com/metricsserver/metrics-server/internal/operation/servingcert"
 )
 
 // keepsCertificate gives way to a file, since the plain install has --tls-secret and a user may add one.

@@ -9,7 +9,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
 
-	"github.com/metricsserver/metrics-server/internal/doctor"
+	"github.com/metricsserver/metrics-server/internal/clients/doctor"
 )
 
 const (

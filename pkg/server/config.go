@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/metricsserver/metrics-server/internal/connections"
-	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/self"
-	"github.com/metricsserver/metrics-server/internal/servingcert"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
+	"github.com/metricsserver/metrics-server/internal/operation/connections"
+	"github.com/metricsserver/metrics-server/internal/operation/self"
+	"github.com/metricsserver/metrics-server/internal/operation/servingcert"
 	"github.com/metricsserver/metrics-server/pkg/api"
 )
 

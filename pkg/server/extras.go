@@ -5,15 +5,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/metricsserver/metrics-server/internal/custommetrics"
+	"github.com/metricsserver/metrics-server/internal/common/report"
+	"github.com/metricsserver/metrics-server/internal/extras/custommetrics"
 	"github.com/metricsserver/metrics-server/internal/extras/fullsummary"
 	"github.com/metricsserver/metrics-server/internal/extras/sizing"
+	"github.com/metricsserver/metrics-server/internal/extras/throttling"
 	"github.com/metricsserver/metrics-server/internal/extras/volumes"
-	"github.com/metricsserver/metrics-server/internal/report"
-	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/internal/throttling"
-	"github.com/metricsserver/metrics-server/internal/usage"
-	"github.com/metricsserver/metrics-server/internal/watchlog"
+	"github.com/metricsserver/metrics-server/internal/extras/watchlog"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 	"github.com/metricsserver/metrics-server/pkg/api"
 )
 

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/metricsserver/metrics-server/internal/flags"
+	"github.com/metricsserver/metrics-server/internal/operation/flags"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/metricsserver/metrics-server/internal/flags"
+	"github.com/metricsserver/metrics-server/internal/operation/flags"
 )
 
 func TestLikelyMistakesAreNamed(t *testing.T) {

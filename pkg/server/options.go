@@ -14,7 +14,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register" // for --logging-format=json
 
-	"github.com/metricsserver/metrics-server/internal/flags"
+	"github.com/metricsserver/metrics-server/internal/operation/flags"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/metricsserver/metrics-server/internal/flags"
+	"github.com/metricsserver/metrics-server/internal/operation/flags"
 )
 
 func parsed(args string) (*Options, error) {

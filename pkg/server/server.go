@@ -13,11 +13,11 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/restclient" // for the rest_client_* metrics
 	"k8s.io/klog/v2"
 
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/readiness"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/self"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
+	"github.com/metricsserver/metrics-server/internal/operation/readiness"
+	"github.com/metricsserver/metrics-server/internal/operation/self"
 	"github.com/metricsserver/metrics-server/pkg/api"
 	"github.com/metricsserver/metrics-server/pkg/scraper"
 	"github.com/metricsserver/metrics-server/pkg/storage"

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 const (

@@ -3,8 +3,8 @@ package storage
 import (
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // ExtrasInterval is the number of resolutions between two reads of a node's full Summary.

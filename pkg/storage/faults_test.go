@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // faultyNode runs one container. Each instance has a constant load, far from the

@@ -3,7 +3,7 @@ package storage
 import (
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // responseHistory is what a series of responses from one kubelet shows, beyond the samples.

@@ -3,7 +3,7 @@ package storage
 import (
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // Node holds all that one kubelet has reported. It is safe for concurrent use. It is given plain data, so it calls

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // scrapeStep is one response with one container, and what must be served after it. Scrapes are 15 s apart.

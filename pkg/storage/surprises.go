@@ -3,7 +3,7 @@ package storage
 import (
 	"strings"
 
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // Surprises is a set of things about a value that are more likely a fault of the kubelet than true. A value with a

@@ -3,8 +3,8 @@ package storage
 import (
 	"cmp"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 )
 
 // trafficSeries follows a network counter by the same rule as a CPU counter.

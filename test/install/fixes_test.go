@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/metricsserver/metrics-server/internal/doctor"
+	"github.com/metricsserver/metrics-server/internal/clients/doctor"
 	"github.com/metricsserver/metrics-server/test/harness/cluster"
 	"github.com/metricsserver/metrics-server/test/harness/cluster/pki"
 	"github.com/metricsserver/metrics-server/test/harness/must"

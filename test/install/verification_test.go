@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/metricsserver/metrics-server/internal/servingcert"
+	"github.com/metricsserver/metrics-server/internal/operation/servingcert"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 	"github.com/metricsserver/metrics-server/test/install"
 )

@@ -14,9 +14,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metricsserver/metrics-server/internal/custommetrics"
-	"github.com/metricsserver/metrics-server/internal/plugin"
-	"github.com/metricsserver/metrics-server/internal/throttling"
+	"github.com/metricsserver/metrics-server/internal/clients/plugin"
+	"github.com/metricsserver/metrics-server/internal/extras/custommetrics"
+	"github.com/metricsserver/metrics-server/internal/extras/throttling"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 

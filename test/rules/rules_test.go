@@ -5,12 +5,13 @@ package rules
 import (
 	"os"
 	"os/exec"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
 )
 
 const module = "github.com/metricsserver/metrics-server/"
@@ -28,14 +29,14 @@ func dependencies(t *testing.T, pkg string) []string {
 
 func TestDataMovesOneWay(t *testing.T) {
 	for pkg, forbidden := range map[string]string{
-		"cmd/metrics-server": `^(test/|hack/|go\.etcd\.io/etcd/server|k8s\.io/kubelet|k8s\.io/kubernetes)`,
-		"cmd/kubectl-usage":  `^(pkg/|test/|internal/(inventory|usage|kubelet|decode|throttling)|k8s\.io/apiserver)`,
-		"pkg/api":            `^(pkg/(scraper|server)|internal/(kubelet|decode))`,
-		"pkg/scraper":        `^(pkg/(api|server)|internal/usage|k8s\.io/(apiserver|metrics))`,
-		"pkg/storage":        `^(pkg/|internal/inventory|net/http|k8s\.io/)`,
-		"internal/decode":    `^(pkg/|internal/inventory|net/http|k8s\.io/)`,
-		"internal/inventory": `^(pkg/|k8s\.io/(apiserver|metrics))`,
-		"internal/kubelet":   `^(pkg/|internal/(inventory|decode))`,
+		"cmd/metrics-server":          `^(test/|hack/|go\.etcd\.io/etcd/server|k8s\.io/kubelet|k8s\.io/kubernetes)`,
+		"cmd/kubectl-usage":           `^(pkg/|test/|internal/(mainpath|extras)/|k8s\.io/apiserver)`,
+		"pkg/api":                     `^(pkg/|internal/mainpath/(kubelet|decode))`,
+		"pkg/scraper":                 `^(pkg/(api|server)|internal/mainpath/usage|k8s\.io/(apiserver|metrics))`,
+		"pkg/storage":                 `^(pkg/|internal/mainpath/inventory|net/http|k8s\.io/)`,
+		"internal/mainpath/decode":    `^(pkg/|internal/mainpath/inventory|net/http|k8s\.io/)`,
+		"internal/mainpath/inventory": `^(pkg/|k8s\.io/(apiserver|metrics))`,
+		"internal/mainpath/kubelet":   `^(pkg/|internal/mainpath/(inventory|decode))`,
 	} {
 		if wrong := slices.DeleteFunc(dependencies(t, pkg),
 			func(d string) bool { return !regexp.MustCompile(forbidden).MatchString(d) }); len(wrong) > 0 {
@@ -44,17 +45,41 @@ func TestDataMovesOneWay(t *testing.T) {
 	}
 }
 
-// layers is the drawing in docs/architecture.md, from the bottom up.
+func TestTheMainPathImportsNoExtraAndNoClient(t *testing.T) {
+	isExtraOrClient := regexp.MustCompile(`^internal/(extras|clients)/`).MatchString
+	for _, pkg := range []string{"pkg/scraper", "pkg/storage", "pkg/api", "internal/mainpath/...", "internal/common/..."} {
+		for _, dependency := range dependencies(t, pkg) {
+			if isExtraOrClient(dependency) {
+				t.Errorf("%s depends on %s", pkg, dependency)
+			}
+		}
+	}
+}
+
+// layers has all packages, from the bottom up. A package may import only those of the rows before its own.
 func layers() [][]string {
 	return [][]string{
-		{"internal/reason", "internal/panics", "internal/openapi", "internal/podresources",
-			"internal/self", "internal/connections"},
-		{"internal/readiness", "internal/servingcert", "internal/flags", "internal/report"},
-		{"internal/sample", "internal/plugin/snapshot", "internal/plugin/table", "internal/doctor"},
-		{"internal/inventory", "internal/kubelet", "internal/decode", "internal/plugin/view"},
-		{"internal/usage", "internal/match", "internal/throttling", "internal/plugin"},
-		{"internal/wire", "internal/watchlog", "internal/custommetrics", "internal/gaps",
-			"internal/extras/sizing", "internal/extras/volumes"},
+		{
+			"internal/common/reason", "internal/common/panics", "internal/common/podresources",
+			"internal/operation/openapi", "internal/operation/self", "internal/operation/connections",
+		},
+		{
+			"internal/common/report", "internal/operation/readiness", "internal/operation/servingcert",
+			"internal/operation/flags",
+		},
+		{
+			"internal/mainpath/sample", "internal/clients/plugin/snapshot", "internal/clients/plugin/table",
+			"internal/clients/doctor",
+		},
+		{
+			"internal/mainpath/inventory", "internal/mainpath/kubelet", "internal/mainpath/decode",
+			"internal/clients/plugin/view",
+		},
+		{"internal/mainpath/usage", "internal/mainpath/match", "internal/extras/throttling", "internal/clients/plugin"},
+		{
+			"internal/mainpath/wire", "internal/mainpath/gaps", "internal/extras/watchlog",
+			"internal/extras/custommetrics", "internal/extras/sizing", "internal/extras/volumes",
+		},
 		{"pkg/storage"},
 		{"pkg/scraper", "pkg/api", "internal/extras/fullsummary"},
 		{"pkg/server"},
@@ -74,21 +99,21 @@ func TestAPackageImportsOnlyLowerLayers(t *testing.T) {
 	for line := range strings.Lines(string(out)) {
 		fields := strings.Fields(line)
 		pkg := strings.TrimPrefix(fields[0], module)
-		if layerOf(pkg) < 0 || !strings.Contains(read(t, "docs/architecture.md"), pkg) {
-			t.Errorf("%s lacks a layer, here or in docs/architecture.md", pkg)
+		if layerOf(pkg) < 0 || !strings.Contains(read(t, "docs/architecture.md"), path.Base(pkg)+"`") {
+			t.Errorf("%s lacks a layer here, or its name in docs/architecture.md", pkg)
 		}
-		for _, path := range fields[1:] {
-			imported, ours := strings.CutPrefix(path, module)
-			if ours && layerOf(imported) >= layerOf(pkg) || path == "unsafe" {
+		for _, importPath := range fields[1:] {
+			imported, ours := strings.CutPrefix(importPath, module)
+			if ours && layerOf(imported) >= layerOf(pkg) || imported == "unsafe" {
 				t.Errorf("%s imports %s", pkg, imported)
 			}
 		}
 	}
 }
 
-func read(t *testing.T, path string) string {
+func read(t *testing.T, file string) string {
 	t.Helper()
-	content, err := os.ReadFile(root + "/" + path)
+	content, err := os.ReadFile(root + "/" + file)
 	if err != nil {
 		t.Fatal(err)
 	}

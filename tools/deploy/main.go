@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/metricsserver/metrics-server/internal/doctor"
+	"github.com/metricsserver/metrics-server/internal/clients/doctor"
 )
 
 const (

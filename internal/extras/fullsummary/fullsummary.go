@@ -14,13 +14,13 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/metricsserver/metrics-server/internal/decode"
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/kubelet"
-	"github.com/metricsserver/metrics-server/internal/match"
-	"github.com/metricsserver/metrics-server/internal/panics"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/sample"
+	"github.com/metricsserver/metrics-server/internal/common/panics"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/mainpath/decode"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
+	"github.com/metricsserver/metrics-server/internal/mainpath/match"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
 	"github.com/metricsserver/metrics-server/pkg/storage"
 )
 

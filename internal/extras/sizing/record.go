@@ -3,8 +3,8 @@ package sizing
 import (
 	"math"
 
-	"github.com/metricsserver/metrics-server/internal/report"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/common/report"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 const (

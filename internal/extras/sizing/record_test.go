@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 const (

@@ -12,11 +12,11 @@ import (
 	"time"
 	"unique"
 
-	"github.com/metricsserver/metrics-server/internal/inventory"
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/report"
-	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/common/report"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 // Store has the records of all nodes. It is safe for concurrent use.

@@ -10,10 +10,10 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/metricsserver/metrics-server/internal/reason"
-	"github.com/metricsserver/metrics-server/internal/report"
-	"github.com/metricsserver/metrics-server/internal/sample"
-	"github.com/metricsserver/metrics-server/internal/usage"
+	"github.com/metricsserver/metrics-server/internal/common/reason"
+	"github.com/metricsserver/metrics-server/internal/common/report"
+	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
+	"github.com/metricsserver/metrics-server/internal/mainpath/usage"
 )
 
 // Reporter describes volumes. Its inventory must keep the names of pods' claims.

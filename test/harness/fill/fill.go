@@ -4,7 +4,7 @@ package fill
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/metricsserver/metrics-server/internal/inventory"
+	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
 )
 
 // Inventory replaces all nodes and pods, as complete lists would.
