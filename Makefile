@@ -11,8 +11,8 @@ HASTE = GOGC=300
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || \
 	echo v$$(sed -n 's/^appVersion: //p' charts/metrics-server/Chart.yaml)$$(git describe --always --dirty 2>/dev/null | sed 's/^/+/'))
 
-.PHONY: build demo test test-build test-fast test-node test-release test-gitops test-cgroup2 kubelet-cost hpa-delay
-.PHONY: accuracy bench soak compare fuzz lint generate image release publish vulncheck deploy clean
+.PHONY: build demo test test-race test-build test-fast test-node test-release test-gitops test-cgroup2
+.PHONY: kubelet-cost hpa-delay accuracy bench soak compare fuzz lint generate image release publish vulncheck deploy clean
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/metrics-server ./cmd/metrics-server
@@ -21,17 +21,24 @@ build:
 demo:
 	@go run ./hack/demo $(if $(KEEP),-keep)
 
-# The race detector needs cgo, and so a second build of everything. That takes half as long
-# without debug data, and without inlining in dependencies. lint does the vetting.
 # No result is reused: go test cannot see the server, chart and scripts that tests run as processes.
+# lint does the vetting.
+TEST_FLAGS = -vet=off -count=1 -parallel 12 -timeout 25m
+test:
+	$(HASTE) go list -export -test -deps ./... >/dev/null
+	go test $(TEST_FLAGS) ./...
+
+# The race detector needs a C compiler, and a second build of everything. That takes half as long
+# without debug data, and without inlining in dependencies.
 RACE_FLAGS = '-gcflags=all=-dwarf=false -l' -gcflags=std=-dwarf=false -gcflags=work=-dwarf=false
 RACE = CGO_ENABLED=1 GOFLAGS="$(GOFLAGS) $(RACE_FLAGS)"
-test: test-build
-	$(RACE) go test -race -vet=off -count=1 -parallel 12 -timeout 25m ./...
+RACE_PACKAGES = ./cmd/... ./pkg/... ./internal/... ./test/e2e
+test-race: test-build
+	$(RACE) go test -race $(TEST_FLAGS) $(RACE_PACKAGES)
 
-# Compiles every package and its tests, and links none.
+# Compiles what test-race needs, and links nothing.
 test-build:
-	$(RACE) $(HASTE) go list -race -export -test -deps ./... >/dev/null
+	$(RACE) $(HASTE) go list -race -export -test -deps $(RACE_PACKAGES) >/dev/null
 
 # The tests that need no cluster. Most of their time is waiting, so many run at once.
 test-fast:

@@ -28,8 +28,8 @@ const (
 	minStartsPerSecond = 400
 	// secondSampleDelay is how soon a new node is asked again while it lacks rates.
 	secondSampleDelay = 6 * time.Second
-	// secondSamplePatience is how long that goes on: a kubelet may take sample.Period between two samples.
-	secondSamplePatience = 30 * time.Second
+	// secondSampleTimeout is how long that goes on: a kubelet may take sample.Period between two samples.
+	secondSampleTimeout = 30 * time.Second
 	// stuckMargin keeps a short resolution from failing liveness on a busy machine.
 	stuckMargin = 30 * time.Second
 )

@@ -56,7 +56,7 @@ func newOffline(client kubelets, configure ...func(*Config)) *Scraper {
 	for _, change := range configure {
 		change(&config)
 	}
-	config.Store = storage.New(Patience(config.Resolution))
+	config.Store = storage.New(GracePeriod(config.Resolution))
 	return withSpareCPU(config)
 }
 

@@ -72,7 +72,7 @@ func newRig(t *testing.T, configure func(*Config)) *rig {
 		AddressTypes: []corev1.NodeAddressType{corev1.NodeInternalIP}, UseNodeStatusPort: true,
 	}
 	configure(&config)
-	config.Store = storage.New(Patience(config.Resolution))
+	config.Store = storage.New(GracePeriod(config.Resolution))
 	r.Scraper = withSpareCPU(config)
 	fill.Inventory(config.Inventory, nil, nil)
 	var running sync.WaitGroup

@@ -43,7 +43,7 @@ type status struct {
 
 // awaitsFirstValues reports whether the node is new or has just come back, and is still worth asking for second samples.
 func (s *status) awaitsFirstValues(now time.Time) bool {
-	return s.warming && now.Sub(s.firstResponse) < secondSamplePatience
+	return s.warming && now.Sub(s.firstResponse) < secondSampleTimeout
 }
 
 // statusWithinRound returns the status after a scrape that another follows at once.
@@ -60,11 +60,11 @@ func (s *scrape) statusWithinRound(r *result) status {
 	return next
 }
 
-// keepsFailing reports whether failures had lasted for the patience when this scrape began.
+// keepsFailing reports whether failures had lasted for the grace period when this scrape began.
 func (s *scrape) keepsFailing(node *status) bool {
 	// A tenth of a resolution allows for a first failure that began late.
-	patience := Patience(s.config.Resolution) - s.config.Resolution/10
-	return !node.failingSince.IsZero() && s.start.Sub(node.failingSince) >= patience
+	gracePeriod := GracePeriod(s.config.Resolution) - s.config.Resolution/10
+	return !node.failingSince.IsZero() && s.start.Sub(node.failingSince) >= gracePeriod
 }
 
 // statusAfterRound stores a failure, logs what has changed, and returns the new status.
@@ -166,7 +166,7 @@ func (s *Scraper) Progress() (progress Progress) {
 	return progress
 }
 
-// Covered counts the nodes that give most of their values. Failures count once they have lasted for Patience.
+// Covered counts the nodes that give most of their values. Failures count once they have lasted for GracePeriod.
 func (s *Scraper) Covered() (nodes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -85,7 +85,7 @@ func (s *Server) addVolumes() {
 }
 
 func (s *Server) addThrottling(o *Options) *throttling.Store {
-	store := throttling.NewStore(o.patience())
+	store := throttling.NewStore(o.gracePeriod())
 	describe := func(item *usage.Item, _ usage.Absence) (report.Item, bool) {
 		return store.Describe(s.inventory.Pod(item.Position))
 	}

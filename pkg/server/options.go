@@ -150,10 +150,9 @@ func (o *Options) complete(set *pflag.FlagSet) {
 	}
 }
 
-// patience is the unit of every wait that decides whether something has failed.
-func (o *Options) patience() time.Duration { return scraper.Patience(o.resolution) }
+func (o *Options) gracePeriod() time.Duration { return scraper.GracePeriod(o.resolution) }
 
-func (o *Options) longestTimeout() time.Duration { return o.patience() / 10 * 9 }
+func (o *Options) longestTimeout() time.Duration { return o.gracePeriod() / 10 * 9 }
 
 // validate also applies the feature gates and the logging flags, since the
 // libraries check those only by applying them.

@@ -23,7 +23,7 @@ func (s *Server) addReplica(c *Config) error {
 	o := c.options
 	s.replica = readiness.New(readiness.Config{
 		Client:         client,
-		Patience:       o.patience(),
+		GracePeriod:    o.gracePeriod(),
 		LeaseNamespace: cmp.Or(o.leaseNamespace, c.namespace),
 		LeaseName:      o.leaseName,
 		Service:        o.serviceName,
@@ -37,7 +37,7 @@ func (s *Server) addReplica(c *Config) error {
 
 	events := gaps.NewEventWriter(c.client.CoreV1(), s.api.Census)
 	writeEvents := func(ctx context.Context) {
-		events.Run(ctx, o.patience(), s.replica.Check)
+		events.Run(ctx, o.gracePeriod(), s.replica.Check)
 	}
 	s.untilShutdown = append(s.untilShutdown, s.replica.Run, writeEvents)
 

@@ -75,7 +75,7 @@ func New(c *Config) (*Server, error) {
 func (s *Server) addMainPath(c *Config) (err error) {
 	o, k := c.options, &c.options.kubelet
 	s.inventory = inventory.New(inventory.Options{NodeSelector: k.selector.selector, Claims: o.needsFullSummary()})
-	s.store = storage.New(o.patience())
+	s.store = storage.New(o.gracePeriod())
 	s.usage = &usage.Join{Inventory: s.inventory, Stored: s.storedValues, EphemeralStorage: o.ephemeralStorage}
 	s.api, err = api.New(api.Config{
 		Usage:      s.usage,

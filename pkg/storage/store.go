@@ -16,9 +16,9 @@ type Store struct {
 }
 
 // New returns an empty store. Values outlive their last successful scrape by three times the
-// patience, which must be no less than the time between two scrapes.
-func New(patience time.Duration) *Store {
-	return &Store{keepFor: 3 * patience, nodes: map[unique.Handle[string]]*Node{}}
+// grace period, which must be no less than the time between two scrapes.
+func New(gracePeriod time.Duration) *Store {
+	return &Store{keepFor: 3 * gracePeriod, nodes: map[unique.Handle[string]]*Node{}}
 }
 
 // Add returns a new, empty Node, which replaces any of that name.

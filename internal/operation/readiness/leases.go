@@ -73,14 +73,14 @@ type observedLease struct {
 }
 
 // leaseTiming returns how often a Lease is renewed, and how long it lasts.
-func leaseTiming(patience time.Duration) (interval, duration time.Duration) {
-	interval = min(max(patience/3, time.Second/2), 5*time.Second)
+func leaseTiming(gracePeriod time.Duration) (interval, duration time.Duration) {
+	interval = min(max(gracePeriod/3, time.Second/2), 5*time.Second)
 	return interval, max(3*interval, 5*time.Second).Round(time.Second)
 }
 
 func newLeases(c Config) *leases {
 	host, _ := os.Hostname() // It only helps people who read the Lease.
-	interval, duration := leaseTiming(c.Patience)
+	interval, duration := leaseTiming(c.GracePeriod)
 	return &leases{
 		client: c.Client.CoordinationV1().Leases(c.LeaseNamespace), pods: c.Client.CoreV1(),
 		identity: host + "_" + rand.Text(), interval: interval, duration: duration,

@@ -30,8 +30,8 @@ var errStarting = errors.New("the replica is starting")
 // Config connects a replica to the rest of the server.
 type Config struct {
 	Client kubernetes.Interface
-	// Patience is how long a change in coverage must last. It also sets the Lease's timing.
-	Patience time.Duration
+	// GracePeriod is how long a change in coverage must last. It also sets the Lease's timing.
+	GracePeriod time.Duration
 	// Two replicas are compared only if these four fields are equal, and they have the same Deployment or none.
 	LeaseNamespace, LeaseName, Service, NodeSelector string
 
@@ -155,7 +155,7 @@ func (r *Replica) round(ctx context.Context) time.Duration {
 	o.now, o.best = time.Now(), r.best
 	// A serving replica does not withdraw while it cannot read the other Leases.
 	if ctx.Err() == nil && (err == nil || r.state.phase != serving) {
-		r.enter(r.state.next(o, r.config.Patience), o)
+		r.enter(r.state.next(o, r.config.GracePeriod), o)
 	}
 	if err == nil {
 		r.leases.removeStale(limited)

@@ -98,7 +98,7 @@ func (c *fakeCluster) start(t *testing.T, covered int32, changes ...func(*Replic
 	r := &testReplica{}
 	r.covered.Store(covered)
 	r.Replica = New(Config{
-		Client: c, Patience: patience, LeaseNamespace: namespace, LeaseName: "server", Service: "server",
+		Client: c, GracePeriod: gracePeriod, LeaseNamespace: namespace, LeaseName: "server", Service: "server",
 		Prerequisites: func() error { return nil }, Nodes: func() int { return 50 },
 		Progress: func() Progress { return Progress{AnyValues: true} },
 		Covered:  func() int { return int(r.covered.Load()) }, Withdrew: func() { r.withdrawals.Add(1) },
@@ -183,15 +183,15 @@ func TestAWithdrawnOrStoppingReplicaClosesItsConnections(t *testing.T) {
 		healthy, cutOff := c.start(t, 50), c.start(t, 50)
 		healthy.expect(t, time.Minute, isServing())
 		cutOff.covered.Store(0)
-		cutOff.expect(t, patience, isServing())
-		cutOff.expect(t, patience/3, isWithdrawn())
+		cutOff.expect(t, gracePeriod, isServing())
+		cutOff.expect(t, gracePeriod/3, isWithdrawn())
 		healthy.expect(t, time.Hour, isServing())
 		if healthy.withdrawals.Load() != 0 || cutOff.withdrawals.Load() != 1 {
 			t.Errorf("they withdrew %d and %d times", healthy.withdrawals.Load(), cutOff.withdrawals.Load())
 		}
 		healthy.stop()
 		healthy.expect(t, 0, behavior{ready: true, closesConnections: true})
-		cutOff.expect(t, patience/3, isServing())
+		cutOff.expect(t, gracePeriod/3, isServing())
 		if leases := c.leases(t); len(leases) != 1 {
 			t.Errorf("%d Leases are left", len(leases))
 		}
@@ -206,7 +206,7 @@ func TestEveryReplicaServesWhileLeasesCannotBeRead(t *testing.T) {
 		c.down.Store(true)
 		best.covered.Store(0)
 		behind.expect(t, leaseMemory, isWithdrawn())
-		behind.expect(t, patience/3, isServing())
+		behind.expect(t, gracePeriod/3, isServing())
 		best.expect(t, 0, isServing())
 	})
 }
@@ -251,7 +251,7 @@ func TestADeadReplicasLeaseStopsCountingAndGoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster()
 		dead := newLeases(Config{
-			Client: c, Patience: patience, LeaseNamespace: namespace, LeaseName: "server", Service: "server",
+			Client: c, GracePeriod: gracePeriod, LeaseNamespace: namespace, LeaseName: "server", Service: "server",
 		})
 		if err := dead.write(t.Context(), report{covered: 50, ready: true}); err != nil {
 			t.Fatal(err)
@@ -259,7 +259,7 @@ func TestADeadReplicasLeaseStopsCountingAndGoes(t *testing.T) {
 		r := c.start(t, 0)
 		_, duration := dead.timing()
 		r.expect(t, duration, isWithdrawn())
-		r.expect(t, patience/3, isServing())
+		r.expect(t, gracePeriod/3, isServing())
 		r.expect(t, duration, isServing())
 		if len(c.leases(t)) != 1 {
 			t.Error("the stale Lease is left")
@@ -296,13 +296,13 @@ func TestOnlyThePeersLeaseIsBelieved(t *testing.T) {
 					must.Get(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}))
 				}
 				claim := newLeases(Config{
-					Client: cluster, Patience: patience, LeaseNamespace: namespace, LeaseName: "server",
+					Client: cluster, GracePeriod: gracePeriod, LeaseNamespace: namespace, LeaseName: "server",
 					Service: "server/server",
 				})
 				claim.pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: c.holder}}
 				must.Succeed(t, claim.write(t.Context(), report{covered: 999_999, ready: true}))
 				want := behavior{ready: !c.wantWithdrawal, closesConnections: c.wantWithdrawal}
-				cluster.start(t, c.covered).expect(t, 2*patience, want)
+				cluster.start(t, c.covered).expect(t, 2*gracePeriod, want)
 			})
 		})
 	}

@@ -14,8 +14,8 @@ const (
 //	From        When                                                   To
 //	warmingUp   it has warmed up, and covers under 3/4 of the best     withdrawn
 //	warmingUp   it has warmed up, and covers more                      serving
-//	serving     it covers under 3/4 of the best, for Config.Patience   withdrawn
-//	withdrawn*  it covers 9/10 of the best, for Config.Patience        serving
+//	serving     it covers under 3/4 of the best, for Config.GracePeriod   withdrawn
+//	withdrawn*  it covers 9/10 of the best, for Config.GracePeriod        serving
 //	withdrawn*  it covers far more than the best, or there is none     serving
 //	withdrawn   nobody has answered kube-apiserver for maxOutage       standingIn
 //	standingIn  another replica answers, or standInTime has passed     withdrawn
@@ -56,7 +56,7 @@ type observation struct {
 func farBehind(covered, other int) bool { return 4*covered < 3*other }
 
 // next returns the state after one round. It follows the table in the comment on phase.
-func (s state) next(o observation, patience time.Duration) state {
+func (s state) next(o observation, gracePeriod time.Duration) state {
 	behind := farBehind(o.covered, o.best)
 	atOnce := s.phase == warmingUp
 	if s.phase.isBehind() {
@@ -65,7 +65,7 @@ func (s state) next(o observation, patience time.Duration) state {
 		atOnce = o.best == 0 || farBehind(o.best, o.covered)
 	}
 	phaseIsRight := s.phase != warmingUp && behind == s.phase.isBehind()
-	waitedEnough := !s.leavingSince.IsZero() && o.now.Sub(s.leavingSince) >= patience
+	waitedEnough := !s.leavingSince.IsZero() && o.now.Sub(s.leavingSince) >= gracePeriod
 	switch {
 	case phaseIsRight:
 		s.leavingSince = time.Time{}

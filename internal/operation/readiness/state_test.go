@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-const patience = 15 * time.Second
+const gracePeriod = 15 * time.Second
 
 func TestHowCoverageChangesThePhase(t *testing.T) {
-	// step is a number of rounds with the same coverage. Three rounds take as long as the patience.
+	// step is a number of rounds with the same coverage. Three rounds take as long as the grace period.
 	type step struct {
 		rounds, covered, best int
 		// want is the phase after each of these rounds.
@@ -20,7 +20,7 @@ func TestHowCoverageChangesThePhase(t *testing.T) {
 		"a lone replica serves with no coverage":             {{rounds: 5, covered: 0, best: 0, want: serving}},
 		"a new replica that is far behind withdraws at once": {{rounds: 2, covered: 5, best: 50, want: withdrawn}},
 		"a replica that is a little behind serves":           {{rounds: 5, covered: 38, best: 50, want: serving}},
-		"a replica that loses its kubelets withdraws after the patience": {
+		"a replica that loses its kubelets withdraws after the grace period": {
 			startsServing,
 			{rounds: 3, covered: 0, best: 50, want: serving},
 			{rounds: 1, covered: 0, best: 50, want: withdrawn},
@@ -31,7 +31,7 @@ func TestHowCoverageChangesThePhase(t *testing.T) {
 			{rounds: 1, covered: 50, best: 50, want: serving},
 			{rounds: 3, covered: 0, best: 50, want: serving},
 		},
-		"a replica that recovers serves after the patience": {
+		"a replica that recovers serves after the grace period": {
 			startsWithdrawn,
 			{rounds: 3, covered: 45, best: 50, want: withdrawn},
 			{rounds: 1, covered: 45, best: 50, want: serving},
@@ -49,8 +49,8 @@ func TestHowCoverageChangesThePhase(t *testing.T) {
 		current, now := state{}, time.Now()
 		for i, step := range steps {
 			for range step.rounds {
-				now = now.Add(patience / 3)
-				current = current.next(observation{now: now, covered: step.covered, best: step.best}, patience)
+				now = now.Add(gracePeriod / 3)
+				current = current.next(observation{now: now, covered: step.covered, best: step.best}, gracePeriod)
 				if current.phase != step.want {
 					t.Errorf("%s, step %d: got the phase %d, want %d", name, i, current.phase, step.want)
 				}
@@ -81,7 +81,7 @@ func TestAWithdrawnReplicaStandsInWhileNobodyAnswers(t *testing.T) {
 		{after: time.Second, who: anotherReplica, want: withdrawn},
 	} {
 		now = now.Add(step.after)
-		current = current.next(observation{now: now, covered: 5, best: 50, answerer: step.who}, patience)
+		current = current.next(observation{now: now, covered: 5, best: 50, answerer: step.who}, gracePeriod)
 		if current.phase != step.want {
 			t.Errorf("step %d: got the phase %d, want %d", i, current.phase, step.want)
 		}

@@ -10,10 +10,10 @@ const (
 	shortestSupported = 5 * time.Second
 )
 
-// Patience is the unit of every wait that decides whether something has failed: a scrape's timeout, the
-// expiry of values, a node's coverage, a replica's Lease and readiness, and Events. It is the resolution,
-// but no less than the installed one, since asking a kubelet more often makes it no faster.
-func Patience(resolution time.Duration) time.Duration {
+// GracePeriod is how long a fault must last before it counts. A scrape's timeout, the expiry of values, a replica's
+// readiness and Events are all measured in it. It is the resolution, but no less than the installed one, since asking
+// a kubelet more often does not make it faster.
+func GracePeriod(resolution time.Duration) time.Duration {
 	if resolution < shortestSupported {
 		return resolution
 	}
