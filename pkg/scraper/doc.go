@@ -6,7 +6,7 @@
 // request to one endpoint, with the whole timeout. A node is scraped once a resolution, in these steps:
 //
 //  1. chooseRequest picks the endpoint and the address, from the node's facts and its history.
-//  2. The request is sent, and internal/mainpath/match compares the response with the node's pods. The result is an outcome.
+//  2. The request is sent, and package match compares the response with the node's pods. The result is an outcome.
 //  3. history.add remembers the outcome, and says whether it calls for another request.
 //  4. If it does, the response is discarded, and the node is due again at once. Otherwise it is stored.
 //

@@ -84,13 +84,18 @@ func (c *fakeCluster) setStatus(running *fakeCgroup) {
 		pod = runningPod(running.pod, running.uid, "node-0")
 		pod.Spec.Containers, pod.Status.StartTime = nil, &started
 	}
-	i := slices.IndexFunc(pod.Spec.Containers, func(other corev1.Container) bool { return other.Name == running.container })
+	i := slices.IndexFunc(pod.Spec.Containers, func(other corev1.Container) bool {
+		return other.Name == running.container
+	})
 	if i < 0 {
 		i = len(pod.Spec.Containers)
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: running.container})
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: running.container})
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+			corev1.ContainerStatus{Name: running.container})
 	}
-	pod.Status.ContainerStatuses[i].State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
+	pod.Status.ContainerStatuses[i].State = corev1.ContainerState{
+		Running: &corev1.ContainerStateRunning{StartedAt: started},
+	}
 	c.putPod(pod)
 }
 

@@ -137,7 +137,8 @@ func (j *judge) check(got served) error {
 func (j *judge) matches(got usage.Usage, want used) bool {
 	hasName := want.name == "" || got.Name.Value() == want.name
 	tolerance := max(j.tolerance, j.usualTolerance)
-	return hasName && got.Memory == want.memory && math.Abs(float64(got.NanoCores)/1e9-want.cores) <= tolerance*want.cores
+	hasCPU := math.Abs(float64(got.NanoCores)/1e9-want.cores) <= tolerance*want.cores
+	return hasName && hasCPU && got.Memory == want.memory
 }
 
 // editing returns a change that applies to each entry of one container.
@@ -413,7 +414,9 @@ func TestFaultsOfTheKubeletsRate(t *testing.T) {
 			name: "a provider has no counters, and its rate steps from 50m to 950m", needsSummary: true,
 			before: editing(func(e *entry) { e.counter, e.rate = missing, 0.05 }),
 			later:  editing(func(e *entry) { e.counter, e.rate = missing, 0.95 }),
-			pod:    expectation{containers: []used{{"app", 0.95, webMemory}}, changesWithin: 2*housekeeping + resolution},
+			pod: expectation{
+				containers: []used{{"app", 0.95, webMemory}}, changesWithin: 2*housekeeping + resolution,
+			},
 		},
 		{
 			name: "a Windows node's counter grows at a tenth of the true rate", needsSummary: true,
@@ -658,9 +661,12 @@ func TestFaultsOfThePodsStatus(t *testing.T) {
 			name: "a Pending pod's init container has run for minutes",
 			before: func(c *fakeCluster, _ *fakeCgroup) {
 				pod := c.pods["web"]
-				pod.Spec.InitContainers, pod.Status.InitContainerStatuses = pod.Spec.Containers, pod.Status.ContainerStatuses
+				pod.Spec.InitContainers = pod.Spec.Containers
+				pod.Status.InitContainerStatuses = pod.Status.ContainerStatuses
 				pod.Spec.Containers = []corev1.Container{{Name: "main"}}
-				pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: waiting("PodInitializing")}}
+				pod.Status.ContainerStatuses = []corev1.ContainerStatus{
+					{Name: "main", State: waiting("PodInitializing")},
+				}
 				pod.Status.Phase = corev1.PodPending
 			},
 		},

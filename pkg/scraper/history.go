@@ -105,7 +105,9 @@ func (h *history) add(f *facts, asked endpoint, got outcome, now time.Time) (nex
 		return tryOtherAddress, false
 	case got.wrongAddress && len(f.addresses) > 1 && now.Sub(h.searchedAt) >= minPause:
 		// Unless certificates are verified, only a response shows that an address leads elsewhere.
-		h.untried = slices.DeleteFunc(slices.Clone(f.addresses), func(a kubelet.Address) bool { return a == got.address })
+		h.untried = slices.DeleteFunc(slices.Clone(f.addresses), func(a kubelet.Address) bool {
+			return a == got.address
+		})
 		h.searchedAt = now
 		return tryOtherAddress, false
 	}
@@ -118,7 +120,8 @@ func (h *history) add(f *facts, asked endpoint, got outcome, now time.Time) (nex
 		return repeatRequest, moved
 	}
 	h.setHealth(asked, got, now)
-	if got.problem != noProblem && h.endpointChanges < maxEndpointChanges && chooseRequest(f, h, now).endpoint != asked {
+	mayChange := got.problem != noProblem && h.endpointChanges < maxEndpointChanges
+	if mayChange && chooseRequest(f, h, now).endpoint != asked {
 		h.endpointChanges++
 		return tryOtherEndpoint, moved
 	}

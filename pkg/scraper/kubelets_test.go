@@ -27,7 +27,8 @@ func TestAPanicCostsOneNodeOneScrape(t *testing.T) {
 		kubelets[1].change(func() { kubelets[1].edit = func(*fakeResponse) { panic("a bug") } })
 		pass(resolution)
 		reasonOf := func(node string) reason.Reason { return s.stored(node).Value(sample.Key{}, sample.Now()).Reason }
-		if healthy, broken := reasonOf("node-0"), reasonOf("node-1"); healthy != reason.None || broken != reason.InternalError {
+		healthy, broken := reasonOf("node-0"), reasonOf("node-1")
+		if healthy != reason.None || broken != reason.InternalError {
 			t.Errorf("the healthy node is %s, and the other %s", healthy, broken)
 		}
 		kubelets[1].change(func() { kubelets[1].edit = func(*fakeResponse) {} })

@@ -281,7 +281,8 @@ func TestCPUAndMemoryAreServedWheneverEitherSourceAnswersInTime(t *testing.T) {
 				// Finding the source that answers, and a window from it, takes up to this.
 				pass(6 * resolution)
 				watch(time.Duration(random.IntN(600))*time.Second, func() {
-					if pod, node := c.servedPod("web"), c.servedNode(); pod.why != reason.None || node.why != reason.None {
+					pod, node := c.servedPod("web"), c.servedNode()
+					if pod.why != reason.None || node.why != reason.None {
 						t.Fatalf("seed %d: the pod is %s and the node %s, with the answers %+v", seed, pod.why,
 							node.why, answers)
 					}

@@ -41,7 +41,8 @@ type status struct {
 	inexact, usesFallback bool
 }
 
-// awaitsFirstValues reports whether the node is new or has just come back, and is still worth asking for second samples.
+// awaitsFirstValues reports whether the node is new or has just come back, and is still worth asking for second
+// samples.
 func (s *status) awaitsFirstValues(now time.Time) bool {
 	return s.warming && now.Sub(s.firstResponse) < secondSampleTimeout
 }
@@ -97,7 +98,8 @@ func (s *scrape) statusAfterRound(r *result) status {
 	next.hasValues = values > 0
 	next.warming = r.err == nil && tally.Warming > 0
 	// Without the Summary's rates, nearly everything needs the second sample.
-	next.settled = !next.warming || next.hasValues && (next.source == SourceSummary || before.settled && before.hasValues)
+	hasMostValues := next.hasValues && (next.source == SourceSummary || before.settled && before.hasValues)
+	next.settled = !next.warming || hasMostValues
 	// One container holds up nothing, but kubectl top nodes needs the node's own value.
 	next.covered = next.hasValues && values >= tally.Warming && !tally.NodeWarming && !t.history.wrongNode &&
 		!s.keepsFailing(&next)

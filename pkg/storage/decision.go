@@ -107,8 +107,8 @@ func (s *series) decide(r *reading) Decision {
 
 // isOlder reports whether a sample is out of order (kubernetes-sigs/metrics-server#750).
 //
-// An earlier time can also mean that the clock was set back (kubernetes/kubernetes#113081). That shows in a counter that
-// has grown, or in older samples that advance.
+// An earlier time can also mean that the clock was set back (kubernetes/kubernetes#113081). That shows in a counter
+// that has grown, or in older samples that advance.
 func (s *series) isOlder(r *reading) bool {
 	if r.Time.Seconds() >= s.previous.time.Seconds() {
 		return false

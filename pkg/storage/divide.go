@@ -13,8 +13,8 @@ const (
 	// settledAge is the age from which a container's numbers come from cAdvisor, and no longer from the runtime.
 	settledAge = 2 * time.Minute
 
-	// If the kubelet's rate has changed by less than steadyChange, the load is taken to be steady. A rate over a part of
-	// the window is then also the rate over all of it.
+	// If the kubelet's rate has changed by less than steadyChange, the load is taken to be steady. A rate over a part
+	// of the window is then also the rate over all of it.
 	steadyChange = 0.02
 	// If it has changed by less than noChange and still does not fit the counter, it is wrong.
 	noChange = 0.0001

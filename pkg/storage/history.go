@@ -10,7 +10,8 @@ import (
 type responseHistory struct {
 	// keepFor is how long values outlast the last response.
 	keepFor time.Duration
-	// answeredAt is when the last response came, received is the same on the node's clock, and delay is how long it took.
+	// answeredAt is when the last response came, received is the same on the node's clock, and delay is how long it
+	// took.
 	answeredAt   sample.Instant
 	received     sample.Time
 	delay        time.Duration

@@ -259,7 +259,9 @@ func TestExceptionAValueWithoutAWindow(t *testing.T) {
 		},
 		"a rate of zero is unknown when the counter has just gone missing": {
 			firstValue(),
-			keepsFirstValue(scrapeStep{second: 15, change: func(s *sample.Sample) { s.Counter, s.Rate = sample.NoCounter, 0 }}),
+			keepsFirstValue(scrapeStep{
+				second: 15, change: func(s *sample.Sample) { s.Counter, s.Rate = sample.NoCounter, 0 },
+			}),
 		},
 	})
 }

@@ -156,8 +156,10 @@ func TestWhatTheMachineCannotProduceIsNeverServed(t *testing.T) {
 
 func TestWaitingThatHasNotHelpedBecomesAnotherReason(t *testing.T) {
 	for want, next := range map[reason.Reason]func(second int64) scrapeStep{
-		reason.StaleSample:     func(int64) scrapeStep { return scrapeStep{} },
-		reason.UnstableCounter: func(second int64) scrapeStep { return scrapeStep{second: second, usedMillis: -second} },
+		reason.StaleSample: func(int64) scrapeStep { return scrapeStep{} },
+		reason.UnstableCounter: func(second int64) scrapeStep {
+			return scrapeStep{second: second, usedMillis: -second}
+		},
 		reason.UnstableClock: func(second int64) scrapeStep {
 			return scrapeStep{second: second, usedMillis: second, clockMoved: true}
 		},

@@ -47,7 +47,8 @@ func TestDataMovesOneWay(t *testing.T) {
 
 func TestTheMainPathImportsNoExtraAndNoClient(t *testing.T) {
 	isExtraOrClient := regexp.MustCompile(`^internal/(extras|clients)/`).MatchString
-	for _, pkg := range []string{"pkg/scraper", "pkg/storage", "pkg/api", "internal/mainpath/...", "internal/common/..."} {
+	mainPath := []string{"pkg/scraper", "pkg/storage", "pkg/api", "internal/mainpath/...", "internal/common/..."}
+	for _, pkg := range mainPath {
 		for _, dependency := range dependencies(t, pkg) {
 			if isExtraOrClient(dependency) {
 				t.Errorf("%s depends on %s", pkg, dependency)

@@ -137,12 +137,13 @@ func (s span) heldSince(t time.Time) bool { return !s.from.IsZero() && s.overlap
 // depend on. The answer was asked for at asked.
 func (o *Object) covered(sampled time.Time, window time.Duration, asked time.Time) (time.Time, error) {
 	n, limit := o.Node, failingAge
-	if n.frozen.heldSince(asked.Add(-failingAge)) {
+	switch {
+	case n.frozen.heldSince(asked.Add(-failingAge)):
 		limit = frozenAge
-	} else if n.Kubelet.Fault() == simkubelet.SummarySlow {
+	case n.Kubelet.Fault() == simkubelet.SummarySlow:
 		// Two timeouts and a slow response can come before the change of source.
 		limit = failingAge + samplePeriod
-	} else if o.spared() && asked.Sub(n.Disturbed) > SettleTime {
+	case o.spared() && asked.Sub(n.Disturbed) > SettleTime:
 		limit = workingAge
 	}
 	if age := asked.Sub(sampled); age > limit || sampled.After(time.Now()) || window <= 0 {
