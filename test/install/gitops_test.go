@@ -309,7 +309,7 @@ func testKubectl(t *testing.T, s *site) {
 func testRestore(t *testing.T, s *site) {
 	serves := func(ctx context.Context) error { return s.serves(ctx, s.currentImage) }
 	s.expectPodsOf(setup{})
-	s.kubectl(t, "apply", "--filename="+s.downloads+"/metrics-server.yaml")
+	s.shell(t, t.TempDir(), "kubectl apply --filename "+s.downloads+"/metrics-server.yaml")
 	must.Eventually(t, serves)
 	must.Succeed(t, s.BackUp(t.Context()))
 	// These take the resource version far beyond what a start of kube-apiserver writes, so the watches fall silent.
