@@ -27,7 +27,7 @@
 //   - CPU lies between the least and the most that the same instance used in that
 //     time, give or take what whole-second times can cost: 10% between samples
 //     10 s apart, 20% over a new instance's 5 s.
-//   - A value is at most 65 s old on a working kubelet, 90 s on a failing one, 110 s if its
+//   - A value is at most 75 s old on a working kubelet, 90 s on a failing one, 110 s if its
 //     Summary times out and /metrics/resource is slow, and 10 minutes more if its samples stand still.
 //   - Whatever has been left alone for 75 s on a working kubelet is served. A
 //     kubelet works under every fault that leaves the truth to be told from its

@@ -127,7 +127,7 @@ func preferredEndpoint(f *facts, h *history, now time.Time) (_ endpoint, why str
 	case h.inexact:
 		// kubernetes/kubernetes#75934
 		return resourceEndpoint, "the Summary cannot give this node's CPU exactly"
-	case !f.hasValues || f.awaitsFirstValues || !f.podsAreListed:
+	case !f.hasValues || f.awaitsFirstValues || !h.hasMatchedPods:
 		return summaryEndpoint, "the node needs its first values"
 	case f.source == SourceZonal && f.otherZone:
 		return resourceEndpoint, "the node is in another zone"

@@ -509,6 +509,19 @@ func TestFaultsOfMemoryAndCapacity(t *testing.T) {
 			pod:    expectation{containers: appAndSidecar(webMemory)},
 		},
 		{
+			name: "for two minutes, every second response lacks a container's working set",
+			later: func(c *fakeCluster, app *fakeCgroup) {
+				until, responses := time.Now().Add(2*time.Minute), 0
+				editing(func(e *entry) {
+					responses++
+					if responses%2 == 0 && time.Now().Before(until) {
+						e.memory = missing
+					}
+				})(c, app)
+			},
+			pod: expectation{maxGap: resolution + time.Second},
+		},
+		{
 			name: "every container has a working set of 0",
 			before: func(c *fakeCluster, app *fakeCgroup) {
 				app.workingSet = 0

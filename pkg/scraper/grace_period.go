@@ -10,8 +10,8 @@ const (
 	shortestSupported = 5 * time.Second
 )
 
-// GracePeriod is how long a fault must last before it counts. A scrape's timeout, the expiry of values, a replica's
-// readiness and Events are all measured in it. It is the resolution, but no less than the installed one, since asking
+// GracePeriod is the unit of all waiting times that decide whether something has failed. For example, values expire
+// after three grace periods without a response. It is the resolution, but no less than the installed one, since asking
 // a kubelet more often does not make it faster.
 func GracePeriod(resolution time.Duration) time.Duration {
 	if resolution < shortestSupported {

@@ -20,7 +20,8 @@ const (
 
 	// maxEndpointChanges bounds the changes of endpoint within one round.
 	maxEndpointChanges = 4
-	// maxEstimatedResponses in a row are not bad luck: at 15 s, one window in twelve has another sample within it.
+	// After maxEstimatedResponses responses in a row with mostly estimated rates, the Summary counts as inexact. A few
+	// are normal: at 15 s, one window in twelve contains a sample that we did not see.
 	maxEstimatedResponses = 8
 )
 
@@ -42,8 +43,10 @@ type history struct {
 
 	// The rest is from the responses that were stored.
 	wrongNode, hasSharedName bool
-	clockJumpedAt            time.Time
-	estimatedResponses       int
+	// hasMatchedPods is whether one was compared with the complete list of pods. Only that shows a shared name.
+	hasMatchedPods     bool
+	clockJumpedAt      time.Time
+	estimatedResponses int
 	// inexact is whether the Summary's whole seconds make rates inexact. It is never checked again, since that would
 	// serve an inexact rate.
 	inexact bool
@@ -162,7 +165,8 @@ func (h *history) setHealth(asked endpoint, got outcome, now time.Time) {
 }
 
 // addFindings remembers what a response that is about to be stored shows about the node.
-func (h *history) addFindings(asked endpoint, found match.Findings, clockJumped bool, now time.Time) {
+func (h *history) addFindings(f *facts, asked endpoint, found match.Findings, clockJumped bool, now time.Time) {
+	h.hasMatchedPods = f.podsAreListed
 	if asked == resourceEndpoint {
 		h.wrongNode = h.wrongNode && !found.HasOwnPod
 	} else {

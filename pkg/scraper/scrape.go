@@ -81,7 +81,9 @@ func (s *scrape) run() (status, followUp) {
 		return s.statusWithinRound(&r), r.next
 	}
 	next := s.statusAfterRound(&r)
-	if s.leavesSummary(&r, next) || s.config.Resolution > maxIdle {
+	next.leavesSummary = s.leavesSummary(&r, next)
+	// crypto/tls never shrinks the buffer that a Summary has grown.
+	if next.leavesSummary || s.config.Resolution > maxIdle {
 		s.config.Client.Disconnect(s.target.name)
 	}
 	return next, endRound
@@ -178,7 +180,7 @@ func (s *scrape) store(r *result, report *sample.Report, found match.Findings) (
 		report.Origin = sample.HashOf(path)
 	}
 	report.Sent, report.Received, report.ClockMoved = t.clock.Observe(r.response)
-	h.addFindings(r.endpoint, found, report.ClockMoved, s.round.start)
+	h.addFindings(&s.facts, r.endpoint, found, report.ClockMoved, s.round.start)
 	if h.wrongNode {
 		report.DisownNode()
 	}
@@ -197,8 +199,7 @@ func (s *scrape) store(r *result, report *sample.Report, found match.Findings) (
 	return badEntries
 }
 
-// leavesSummary reports whether the node has just sent its last Summary for now. Its connection is then closed, since
-// crypto/tls never shrinks the buffer that a Summary has grown.
+// leavesSummary reports whether the node has just sent a Summary, and is next asked for /metrics/resource.
 func (s *scrape) leavesSummary(r *result, next status) bool {
 	if r.err != nil || r.endpoint == resourceEndpoint {
 		return false

@@ -192,6 +192,10 @@ func (s *scrape) finish(next status, then followUp) {
 // dueAfterRound returns when the node's next round is due. The caller holds the lock.
 func (s *scrape) dueAfterRound() sample.Instant {
 	t, due := s.target, s.target.due
+	if t.status.leavesSummary {
+		// The kubelet still has the same samples, so the new windows can start at those. No sample is lost.
+		return sample.Now()
+	}
 	if time.Since(s.round.start) > s.config.Resolution {
 		// A kubelet that is slower than the resolution must not be asked without a pause.
 		due = s.nextPhase(t, tick/2)

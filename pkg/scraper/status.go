@@ -37,6 +37,8 @@ type status struct {
 	// covered is whether the node gives most of its values.
 	covered       bool
 	hasBadEntries bool
+	// leavesSummary is whether the last response was a Summary, and the next is to be /metrics/resource.
+	leavesSummary bool
 	// inexact and usesFallback are kept so that only their changes are logged.
 	inexact, usesFallback bool
 }

@@ -76,6 +76,21 @@ func TestZonalPaysForTheSummaryRatherThanLoseANode(t *testing.T) {
 	})
 }
 
+func TestLeavingTheSummaryCostsNoSample(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			c := newFakeCluster(t, seed)
+			web := c.addContainer("web", "app", time.Hour)
+			c.start(inAnotherZone)
+			first := c.value(web)
+			pass(2*housekeeping + resolution)
+			if next := c.value(web); first.Reason != reason.None || next.Time.Seconds() == first.Time.Seconds() {
+				t.Errorf("seed %d: got %+v, and a sample and a scrape later %+v", seed, first, next)
+			}
+		})
+	}
+}
+
 func TestNoSummaryCrossesZonesForWhatHappensInAnyCluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster(t, 1)

@@ -178,7 +178,8 @@ func (f *facts) whyUnready(pod *corev1.Pod) finding {
 			Cause: fmt.Sprintf("from the node %s it has values for %s, where another replica has %d",
 				pod.Spec.NodeName, count(covered, "node"), best),
 			remedy: remedy{
-				Fix: "delete the pod. If the next one withdraws too, open the kubelets' port to its node",
+				Fix: "delete the pod. If the new pod also turns unready, " +
+					"allow traffic from its node to every kubelet's port",
 				See: found.See,
 			},
 		}

@@ -2,7 +2,8 @@ package readiness
 
 import "time"
 
-// A replica stands in after the API has been unavailable for maxOutage. It withdraws again after standInTime.
+// A replica that has withdrawn turns ready again once the API has been unavailable for maxOutage. It then stands in for
+// the better replica, and withdraws again after standInTime.
 const (
 	maxOutage   = 30 * time.Second
 	standInTime = 10 * time.Minute

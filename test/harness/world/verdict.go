@@ -23,8 +23,9 @@ const (
 
 	// samplePeriod is the most between two samples of a cgroup.
 	samplePeriod = 20 * time.Second
-	// workingAge allows for a sample, one more that a change of source costs, and a scrape.
-	workingAge = 2*samplePeriod + testbed.Resolution + Lag
+	// workingAge allows for a sample, the scrape of an oddity that gives no value, and the two that the next sample
+	// can take to be seen.
+	workingAge = samplePeriod + 3*testbed.Resolution + Lag
 	// failingAge allows for the three resolutions that values outlive failing scrapes.
 	failingAge = samplePeriod + 4*testbed.Resolution + Lag
 	frozenAge  = failingAge + 10*time.Minute
