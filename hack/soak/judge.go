@@ -47,7 +47,8 @@ func (j *judge) violate(subject string, err error) {
 	if err == nil {
 		return
 	}
-	if j.violations++; j.violations <= 50 {
+	j.violations++
+	if j.violations <= 50 {
 		testbed.Progress("VIOLATION: %s: %v", subject, err)
 	}
 }

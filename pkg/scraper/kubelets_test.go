@@ -46,7 +46,8 @@ func TestTheAddressThatWorkedIsTriedFirst(t *testing.T) {
 		s := startWith(t, 0,
 			must.Get(kubelet.NewClient(kubelet.Config{PlainHTTP: true,
 				REST: &rest.Config{Dial: func(ctx context.Context, _, address string) (net.Conn, error) {
-					if dialed.take(ctx, address, 0); address == "127.0.0.1:0" {
+					dialed.take(ctx, address, 0)
+					if address == "127.0.0.1:0" {
 						return nil, errors.New("offline")
 					}
 					ours, theirs := net.Pipe()

@@ -96,7 +96,8 @@ func (s *Scraper) work(ctx context.Context, next *scrape) {
 	for found := true; found; {
 		next.finish(next.run())
 		s.mu.Lock()
-		if s.running--; s.running < s.workers() && ctx.Err() == nil {
+		s.running--
+		if s.running < s.workers() && ctx.Err() == nil {
 			next, found = s.take(ctx)
 		} else {
 			found = false

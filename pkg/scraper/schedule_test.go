@@ -185,7 +185,8 @@ func TestReplicasAgreeOnEachNodesPhase(t *testing.T) {
 			return startOffline(t, nodes, func(address string) {
 				mu.Lock()
 				defer mu.Unlock()
-				if scrapes++; time.Now().Equal(started) {
+				scrapes++
+				if time.Now().Equal(started) {
 					return
 				}
 				phase := time.Duration(time.Now().UnixNano()) % resolution

@@ -218,7 +218,8 @@ func TestAFixedSourceDoesNotFallBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(c *Config) { c.Source = SourceSummary })
 		node := r.addNode("n", simkubelet.SummaryForbidden)
-		if r.awaits("n", reason.Forbidden); node.Requests(simkubelet.Resource) != 0 {
+		r.awaits("n", reason.Forbidden)
+		if node.Requests(simkubelet.Resource) != 0 {
 			t.Error("/metrics/resource was read")
 		}
 	})
@@ -228,7 +229,8 @@ func TestTheResourceSourceTakesItsSecondSampleEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(c *Config) { slowly(c); c.Source = SourceResource })
 		node := r.addNode("n", simkubelet.Healthy)
-		if r.awaits("n", reason.None); node.Requests(simkubelet.ReducedSummary) != 0 {
+		r.awaits("n", reason.None)
+		if node.Requests(simkubelet.ReducedSummary) != 0 {
 			t.Error("the Summary was read")
 		}
 	})

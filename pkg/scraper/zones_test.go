@@ -43,7 +43,8 @@ func TestZonalReadsOneSummaryFromAnotherZoneWithNoGap(t *testing.T) {
 			}
 			return far.Requests(simkubelet.Resource) >= 5 && v.Time > first
 		})
-		if r.awaits("far", reason.None); far.Requests(simkubelet.ReducedSummary) != 1 {
+		r.awaits("far", reason.None)
+		if far.Requests(simkubelet.ReducedSummary) != 1 {
 			t.Errorf("%d Summaries crossed zones", far.Requests(simkubelet.ReducedSummary))
 		}
 		for _, node := range summaryOnly {

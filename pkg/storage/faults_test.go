@@ -123,7 +123,8 @@ func (n *faultyNode) restart(inStatus bool) {
 	n.history = n.history[:len(n.history)-1] // the old instance did not live to give this one
 	n.start = (n.clock - 1000 - sample.Time(n.random.IntN(4000))) / 1000 * 1000
 	n.loads = append(n.loads, [...]int64{20, 100, 500, 2500}[len(n.loads)%4]*millicore)
-	if n.unreported++; inStatus || n.unreported > 1 {
+	n.unreported++
+	if inStatus || n.unreported > 1 {
 		n.started, n.unreported = n.start+n.skew, 0
 	}
 }
@@ -194,7 +195,8 @@ func TestAnySequenceOfFaultsGivesARightValueOrNone(t *testing.T) {
 		check := func(name string, apply fault) sample.Value {
 			story = append(story, name)
 			v := n.scrape(apply)
-			if asked++; v.Reason == reason.None {
+			asked++
+			if v.Reason == reason.None {
 				served++
 				if err := n.judge(v); err != nil {
 					t.Fatalf("seed %d, after %q: %v", seed, story[max(len(story)-8, 0):], err)

@@ -128,7 +128,8 @@ func (o *observer) record(event watch.EventType, object any) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.events = append(o.events, string(event)+" "+pod.Name)
-	if o.pods[pod.Name] = *pod; event == watch.Deleted {
+	o.pods[pod.Name] = *pod
+	if event == watch.Deleted {
 		delete(o.pods, pod.Name)
 	}
 }

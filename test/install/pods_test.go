@@ -233,7 +233,8 @@ func (r *podRunner) runOnce(
 	cmd := exec.Command(run.binary, args...)
 	p := must.Get(process.Start(cmd, filepath.Join(r.Dir, fmt.Sprint(pod.Name, "-", port, ".log"))))
 	defer func() {
-		if p.Kill(); len(process.Races(p.Logs())) > 0 {
+		p.Kill()
+		if len(process.Races(p.Logs())) > 0 {
 			t.Error(p.Logs())
 		}
 	}()

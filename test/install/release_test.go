@@ -71,7 +71,8 @@ func (o operator) testUpgrade(t *testing.T) {
 			must.Succeed(t, o.verifiesBy(t, ""))
 			// --reuse-values brings upstream's default of tls.type.
 			secret := ""
-			if o.finishRollout(t); !strings.Contains(name, "reuse") {
+			o.finishRollout(t)
+			if !strings.Contains(name, "reuse") {
 				secret = "metrics-server-tls"
 				t.Run("a pod starts", o.keepCertificate)
 			}

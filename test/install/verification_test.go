@@ -275,7 +275,8 @@ func (o operator) testLeftOverReaderRole(t *testing.T) {
 	o.release(t, "install", "")
 	o.kubectl(t, "delete", role)
 	for range 2 {
-		if o.release(t, "upgrade", ""); o.live(t, role, "{.rules[0].apiGroups[0]}") != "metrics.k8s.io" {
+		o.release(t, "upgrade", "")
+		if o.live(t, role, "{.rules[0].apiGroups[0]}") != "metrics.k8s.io" {
 			t.Error("an upgrade left the release without the role")
 		}
 	}

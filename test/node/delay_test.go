@@ -170,7 +170,8 @@ func (n realNode) stepAll(t *testing.T, all []stepping) string {
 		running.Go(func() {
 			step, sinceSync := longestPeriod+slot*time.Duration(i), slot*time.Duration(order[i])+slot/2
 			time.Sleep(step - sinceSync)
-			if errs[i] = n.autoscale(t.Context(), d.name); errs[i] == nil {
+			errs[i] = n.autoscale(t.Context(), d.name)
+			if errs[i] == nil {
 				time.Sleep(sinceSync)
 				first[i], full[i], errs[i] = n.timeStep(t.Context(), d)
 			}

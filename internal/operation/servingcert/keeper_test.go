@@ -178,7 +178,8 @@ func TestBeforeThereIsAnAPIServiceTwoNamesDoNotFight(t *testing.T) {
 		}
 		c.putAPIService(nil)
 		c.rounds(1, wrong, right)
-		if c.wantServing(right); !errors.Is(wrong.Check(), errWrongService) {
+		c.wantServing(right)
+		if !errors.Is(wrong.Check(), errWrongService) {
 			t.Errorf("the wrong one says %v", wrong.Check())
 		}
 	})
@@ -191,7 +192,8 @@ func TestAValidCertificateIsServedThoughItCannotBeRenewed(t *testing.T) {
 			c := newFakeCluster(t, stored, true)
 			c.forbid("update", "secrets")
 			k := c.replica("metrics-server")
-			if c.rounds(1, k); (k.Check() == nil) != ready || !strings.Contains(k.lastFailure, "writing the Secret") {
+			c.rounds(1, k)
+			if (k.Check() == nil) != ready || !strings.Contains(k.lastFailure, "writing the Secret") {
 				t.Errorf("at the age of %s: got %v, and logged %q", age, k.Check(), k.lastFailure)
 			}
 			if ready {
@@ -205,7 +207,8 @@ func TestACertificateIsNotServedUntilItsCAIsTrusted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster(t, nil, true)
 		c.forbid("patch", "apiservices")
-		if c.rounds(30, c.Keeper); !apierrors.IsForbidden(c.Check()) {
+		c.rounds(30, c.Keeper)
+		if !apierrors.IsForbidden(c.Check()) {
 			t.Errorf("got %v", c.Check())
 		}
 	})
@@ -220,7 +223,8 @@ func TestWithoutTheSecretOnlyANewReplicaIsUnready(t *testing.T) {
 			t.Fatal(err)
 		}
 		writes := c.rounds(30, running, fresh)
-		if c.wantServing(running); writes > 0 || !apierrors.IsNotFound(fresh.Check()) {
+		c.wantServing(running)
+		if writes > 0 || !apierrors.IsNotFound(fresh.Check()) {
 			t.Errorf("got %d writes, and %v", writes, fresh.Check())
 		}
 	})

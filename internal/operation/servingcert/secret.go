@@ -91,7 +91,8 @@ func (s tlsSecret) renewed(host string, inUse casInUse, now time.Time) (next tls
 func (s tlsSecret) renewCertificate(host string, ca tls.Certificate, now time.Time) (why string, err error) {
 	_, problem := s.usablePair(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, now)
 	if problem == nil {
-		if problem = s.verify(host, ca.Leaf, now); problem == nil {
+		problem = s.verify(host, ca.Leaf, now)
+		if problem == nil {
 			return "", nil
 		}
 	}
