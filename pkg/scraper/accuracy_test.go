@@ -33,7 +33,9 @@ func varyingLoads(random *rand.Rand) map[string]func(time.Time) float64 {
 
 // errorOf compares a value with the true mean between its window's two samples. A first
 // value, which is the kubelet's own rate and has no window, is held to that of the last two.
-func (c *fakeCgroup) errorOf(v sample.Value) float64 {
+func (k *fakeKubelet) errorOf(c *fakeCgroup, v sample.Value) float64 {
+	k.Lock()
+	defer k.Unlock()
 	near := func(t sample.Time) int { return c.indexAt(time.UnixMilli(int64(t)).Add(2 * time.Second)) }
 	end := c.samples[near(v.Time)]
 	truth := end.rate
@@ -72,11 +74,11 @@ func (a accuracyCase) measure(t *testing.T, load string) (errors []float64, requ
 		watch(length, func() {
 			for _, container := range c.containers {
 				if v := c.value(container); v.Reason == reason.None {
-					errors = append(errors, container.errorOf(v))
+					errors = append(errors, c.errorOf(container, v))
 				}
 			}
 		})
-		requests = c.requests
+		requests = c.asked()
 	})
 	if served := float64(len(errors)) / containers / length.Seconds(); served < 0.98 {
 		t.Errorf("under %s, only %.1f%% of the reads had a value", load, 100*served)
@@ -146,12 +148,13 @@ func TestAnInexactSummaryIsLeftForGood(t *testing.T) {
 					if v.Reason == reason.None && v.Window != sample.Period {
 						windows[v.Time] = true
 					}
-					if len(windows) > 0 && v.Reason != reason.None || len(windows) >= 3 && web.errorOf(v) > 0.02 {
+					if len(windows) > 0 && v.Reason != reason.None ||
+						len(windows) >= 3 && cluster.errorOf(web, v) > 0.02 {
 						t.Fatalf("%s, seed %d: window %d is %+v", c.name, seed, len(windows), v)
 					}
 				})
-				if len(windows) < 70 || cluster.requests[atSummary] > 5 {
-					t.Fatalf("%s: %d windows from the requests %v", c.name, len(windows), cluster.requests)
+				if len(windows) < 70 || cluster.asked()[atSummary] > 5 {
+					t.Fatalf("%s: %d windows from the requests %v", c.name, len(windows), cluster.asked())
 				}
 			})
 		}
@@ -166,8 +169,8 @@ func TestAtALongResolutionANodeWithAVaryingLoadLeavesTheSummary(t *testing.T) {
 		}
 		c.start(func(config *Config) { config.Resolution = time.Minute })
 		pass(30 * time.Minute)
-		if c.requests[atSummary] > 2*maxEstimatedResponses {
-			t.Errorf("the requests were %v", c.requests)
+		if c.asked()[atSummary] > 2*maxEstimatedResponses {
+			t.Errorf("the requests were %v", c.asked())
 		}
 	})
 }
@@ -181,8 +184,8 @@ func TestAKubeletThatRestartsKeepsTheSummary(t *testing.T) {
 		// cAdvisor's first sample has a rate of zero.
 		c.change(func() { editingOneSample(func(e *entry) { e.rate = 0 })(c, web) })
 		pass(5 * time.Minute)
-		if c.requests[atResource] > 0 {
-			t.Errorf("the requests were %v", c.requests)
+		if c.asked()[atResource] > 0 {
+			t.Errorf("the requests were %v", c.asked())
 		}
 	})
 }
@@ -198,7 +201,7 @@ func TestLosingTheRateCostsNoValueAndLittleAccuracy(t *testing.T) {
 		c.change(func() { editingAll(func(e *entry) { e.rate = missing })(c, nil) })
 		watch(2*time.Minute, func() {
 			for _, container := range c.containers {
-				if v := c.value(container); v.Reason != reason.None || container.errorOf(v) > 0.1 {
+				if v := c.value(container); v.Reason != reason.None || c.errorOf(container, v) > 0.1 {
 					t.Fatalf("got %+v", v)
 				}
 			}

@@ -45,8 +45,8 @@ func TestTheExtrasChangeNothingForCPUAndMemory(t *testing.T) {
 				c.startExtras(t)
 			}
 			watch(5*time.Minute, func() { got.values = append(got.values, c.value(web)) })
-			got.summaries, got.resources = c.requests[atSummary], c.requests[atResource]
-			if full := c.requests[atFullSummary]; extras && (full < 10 || full > 11) {
+			got.summaries, got.resources = c.asked()[atSummary], c.asked()[atResource]
+			if full := c.asked()[atFullSummary]; extras && (full < 10 || full > 11) {
 				t.Errorf("the full Summary was read %d times in 20 resolutions", full)
 			}
 		})

@@ -181,7 +181,7 @@ func startFakeNodes(t *testing.T, count int, answers func(fakePath) answer) (*Sc
 
 func countRequests(kubelets []*fakeKubelet, path fakePath) (count int) {
 	for _, k := range kubelets {
-		k.change(func() { count += k.requests[path] })
+		count += k.asked()[path]
 	}
 	return count
 }

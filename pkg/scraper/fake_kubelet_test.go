@@ -158,7 +158,6 @@ type fakeKubelet struct {
 	edit func(*fakeResponse)
 
 	requests [fakePaths]int
-	bytes    int
 }
 
 const (
@@ -204,6 +203,13 @@ func (k *fakeKubelet) change(alter func()) {
 	k.Lock()
 	defer k.Unlock()
 	alter()
+}
+
+// asked returns how many requests each path has had. The caller must not hold the lock.
+func (k *fakeKubelet) asked() [fakePaths]int {
+	k.Lock()
+	defer k.Unlock()
+	return k.requests
 }
 
 // onClock returns a time as the node's clock showed it.
@@ -363,7 +369,6 @@ func (k *fakeKubelet) get(
 	if a.body == nil {
 		a.body = new(k.respond(path))
 	}
-	k.bytes += len(*a.body)
 	response.Received, response.WireBytes = sample.Now(), int64(len(*a.body))
 	response.Date = k.onClock(time.Now()).Truncate(time.Second)
 	return response, read(strings.NewReader(*a.body))

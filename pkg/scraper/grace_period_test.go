@@ -77,7 +77,7 @@ func TestAKubeletThatIsSlowerThanTheResolutionGetsAPause(t *testing.T) {
 		c.answer = answersAlways(answer{takes: 6 * time.Second})
 		c.start(every5s)
 		pass(5 * time.Minute)
-		if asked := c.requests[atSummary]; asked < 29 || asked > 31 {
+		if asked := c.asked()[atSummary]; asked < 29 || asked > 31 {
 			t.Errorf("it was asked %d times, want once in 10 s", asked)
 		}
 	})

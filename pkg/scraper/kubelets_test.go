@@ -154,7 +154,7 @@ func TestFailingKubeletsGetFewRequestsAndKeepOneReason(t *testing.T) {
 				t.Fatalf("got %s", got)
 			}
 		})
-		if requests := c.requests[atSummary] + c.requests[atResource]; requests > 2*rounds+5 {
+		if requests := c.asked()[atSummary] + c.asked()[atResource]; requests > 2*rounds+5 {
 			t.Errorf("there were %d requests in %d rounds", requests, rounds)
 		}
 	})

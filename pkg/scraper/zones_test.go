@@ -71,8 +71,8 @@ func TestZonalPaysForTheSummaryRatherThanLoseANode(t *testing.T) {
 				t.Fatalf("a scrape failed, or there is a gap: %s", detail)
 			}
 		})
-		if c.requests[atResource] != 1 || c.requests[atSummary] < 36 {
-			t.Errorf("the requests were %v", c.requests)
+		if c.asked()[atResource] != 1 || c.asked()[atSummary] < 36 {
+			t.Errorf("the requests were %v", c.asked())
 		}
 	})
 }
@@ -102,7 +102,7 @@ func TestNoSummaryCrossesZonesForWhatHappensInAnyCluster(t *testing.T) {
 		ended.uid, ended.pause = "ended", every(time.Hour)
 		c.start(inAnotherZone)
 		pass(time.Minute)
-		before := c.requests[atSummary]
+		before := c.asked()[atSummary]
 		for i := range 10 {
 			c.change(func() {
 				web = c.restart(web)
@@ -117,7 +117,7 @@ func TestNoSummaryCrossesZonesForWhatHappensInAnyCluster(t *testing.T) {
 				t.Fatalf("a pod is not served after a minute")
 			}
 		}
-		if crossed := c.requests[atSummary] - before; crossed > 0 {
+		if crossed := c.asked()[atSummary] - before; crossed > 0 {
 			t.Errorf("%d Summaries crossed zones", crossed)
 		}
 	})
@@ -128,15 +128,15 @@ func TestANodeWithNoPodsInAnotherZoneIsReadFromTheSummary(t *testing.T) {
 		c := newFakeCluster(t, 1)
 		c.start(inAnotherZone)
 		pass(time.Hour)
-		if c.requests[atResource] > 12 || c.servedNode().why != reason.None {
-			t.Errorf("the requests were %v, and the node is %s", c.requests, c.servedNode().why)
+		if c.asked()[atResource] > 12 || c.servedNode().why != reason.None {
+			t.Errorf("the requests were %v, and the node is %s", c.asked(), c.servedNode().why)
 		}
 		c.change(func() { c.addContainer("web", "app", 0) })
 		pass(maxPause + time.Minute)
-		before := c.requests[atSummary]
+		before := c.asked()[atSummary]
 		pass(time.Hour)
-		if c.requests[atSummary] != before {
-			t.Errorf("with a pod, %d more Summaries were read", c.requests[atSummary]-before)
+		if c.asked()[atSummary] != before {
+			t.Errorf("with a pod, %d more Summaries were read", c.asked()[atSummary]-before)
 		}
 	})
 }
