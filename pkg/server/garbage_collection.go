@@ -10,9 +10,8 @@ import (
 )
 
 // startGCPercent is GOGC during the first list of nodes and pods. The heap grows from zero then, so the usual low value
-// would cause dozens of collections. This costs no extra memory, since the heap is still far smaller than it will be
-// later.
-const startGCPercent = 100
+// would cause dozens of collections. At 100, the peak at 5,000 nodes passes the documented minimum memory limit.
+const startGCPercent = 50
 
 // collectLessUntilSynced raises GOGC until the inventory is complete, unless the user has set it.
 func (s *Server) collectLessUntilSynced(ctx context.Context) {
