@@ -46,12 +46,6 @@ type round struct {
 	start time.Time
 }
 
-// body is a decoded response, in memory that is used again.
-type body struct {
-	report  sample.Report
-	decoder decode.Decoder
-}
-
 // result is what a scrape came to.
 type result struct {
 	endpoint endpoint
@@ -93,15 +87,13 @@ func (s *scrape) askAndStore(asked request) result {
 	t, h := s.target, &s.target.history
 	summaryBefore := h.health[summaryEndpoint]
 	r := result{endpoint: asked.endpoint}
-	var b *body
-	b, r.response, r.err = s.send(asked)
-	if b != nil {
-		defer s.bodies.Put(b)
-	}
+	var buffer *decode.Buffer
+	buffer, r.response, r.err = s.send(asked)
+	defer s.buffers.Put(buffer)
 	var found match.Findings
 	var got outcome
 	if r.err == nil {
-		found = match.Report(s.config.Inventory, s.node, &b.report, sample.Now())
+		found = match.Report(s.config.Inventory, s.node, &buffer.Report, sample.Now())
 		got = outcomeOfResponse(&s.facts, asked.endpoint, found)
 	} else {
 		got = outcomeOfFailure(&s.facts, r.err)
@@ -117,7 +109,7 @@ func (s *scrape) askAndStore(asked request) result {
 		t.values.Forget()
 	}
 	if r.next == endRound && r.err == nil {
-		r.badEntries = s.store(&r, &b.report, found)
+		r.badEntries = s.store(&r, &buffer.Report, found)
 	}
 	return r
 }
@@ -133,8 +125,8 @@ func (s *scrape) mayBeGranted() bool {
 	return preferred == summaryEndpoint && s.stats.isWorthTrying(summary.askedAt, s.round.start)
 }
 
-// send may return a body even with an error. The caller must put it back.
-func (s *scrape) send(r request) (*body, kubelet.Response, error) {
+// send may return a buffer even with an error. The caller must put it back.
+func (s *scrape) send(r request) (*decode.Buffer, kubelet.Response, error) {
 	get := kubelet.Request{
 		Node: s.node.Name, Addresses: r.addresses, Deadline: s.start.Add(s.config.Timeout),
 		Path: summaryPath, Accept: "application/json",
@@ -153,17 +145,16 @@ func (s *scrape) send(r request) (*body, kubelet.Response, error) {
 		NodeName: s.node.Name, HasSwap: s.node.Machine.HasSwap, Bound: s.config.Inventory.BoundTo(s.node.Name),
 		Full: r.endpoint == fullSummaryEndpoint,
 	}
-	var b *body
+	var buffer *decode.Buffer
 	response, err := s.config.Client.Get(s.ctx, get, func(content io.Reader) error {
-		// Taken only now, so that waiting for a slow kubelet holds no buffer.
-		b, _ = s.bodies.Get().(*body)
-		return read(&b.decoder, content, options, &b.report)
+		buffer = s.buffers.Get()
+		return read(&buffer.Decoder, content, options, &buffer.Report)
 	})
 	s.metrics.countBytes(r.endpoint.source(), s.where, s.facts.otherZone, response.WireBytes)
 	if err != nil && r.endpoint == resourceEndpoint && s.facts.hasOwnPath {
 		err = fmt.Errorf("at the path in the node's annotation %s: %w", inventory.ResourcePathAnnotation, err)
 	}
-	return b, response, err
+	return buffer, response, err
 }
 
 func (s *scrape) resourcePath() string {

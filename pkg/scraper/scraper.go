@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/metricsserver/metrics-server/internal/mainpath/decode"
 	"github.com/metricsserver/metrics-server/internal/mainpath/inventory"
 	"github.com/metricsserver/metrics-server/internal/mainpath/kubelet"
 	"github.com/metricsserver/metrics-server/internal/mainpath/sample"
@@ -73,7 +74,7 @@ type Scraper struct {
 	config  Config
 	metrics *metrics
 	started time.Time
-	bodies  sync.Pool
+	buffers decode.Pool
 	stats   statsPermission
 	// wake makes the schedule look for due nodes before its next tick.
 	wake chan struct{}
@@ -95,7 +96,6 @@ type Scraper struct {
 func New(config Config) (*Scraper, error) {
 	s := &Scraper{config: config, wake: make(chan struct{}, 1), targets: map[string]*target{}, lastPass: sample.Now()}
 	s.started, s.zones.Self, s.runQueue = time.Now(), config.Self, runnableGoroutines
-	s.bodies.New = func() any { return new(body) }
 	var err error
 	if s.metrics, err = newMetrics(s); err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ type Config struct {
 // Reader is the loop.
 type Reader struct {
 	config  Config
-	buffers sync.Pool
+	buffers decode.Pool
 
 	mu sync.Mutex
 	// nodes is keyed by each node's storage, which is new if a node is deleted and created again.
@@ -62,17 +62,9 @@ type nodeState struct {
 	clock kubelet.Clock
 }
 
-// buffer is the memory for one response.
-type buffer struct {
-	decoder decode.Decoder
-	report  sample.Report
-}
-
 // New returns a reader that is ready to run.
 func New(config Config) *Reader {
-	r := &Reader{config: config}
-	r.buffers.New = func() any { return new(buffer) }
-	return r
+	return &Reader{config: config}
 }
 
 // Run reads until ctx ends.
@@ -180,19 +172,16 @@ func (r *Reader) record(ctx context.Context, node *inventory.Node, values *stora
 		NodeName: node.Name, HasSwap: node.Machine.HasSwap, Bound: r.config.Inventory.BoundTo(node.Name),
 		Full: true, Storage: r.config.Storage, Custom: r.config.Custom,
 	}
-	var b *buffer
+	var buffer *decode.Buffer
 	response, err := r.config.Get(ctx, node.Name, func(body io.Reader) error {
-		// Taken only now, so that waiting for a slow kubelet holds no buffer.
-		b, _ = r.buffers.Get().(*buffer)
-		return b.decoder.Summary(body, options, &b.report)
+		buffer = r.buffers.Get()
+		return buffer.Decoder.Summary(body, options, &buffer.Report)
 	})
-	if b != nil {
-		defer r.buffers.Put(b)
-	}
+	defer r.buffers.Put(buffer)
 	if err != nil {
 		return err
 	}
-	report := &b.report
+	report := &buffer.Report
 	if match.Report(r.config.Inventory, node, report, sample.Now()).IsFromOtherNode {
 		return &kubelet.Error{Reason: reason.WrongNode, Err: errors.New(reason.WrongNode.Cause())}
 	}
