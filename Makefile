@@ -24,9 +24,11 @@ demo:
 # No result is reused: go test cannot see the server, chart and scripts that tests run as processes.
 # lint does the vetting.
 TEST_FLAGS = -vet=off -count=1 -parallel 12 -timeout 25m
+# The two packages that take longest start first, so that the others run beside them.
 test:
 	$(HASTE) go list -export -test -deps ./... >/dev/null
-	go test $(TEST_FLAGS) ./...
+	@echo "The first result takes about five minutes. For quick results, run make test-fast."
+	go test $(TEST_FLAGS) ./test/install ./test/e2e ./...
 
 # The race detector needs a C compiler, and a second build of everything. That takes half as long
 # without debug data, and without inlining in dependencies.
@@ -51,7 +53,7 @@ test-release:
 	go test -vet=off -tags grpcnotrace,release -count=1 -timeout 30m ./hack/release
 
 test-gitops:
-	go test -vet=off -tags grpcnotrace,gitops -count=1 -timeout 90m -v -run 'TestGitOps$(RUN)' ./test/install
+	go test -vet=off -tags grpcnotrace,gitops -count=1 -parallel 4 -timeout 90m -v -run 'TestGitOps$(RUN)' ./test/install
 
 accuracy:
 	go test -vet=off -count=1 -v -run 'TestAccuracy|Recorded' ./pkg/scraper ./pkg/storage

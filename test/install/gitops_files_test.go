@@ -161,17 +161,3 @@ func documented(t *testing.T, page, text string) string {
 	t.Fatalf("docs/%s has no commands with %q", page, text)
 	return ""
 }
-
-// condaPrograms returns the directory with Argo CD, what that needs, and Helm 3.
-func condaPrograms(t *testing.T) string {
-	prefix := filepath.Join(must.Get(os.UserCacheDir()), "metrics-server-test", "argocd-3.4.3")
-	if _, err := os.Stat(prefix + "/bin/argocd"); err != nil {
-		output, err := exec.CommandContext(t.Context(), "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge",
-			"argocd-cli=3.4.3", "kubernetes-helm=3.19.0", "kustomize", "redis-server").CombinedOutput()
-		if err != nil {
-			t.Fatalf("installing Argo CD with micromamba: %v\n%s", err, output)
-		}
-	}
-	return prefix + "/bin"
-}

@@ -5,44 +5,29 @@ package install_test
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/metricsserver/metrics-server/test/harness/must"
-	"github.com/metricsserver/metrics-server/test/install"
 )
 
 const helmReleaseExample = "flux-helmrelease.yaml"
 
-// flux has Flux's library for applying and for finding drift. Flux's controllers do not run.
-type flux struct {
-	repository
-	program string
-}
-
-func newFlux(t *testing.T, s *site) flux {
-	program := filepath.Join(must.Get(os.UserCacheDir()), "metrics-server-test", "flux")
-	_, err := s.Shell(t.Context(), install.Root+"/test/gitops/flux",
-		fmt.Sprintf("GOFLAGS='%s' go build -buildvcs=false -o '%s'", os.Getenv("GOFLAGS"), program))
-	must.Succeed(t, err)
-	return flux{repository: newRepository(t, s), program: program}
-}
-
-// kustomization applies the repository as a Flux Kustomization with pruning does.
+// kustomization applies the repository as a Flux Kustomization with pruning does. It uses Flux's library, and Flux's
+// controllers do not run.
 type kustomization struct {
-	flux
+	repository
 	inventory string
 }
 
 func startKustomization(t *testing.T, s *site) installer {
-	return kustomization{flux: newFlux(t, s), inventory: filepath.Join(t.TempDir(), "inventory")}
+	return kustomization{repository: newRepository(t, s), inventory: filepath.Join(t.TempDir(), "inventory")}
 }
 
 // reconcile returns the objects that it has changed.
 func (k kustomization) reconcile(t *testing.T) string {
 	t.Helper()
-	return k.shell(t, k.app(), fmt.Sprintf("kubectl kustomize | '%s' apply '%s'", k.program, k.inventory))
+	return k.shell(t, k.app(), fmt.Sprintf("kubectl kustomize | '%s' apply '%s'", k.fluxProgram, k.inventory))
 }
 
 func (k kustomization) apply(t *testing.T, wanted setup) {
@@ -65,13 +50,13 @@ func (k kustomization) inSync(t *testing.T) error {
 }
 
 func (k kustomization) uninstall(t *testing.T) {
-	k.shell(t, k.app(), fmt.Sprintf("'%s' apply '%s' </dev/null", k.program, k.inventory))
+	k.shell(t, k.app(), fmt.Sprintf("'%s' apply '%s' </dev/null", k.fluxProgram, k.inventory))
 }
 
 // helmRelease upgrades once for each commit, with Helm 4, as the HelmRelease of the docs has Flux do.
-type helmRelease struct{ flux }
+type helmRelease struct{ repository }
 
-func startHelmRelease(t *testing.T, s *site) installer { return helmRelease{newFlux(t, s)} }
+func startHelmRelease(t *testing.T, s *site) installer { return helmRelease{newRepository(t, s)} }
 
 func (h helmRelease) apply(t *testing.T, wanted setup) {
 	h.commitExample(t, helmReleaseExample, wanted)
@@ -99,7 +84,7 @@ func (h helmRelease) inSync(t *testing.T) error {
 		kubectl annotate --local --filename - --output json \
 			meta.helm.sh/release-name=metrics-server meta.helm.sh/release-namespace=kube-system |
 		kubectl label --local --filename - --output json --overwrite app.kubernetes.io/managed-by=Helm |
-		'%s' drift`, h.program))
+		'%s' drift`, h.fluxProgram))
 	if drift != "" {
 		return errors.New("Flux would correct: " + drift)
 	}

@@ -17,7 +17,7 @@ type helmCommand struct {
 }
 
 func startHelm3(t *testing.T, s *site) installer {
-	s.Operator = s.WithHelm(condaPrograms(t) + "/helm")
+	s.Operator = s.WithHelm(s.condaDir + "/helm")
 	return &helmCommand{site: s}
 }
 

@@ -34,12 +34,13 @@ const siteNodes = 2
 type site struct {
 	operator
 	published
+	installerPrograms
 	network *podNetwork
 	nodes   *standin.StandIn
 }
 
-func startSite(t *testing.T, files published) *site {
-	s := &site{published: files, network: &podNetwork{}}
+func startSite(t *testing.T, files published, installers installerPrograms) *site {
+	s := &site{published: files, installerPrograms: installers, network: &podNetwork{}}
 	c, err := cluster.Start(t.Context(), cluster.Options{
 		AggregatorRouting: true, APIServerFlags: []string{s.network.start(t)}, ControllerManager: true,
 		ControllerManagerFlags: []string{

@@ -55,6 +55,12 @@ type installer interface {
 // kube-apiserver, the controllers, the tools and the three servers are real. The kubelets are simulated.
 func TestGitOps(t *testing.T) {
 	files := publish(t)
+	installers := prepareInstallers(t)
+	// Each scenario has a cluster of its own, and spends most of its time waiting.
+	startInParallel := func(t *testing.T) *site {
+		t.Parallel()
+		return startSite(t, files, installers)
+	}
 	for _, tool := range []struct {
 		name  string
 		start func(*testing.T, *site) installer
@@ -70,11 +76,12 @@ func TestGitOps(t *testing.T) {
 	} {
 		scenario := func(t *testing.T, name string, test func(*testing.T, trial)) {
 			t.Run(name, func(t *testing.T) {
-				s := startSite(t, files)
+				s := startInParallel(t)
 				test(t, trial{site: s, tool: tool.start(t, s)})
 			})
 		}
 		t.Run(tool.name, func(t *testing.T) {
+			t.Parallel()
 			scenario(t, "fresh", func(t *testing.T, r trial) { testFreshInstall(t, r, tool.tlsTypes) })
 			scenario(t, "upgrade", testUpgradeFromPrevious)
 			scenario(t, "swap", func(t *testing.T, r trial) { testSwap(t, r, setup{origin: upstream}) })
@@ -84,8 +91,8 @@ func TestGitOps(t *testing.T) {
 			})
 		})
 	}
-	t.Run("kubectl", func(t *testing.T) { testKubectl(t, startSite(t, files)) })
-	t.Run("restore", func(t *testing.T) { testRestore(t, startSite(t, files)) })
+	t.Run("kubectl", func(t *testing.T) { testKubectl(t, startInParallel(t)) })
+	t.Run("restore", func(t *testing.T) { testRestore(t, startInParallel(t)) })
 }
 
 // trial is one tool on one cluster.
