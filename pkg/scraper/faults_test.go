@@ -197,6 +197,18 @@ func sampleOnRequest(e *entry) {
 	e.time, e.counter = time.Now(), e.rate*time.Since(e.started).Seconds()
 }
 
+// addOtherPod runs a second pod beside "web".
+func addOtherPod(c *fakeCluster, _ *fakeCgroup) { c.addContainer("other", "app", time.Hour) }
+
+// replaceOtherPod gives that pod's name to a new pod, while the kubelet still lists the old one. Only the Summary can
+// tell the two apart.
+func replaceOtherPod(c *fakeCluster, _ *fakeCgroup) {
+	next := c.run("other", "app", 0)
+	next.uid = "other-2"
+	next.isListedAtOnce = true
+	c.setStatus(next)
+}
+
 func (c *fakeCluster) setWindows(cpus string) {
 	c.nodeObject.Status.NodeInfo.OperatingSystem = "windows"
 	c.nodeObject.Status.Capacity[corev1.ResourceCPU] = resource.MustParse(cpus)
@@ -391,6 +403,18 @@ func TestFaultsOfTheKubeletsRate(t *testing.T) {
 				e.rate = 1.9
 			}),
 			pod: wholeSeconds,
+		},
+		{
+			name: "samples are taken for the request, with a rate of 450m, and the node changes back to the Summary",
+			before: func(c *fakeCluster, app *fakeCgroup) {
+				addOtherPod(c, app)
+				editing(func(e *entry) {
+					sampleOnRequest(e)
+					e.rate = 0.45
+				})(c, app)
+			},
+			later: replaceOtherPod,
+			pod:   wholeSeconds,
 		},
 		{
 			name:  "one sample's rate is 900 cores, beside a right counter",
@@ -743,6 +767,14 @@ func TestFaultsOfRequests(t *testing.T) {
 		},
 		{name: "the Summary takes 11 s, and /metrics/resource 6 s", before: summaryTakes11s},
 		{name: "the Summary begins to take 11 s, and /metrics/resource 6 s", later: summaryTakes11s},
+		{
+			name:   "the Summary begins to take 11 s, just as two pods of one name call for it",
+			before: addOtherPod,
+			later: func(c *fakeCluster, app *fakeCgroup) {
+				summaryTakes11s(c, app)
+				replaceOtherPod(c, app)
+			},
+		},
 		{
 			name: "the Summary always answers 500",
 			before: func(c *fakeCluster, _ *fakeCgroup) {

@@ -135,8 +135,10 @@ func (h *history) add(f *facts, asked endpoint, got outcome, now time.Time) (nex
 // shouldRepeat gives a request that fails a second chance, so that a kubelet that fails now and then causes no change
 // (containerd/containerd#10796). A 401 has made the client read its token again (kubernetes-sigs/metrics-server#232).
 func (h *history) shouldRepeat(f *facts, asked endpoint, got outcome) bool {
-	// With no values, a second timeout would delay the first ones from the other endpoint.
-	if h.repeated || got.failure == reason.KubeletTimeout && !f.hasValues {
+	// With no values, a second timeout would delay the first ones from the other endpoint. After a change of endpoint,
+	// it would make the round so long that the values expire.
+	hasTimeToWait := f.hasValues && h.endpointChanges == 0
+	if h.repeated || got.failure == reason.KubeletTimeout && !hasTimeToWait {
 		return false
 	}
 	return got.problem == failed && h.health[asked].problem < failed

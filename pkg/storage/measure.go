@@ -35,7 +35,9 @@ func (s *series) measure(r *reading, decision Decision) measurement {
 		m = s.divide(r)
 	case FirstSample, Restarted:
 		m = s.measureFirst(r)
-	case SourceChanged, ClockJumped, ResponseDelayed:
+	case SourceChanged:
+		m = s.measureAcrossSources(r)
+	case ClockJumped, ResponseDelayed:
 		m = s.measureWithoutWindow(r)
 	case NoCounter:
 		m = s.measureWithoutCounter(r)
@@ -66,6 +68,16 @@ func (s *series) measureFirst(r *reading) measurement {
 		confirmed = agreeClosely(r.Rate, average)
 	}
 	if confirmed {
+		return r.kubeletMeasurement()
+	}
+	return measurement{}
+}
+
+// measureAcrossSources serves the kubelet's rate, if it is close to the counter's growth between the two samples. A
+// rate that is not close may cover only the last second (containerd/containerd#9531).
+func (s *series) measureAcrossSources(r *reading) measurement {
+	ours := perSecond(s.growth(r), r.Time.Sub(s.previous.time))
+	if agreeClosely(r.Rate, ours) {
 		return r.kubeletMeasurement()
 	}
 	return measurement{}

@@ -43,9 +43,17 @@ func (k kustomization) revert(t *testing.T, changes int) {
 func (k kustomization) applyAgain(t *testing.T) { k.reconcile(t) }
 
 func (k kustomization) inSync(t *testing.T) error {
-	if changed := k.reconcile(t); changed != "" {
-		t.Fatalf("these had drifted:\n%s", changed)
+	hasBundle := func() bool { return k.live(t, mainAPIService, "{.spec.caBundle}") != "" }
+	hadBundle := hasBundle()
+	changed := k.reconcile(t)
+	if changed == "" {
+		return nil
 	}
+	// Flux reads an object, and compares it with a dry run. A write between the two looks like drift, once.
+	if !hadBundle && hasBundle() {
+		return errors.New("the server set the caBundle while Flux compared")
+	}
+	t.Fatalf("these had drifted:\n%s", changed)
 	return nil
 }
 
