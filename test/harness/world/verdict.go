@@ -109,14 +109,21 @@ func usageOf(list corev1.ResourceList) simkubelet.Usage {
 // judge checks the item's age, and has explain check its usage over the time that it can depend on.
 func (v *Verdict) judge(asked time.Time, explain func(from, until time.Time) error) {
 	n := v.Object.Node
+	hadNoTimes := n.timeless.heldSince(asked.Add(-failingAge))
+	// The API cuts a timestamp to whole seconds.
+	timestampError := time.Second
+	if hadNoTimes {
+		// The server then knows the node's clock only from the Date header, which is cut to whole seconds too.
+		timestampError += time.Second
+	}
 	at := func(sampled time.Time) error {
 		v.SteadyErrors = nil
 		from, err := v.Object.covered(sampled, v.Window, asked)
-		return errors.Join(err, explain(from, sampled.Add(time.Second)))
+		return errors.Join(err, explain(from, sampled.Add(timestampError)))
 	}
 	v.Wrong = at(v.Timestamp.Add(-n.Kubelet.ClockSkew()))
 	// A sample without a time may be stamped by either clock.
-	if v.Wrong != nil && n.timeless.heldSince(asked.Add(-failingAge)) && at(v.Timestamp) == nil {
+	if v.Wrong != nil && hadNoTimes && at(v.Timestamp) == nil {
 		v.Wrong = nil
 	}
 	if gone := v.Object.Gone; !gone.IsZero() && asked.Sub(gone) > Lag {
