@@ -26,9 +26,12 @@ const (
 	// workingAge allows for a sample, the scrape of an oddity that gives no value, and the two that the next sample
 	// can take to be seen.
 	workingAge = samplePeriod + 3*testbed.Resolution + Lag
-	// failingAge allows for the three resolutions that values outlive failing scrapes.
-	failingAge = samplePeriod + 4*testbed.Resolution + Lag
+	// failingAge allows for the three resolutions that a value outlives the last response. workingAge has one of them.
+	failingAge = workingAge + 2*testbed.Resolution
 	frozenAge  = failingAge + 10*time.Minute
+	// dateError is how far off the time of a sample without one can be. The server then knows the node's clock only
+	// from the Date header, which is cut to whole seconds.
+	dateError = time.Second
 )
 
 // Verdict is the judgement of one listed item.
@@ -110,16 +113,19 @@ func usageOf(list corev1.ResourceList) simkubelet.Usage {
 func (v *Verdict) judge(asked time.Time, explain func(from, until time.Time) error) {
 	n := v.Object.Node
 	hadNoTimes := n.timeless.heldSince(asked.Add(-failingAge))
-	// The API cuts a timestamp to whole seconds.
-	timestampError := time.Second
+	var clockError time.Duration
 	if hadNoTimes {
-		// The server then knows the node's clock only from the Date header, which is cut to whole seconds too.
-		timestampError += time.Second
+		clockError = dateError
 	}
 	at := func(sampled time.Time) error {
 		v.SteadyErrors = nil
 		from, err := v.Object.covered(sampled, v.Window, asked)
-		return errors.Join(err, explain(from, sampled.Add(timestampError)))
+		if sampled.After(time.Now().Add(clockError)) {
+			err = errors.Join(err, fmt.Errorf("its time is %s in the future", time.Until(sampled)))
+		}
+		// The API cuts a timestamp to whole seconds.
+		until := sampled.Add(time.Second + clockError)
+		return errors.Join(err, explain(from, until))
 	}
 	v.Wrong = at(v.Timestamp.Add(-n.Kubelet.ClockSkew()))
 	// A sample without a time may be stamped by either clock.
@@ -150,11 +156,11 @@ func (o *Object) covered(sampled time.Time, window time.Duration, asked time.Tim
 		limit = frozenAge
 	case n.Kubelet.Fault() == simkubelet.SummarySlow:
 		// Two timeouts and a slow response can come before the change of source.
-		limit = failingAge + samplePeriod
+		limit = workingAge + testbed.Resolution + samplePeriod
 	case o.spared() && asked.Sub(n.Disturbed) > SettleTime:
 		limit = workingAge
 	}
-	if age := asked.Sub(sampled); age > limit || sampled.After(time.Now()) || window <= 0 {
+	if age := asked.Sub(sampled); age > limit || window <= 0 {
 		return sampled, fmt.Errorf("it is %s old (at most %s), with a window of %s",
 			age.Round(time.Second), limit, window)
 	}
