@@ -16,7 +16,7 @@ type helmCommand struct {
 	history []setup
 }
 
-func startHelm3(t *testing.T, s *site) installer {
+func startHelm3(_ *testing.T, s *site) installer {
 	s.Operator = s.WithHelm(s.condaDir + "/helm")
 	return &helmCommand{site: s}
 }
