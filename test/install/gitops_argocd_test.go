@@ -57,7 +57,9 @@ spec:
 	settings := readFile(t, "testdata/argocd.yaml")
 	must.Eventually(t, func(ctx context.Context) error { return s.Apply(ctx, settings) })
 
-	bin, dir := s.condaDir, shortTempDir(t)
+	bin, err := s.condaDir()
+	must.Succeed(t, err)
+	dir := shortTempDir(t)
 	port := func() string { return fmt.Sprint(must.Get(process.FreePort())) }
 	redis, repoServer := port(), port()
 	as := func(part string) []string {

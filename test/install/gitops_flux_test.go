@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/metricsserver/metrics-server/test/harness/must"
@@ -17,17 +18,19 @@ const helmReleaseExample = "flux-helmrelease.yaml"
 // controllers do not run.
 type kustomization struct {
 	repository
-	inventory string
+	flux, inventory string
 }
 
 func startKustomization(t *testing.T, s *site) installer {
-	return kustomization{repository: newRepository(t, s), inventory: filepath.Join(t.TempDir(), "inventory")}
+	flux, err := s.fluxProgram()
+	must.Succeed(t, err)
+	return kustomization{repository: newRepository(t, s), flux: flux, inventory: filepath.Join(t.TempDir(), "inventory")}
 }
 
 // reconcile returns the objects that it has changed.
 func (k kustomization) reconcile(t *testing.T) string {
 	t.Helper()
-	return k.shell(t, k.app(), fmt.Sprintf("kubectl kustomize | '%s' apply '%s'", k.fluxProgram, k.inventory))
+	return k.shell(t, k.app(), fmt.Sprintf("kubectl kustomize | '%s' apply '%s'", k.flux, k.inventory))
 }
 
 func (k kustomization) apply(t *testing.T, wanted setup) {
@@ -50,7 +53,8 @@ func (k kustomization) inSync(t *testing.T) error {
 		return nil
 	}
 	// Flux reads an object, and compares it with a dry run. A write between the two looks like drift, once.
-	if !hadBundle && hasBundle() {
+	isOnlyAPIService := strings.TrimSpace(changed) == "APIService/v1beta1.metrics.k8s.io configured"
+	if isOnlyAPIService && !hadBundle && hasBundle() {
 		return errors.New("the server set the caBundle while Flux compared")
 	}
 	t.Fatalf("these had drifted:\n%s", changed)
@@ -58,13 +62,20 @@ func (k kustomization) inSync(t *testing.T) error {
 }
 
 func (k kustomization) uninstall(t *testing.T) {
-	k.shell(t, k.app(), fmt.Sprintf("'%s' apply '%s' </dev/null", k.fluxProgram, k.inventory))
+	k.shell(t, k.app(), fmt.Sprintf("'%s' apply '%s' </dev/null", k.flux, k.inventory))
 }
 
 // helmRelease upgrades once for each commit, with Helm 4, as the HelmRelease of the docs has Flux do.
-type helmRelease struct{ repository }
+type helmRelease struct {
+	repository
+	flux string
+}
 
-func startHelmRelease(t *testing.T, s *site) installer { return helmRelease{newRepository(t, s)} }
+func startHelmRelease(t *testing.T, s *site) installer {
+	flux, err := s.fluxProgram()
+	must.Succeed(t, err)
+	return helmRelease{repository: newRepository(t, s), flux: flux}
+}
 
 func (h helmRelease) apply(t *testing.T, wanted setup) {
 	h.commitExample(t, helmReleaseExample, wanted)
@@ -92,7 +103,7 @@ func (h helmRelease) inSync(t *testing.T) error {
 		kubectl annotate --local --filename - --output json \
 			meta.helm.sh/release-name=metrics-server meta.helm.sh/release-namespace=kube-system |
 		kubectl label --local --filename - --output json --overwrite app.kubernetes.io/managed-by=Helm |
-		'%s' drift`, h.fluxProgram))
+		'%s' drift`, h.flux))
 	if drift != "" {
 		return errors.New("Flux would correct: " + drift)
 	}

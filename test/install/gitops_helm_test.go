@@ -5,6 +5,8 @@ package install_test
 import (
 	"fmt"
 	"testing"
+
+	"github.com/metricsserver/metrics-server/test/harness/must"
 )
 
 // helmCommand runs Helm in an empty directory.
@@ -16,8 +18,10 @@ type helmCommand struct {
 	history []setup
 }
 
-func startHelm3(_ *testing.T, s *site) installer {
-	s.Operator = s.WithHelm(s.condaDir + "/helm")
+func startHelm3(t *testing.T, s *site) installer {
+	bin, err := s.condaDir()
+	must.Succeed(t, err)
+	s.Operator = s.WithHelm(bin + "/helm")
 	return &helmCommand{site: s}
 }
 

@@ -55,7 +55,7 @@ type installer interface {
 // kube-apiserver, the controllers, the tools and the three servers are real. The kubelets are simulated.
 func TestGitOps(t *testing.T) {
 	files := publish(t)
-	installers := prepareInstallers(t)
+	installers := newInstallerPrograms(t)
 	// Each scenario has a cluster of its own, and spends most of its time waiting.
 	startInParallel := func(t *testing.T) *site {
 		t.Parallel()

@@ -39,18 +39,22 @@ const (
 // Paths holds the absolute path of each program.
 type Paths map[Program]string
 
+// CacheDir returns the absolute path of the directory that holds the fetched programs.
+func CacheDir() (string, error) {
+	if dir := os.Getenv(CacheVariable); dir != "" {
+		return filepath.Abs(dir)
+	}
+	userCache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("no place to cache Kubernetes binaries; set %s: %w", CacheVariable, err)
+	}
+	return filepath.Abs(filepath.Join(userCache, "metrics-server-test"))
+}
+
 // Find returns the given programs, and tells progress, which may be nil, about any that it
 // fetches. Several processes may call it at once.
 func Find(ctx context.Context, progress io.Writer, programs ...Program) (Paths, error) {
-	cache := os.Getenv(CacheVariable)
-	if cache == "" {
-		userCache, err := os.UserCacheDir()
-		if err != nil {
-			return nil, fmt.Errorf("no place to cache Kubernetes binaries; set %s: %w", CacheVariable, err)
-		}
-		cache = filepath.Join(userCache, "metrics-server-test")
-	}
-	cache, err := filepath.Abs(cache)
+	cache, err := CacheDir()
 	if err != nil {
 		return nil, err
 	}
