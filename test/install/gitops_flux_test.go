@@ -24,7 +24,8 @@ type kustomization struct {
 func startKustomization(t *testing.T, s *site) installer {
 	flux, err := s.fluxProgram()
 	must.Succeed(t, err)
-	return kustomization{repository: newRepository(t, s), flux: flux, inventory: filepath.Join(t.TempDir(), "inventory")}
+	inventory := filepath.Join(t.TempDir(), "inventory")
+	return kustomization{repository: newRepository(t, s), flux: flux, inventory: inventory}
 }
 
 // reconcile returns the objects that it has changed.
