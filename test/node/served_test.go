@@ -81,12 +81,16 @@ func (s source) usage(ctx context.Context, of subject) ([]servedValue, error) {
 	return values, nil
 }
 
-// pressure returns the six pressure metrics, in percent as the files have them.
+// pressure returns the pressure metrics, in percent as the files have them.
 func (s source) pressure(ctx context.Context, of subject) ([]servedValue, error) {
 	var values []servedValue
 	for _, resource := range []string{"cpu", "memory", "io"} {
 		for state, line := range map[string]string{"waiting": "some", "stalled": "full"} {
 			metric := resource + "_pressure_" + state + "_ratio"
+			if metric == "cpu_pressure_stalled_ratio" && of.pressureCgroup == rootCgroup {
+				// Nodes do not have this metric, since the kernel always writes zero for a whole machine.
+				continue
+			}
 			var list custommetrics.MetricValueList
 			if err := s.ask(ctx, "/apis/custom.metrics.k8s.io/v1beta2/"+of.path+"/"+metric, &list); err != nil {
 				return nil, err
