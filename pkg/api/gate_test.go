@@ -90,6 +90,8 @@ func TestResponsesInProgressFillTheBudget(t *testing.T) {
 func TestAWatchHoldsItsReservationOnlyUntilItsFirstItemsAreSent(t *testing.T) {
 	f := newFixture(t, extras{Watch: true}).populate(manyPods + 1)
 	f.podNames("", metav1.ListOptions{}) // A list publishes every pod.
+	// The list's reservation ends a moment after the client has the response.
+	must.Eventually(t, f.pods.gate.has(0, 0))
 	watcher := must.Get(watchable{f.pods}.Watch(t.Context(), &internalversion.ListOptions{}))
 	defer watcher.Stop()
 	must.Succeed(t, f.pods.gate.has(1, 0)(t.Context()))
