@@ -34,7 +34,8 @@ test:
 # without debug data, and without inlining in dependencies.
 RACE_FLAGS = '-gcflags=all=-dwarf=false -l' -gcflags=std=-dwarf=false -gcflags=work=-dwarf=false
 RACE = CGO_ENABLED=1 GOFLAGS="$(GOFLAGS) $(RACE_FLAGS)"
-RACE_PACKAGES = ./cmd/... ./pkg/... ./internal/... ./test/e2e
+# The end-to-end tests take longest, so they start first.
+RACE_PACKAGES = ./test/e2e ./cmd/... ./pkg/... ./internal/...
 test-race: test-build
 	$(RACE) go test -race $(TEST_FLAGS) $(RACE_PACKAGES)
 

@@ -19,58 +19,9 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metricsserver/metrics-server/test/harness/cluster"
 	"github.com/metricsserver/metrics-server/test/harness/must"
 	"github.com/metricsserver/metrics-server/test/install"
 )
-
-const image = "registry.example.com/metrics-server"
-
-// operator adds to install.Operator what only these tests need.
-type operator struct {
-	*install.Operator
-}
-
-// TestInstall's parts share a kube-apiserver. It has no controllers and no nodes, so no pod runs.
-func TestInstall(t *testing.T) {
-	t.Parallel()
-	c, err := cluster.Start(t.Context(), cluster.Options{})
-	must.Succeed(t, err)
-	t.Cleanup(func() { must.Succeed(t, c.Stop()) })
-	tools, err := install.NewOperator(t.Context(), c)
-	must.Succeed(t, err)
-	o := operator{tools}
-
-	for _, part := range []struct {
-		name string
-		test func(*testing.T)
-	}{
-		{"chart and manifests agree", o.testAgreement},
-		{"what the roles add to upstream's", o.testPermissions},
-		{"kube-apiserver admits every variant as restricted", o.testAdmission},
-		{"the server cannot create a Secret", o.testSecretPermissions},
-		{"the safe defaults give way to other values", o.testSafeDefaults},
-		{"changing tls.type", o.testChangingTheType},
-		{"a swap in two commits, and upstream applied again", o.testTwoCommits},
-		{"only a release that replaced another server holds the caBundle", o.testHoldingTheBundle},
-		{"migration over an injected CA", o.testMigrationOverInjectedCA},
-		{"a reader role that was left behind", o.testLeftOverReaderRole},
-		{"the server accepts every variant's arguments", o.testArguments},
-		{"every value has its effect", o.testValues},
-		{"bad values are explained", o.testBadValues},
-		{"notes name values without effect", o.testNotes},
-		{"upgrading upstream's release", o.testUpgrade},
-		{"a certificate from Helm", o.testHelmCertificate},
-		{"a certificate from an existing Secret", o.testExistingSecret},
-		{"turning custom metrics on", o.testTurningCustomMetricsOn},
-		{"a distribution's server is left alone", o.testDistributions},
-		{"make deploy keeps placement and resources", o.testCarryOver},
-		{"make deploy refuses", o.testDeployRefusals},
-		{"make deploy over upstream", o.testDeployOverUpstream},
-	} {
-		t.Run(part.name, part.test)
-	}
-}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
