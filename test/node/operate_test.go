@@ -83,11 +83,10 @@ func (n realNode) awaitRollout(t *testing.T) {
 	})
 }
 
-// get makes a request through kube-apiserver, by default with none of the client's usual retries.
+// get makes a query for metrics, by default with none of the client's usual retries.
 func get[T any](ctx context.Context, n realNode, uri string) (T, error) {
 	var answer T
-	body, err := n.Client.Discovery().RESTClient().Get().RequestURI(uri).MaxRetries(n.retries).
-		Timeout(10 * time.Second).DoRaw(ctx)
+	body, err := n.queries.Get().RequestURI(uri).MaxRetries(n.retries).Timeout(10 * time.Second).DoRaw(ctx)
 	if err != nil {
 		return answer, fmt.Errorf("%s: %w: %s", uri, err, strings.TrimSpace(string(body)))
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/metricsserver/metrics-server/test/harness/must"
@@ -73,6 +75,34 @@ func (n realNode) awaitAnswers(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// awaitEveryReplica waits until each replica gives whole answers. At a first install no other replica serves, so a
+// replica turns ready while some values still need a second sample. awaitAnswers cannot see that, because
+// kube-apiserver sends all requests to one replica until it connects again.
+func (n realNode) awaitEveryReplica(t *testing.T) {
+	t.Helper()
+	for _, address := range n.replicaAddresses(t) {
+		n.askingReplica(t, address).awaitAnswers(t)
+	}
+}
+
+func (n realNode) replicaAddresses(t *testing.T) []string {
+	t.Helper()
+	return strings.Fields(n.kubectl(t, "--namespace=kube-system", "get", "pods", "--output=jsonpath={..status.podIP}"))
+}
+
+// askingReplica returns a copy of n whose queries go straight to the replica at an address.
+func (n realNode) askingReplica(t *testing.T, address string) realNode {
+	t.Helper()
+	config := rest.CopyConfig(n.Config)
+	config.Host = "https://" + address + ":10250"
+	config.CAData, config.CAFile = nil, ""
+	config.Insecure = true
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	must.Succeed(t, err)
+	n.queries = client.RESTClient()
+	return n
 }
 
 // poll is one round of queries.

@@ -120,8 +120,7 @@ func (n realNode) servedFromSecret(t *testing.T, before *x509.Certificate) (stor
 		stored = chain[0]
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(secret.Data["ca.crt"])
-		addresses := strings.Fields(
-			n.kubectl(t, "--namespace=kube-system", "get", "pods", "--output=jsonpath={..status.podIP}"))
+		addresses := n.replicaAddresses(t)
 		if len(addresses) != 2 {
 			return fmt.Errorf("the pods are %v", addresses)
 		}
@@ -167,6 +166,8 @@ func (n realNode) testSelfManagedCertificate(t *testing.T) {
 		must.Succeed(t, n.Apply(t.Context(), objects))
 		n.awaitRollout(t)
 	})
+	// A new caBundle makes kube-apiserver connect again, perhaps to the other replica.
+	n.awaitEveryReplica(t)
 	certificate := n.servedFromSecret(t, nil)
 
 	backup := n.kubectl(t, "--namespace=kube-system", "get", "secret", "metrics-server-tls",

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/metricsserver/metrics-server/test/harness/cluster"
 	"github.com/metricsserver/metrics-server/test/harness/cluster/binaries"
@@ -31,6 +32,8 @@ const (
 // realNode is a one-node cluster. It runs until the namespaces end.
 type realNode struct {
 	*install.Operator
+	// queries is where queries for metrics go: to kube-apiserver, or to one replica after askingReplica.
+	queries rest.Interface
 	// retries is how often a query obeys a Retry-After header.
 	retries int
 	// swapBehavior is the kubelet's setting of that name. Kubernetes 1.29 accepts only the empty one.
@@ -59,7 +62,7 @@ func startControlPlane(t *testing.T, controllerManagerFlags ...string) realNode 
 	must.Succeed(t, err)
 	operator, err := install.NewOperator(t.Context(), c)
 	must.Succeed(t, err)
-	return realNode{Operator: operator}
+	return realNode{Operator: operator, queries: c.Client.Discovery().RESTClient()}
 }
 
 // containerdCommand writes containerd's files, and returns its command line.
