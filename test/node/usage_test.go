@@ -10,8 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"time"
 
 	"github.com/metricsserver/metrics-server/test/harness/must"
 )
@@ -104,13 +103,11 @@ func checkContainers(rows map[string]usage, others []string) error {
 // checkSource reads from the server's own metrics which kubelet endpoint it uses.
 func (n realNode) checkSource(t *testing.T, source string) {
 	t.Helper()
-	pods, err := n.Client.CoreV1().Pods(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{})
-	must.Succeed(t, err)
+	replica := n.askingReplica(t, n.replicaAddresses(t)[0])
 	want := fmt.Sprintf("metrics_server_nodes{source=%q} 1", source)
 	must.Eventually(t, func(context.Context) error {
-		output, err := n.Kubectl(t.Context(), "get", "--raw=/metrics", "--insecure-skip-tls-verify",
-			"--server=https://"+pods.Items[0].Status.PodIP+":10250", "--request-timeout=10s")
-		if err == nil && !strings.Contains(output.Stdout, want) {
+		body, err := replica.queries.Get().AbsPath("/metrics").Timeout(10 * time.Second).DoRaw(t.Context())
+		if err == nil && !strings.Contains(string(body), want) {
 			return fmt.Errorf("the server's /metrics lacks %s", want)
 		}
 		return err
